@@ -1,0 +1,1 @@
+"""The callbacks that the command line adds to every run. Internal."""

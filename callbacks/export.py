@@ -1,0 +1,33 @@
+"""Ends a run with `export/`."""
+
+import logging
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from cings.models.export import export_model
+from cings.models.record import FILE_NAME, ExportRecord
+from cings.protocols import data_of, model_of
+from cings.runs.folder import RunFolder
+
+logger = logging.getLogger("cings")
+
+
+class Export(Callback):
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.is_global_zero:
+            return
+        model, data = model_of(trainer), data_of(trainer)
+        summary = {**model.training_summary, **data.training_summary}
+        exported = self._run.export / FILE_NAME
+        if exported.exists() and ExportRecord.read(exported).training == summary:
+            logger.info("Nothing was left to train, so %s stands.", self._run.export)
+            return
+        export_model(
+            model.language_model, data.encoder, summary, self._run.export, model.export_dtype
+        )
+        logger.info("The model is in %s.", self._run.export)
+        if self._run.metrics.exists():
+            logger.warning("%s is of the earlier model; test again.", self._run.metrics)

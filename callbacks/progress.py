@@ -1,0 +1,19 @@
+"""Lightning's progress bar, with shorter names."""
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
+
+_SHOWN = {
+    "train/loss": "loss",
+    "train/tokens_per_second": "tokens/s",
+    "val/loss": "val_loss",
+    "val/accuracy": "val_accuracy",
+}
+
+
+class ProgressBar(TQDMProgressBar):
+    def get_metrics(
+        self, trainer: Trainer, pl_module: LightningModule
+    ) -> dict[str, int | str | float | dict[str, float]]:
+        metrics = super().get_metrics(trainer, pl_module)
+        return {short: metrics[name] for name, short in _SHOWN.items() if name in metrics}

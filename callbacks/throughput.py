@@ -1,0 +1,66 @@
+"""Logs speed and memory."""
+
+import logging
+import sys
+import time
+from typing import Any
+
+import psutil
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from cings.batches import TrainingStep
+
+logger = logging.getLogger("cings")
+
+
+class Throughput(Callback):
+    """Counts real tokens, over all processes, in the time from one step's end to the next's."""
+
+    def __init__(self) -> None:
+        self._tokens = 0
+        self._seconds = 0.0
+        self._since: float | None = None
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._since = self._since or time.perf_counter()
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, step: TrainingStep, *_: Any
+    ) -> None:
+        if pl_module.device.type != "cpu":
+            torch.accelerator.synchronize()
+        assert self._since is not None
+        now = time.perf_counter()
+        self._tokens += step.tokens
+        self._seconds += now - self._since
+        pl_module.log("train/tokens_per_second", step.tokens / (now - self._since), prog_bar=True)
+        pl_module.log("train/peak_memory_gb", peak_memory_gb(pl_module.device))
+        self._since = now
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._since = None
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._since = None
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._tokens:
+            logger.info(
+                "Trained on %s tokens at %s tokens/s. Peak memory: %.1f GB.",
+                f"{self._tokens:,}",
+                f"{self._tokens / self._seconds:,.0f}",
+                peak_memory_gb(pl_module.device),
+            )
+
+
+def peak_memory_gb(device: torch.device) -> float:
+    """Allocated memory on a CUDA device; otherwise this process's resident memory."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 1e9
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e9
+    import resource
+
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9

@@ -1,0 +1,103 @@
+"""What passes from a DataModule to a LightningModule."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cings.examples import Example
+from cings.layout.roles import Tokens
+
+
+class TrainingRow(NamedTuple):
+    name: str
+    ids: NDArray[np.int32]
+    loss_mask: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class PackedBatch:
+    """Rows laid end to end without padding: T tokens in all, S of them supervised."""
+
+    names: tuple[str, ...]
+    lengths: tuple[int, ...]
+    input_ids: Tensor  # [T]
+    position_ids: Tensor  # [T], restarting with each row
+    predict_at: Tensor  # [S], the positions whose next token carries loss
+
+    @classmethod
+    def of(cls, rows: Sequence[TrainingRow]) -> PackedBatch:
+        positions = np.concatenate([np.arange(len(row.ids)) for row in rows])
+        supervised = np.concatenate([row.loss_mask for row in rows]) & (positions > 0)
+        return cls(
+            names=tuple(row.name for row in rows),
+            lengths=tuple(len(row.ids) for row in rows),
+            input_ids=torch.from_numpy(np.concatenate([row.ids for row in rows])).long(),
+            position_ids=torch.from_numpy(positions),
+            predict_at=torch.from_numpy(np.flatnonzero(supervised) - 1),
+        )
+
+    @property
+    def targets(self) -> Tensor:
+        return self.input_ids[self.predict_at + 1]
+
+    def to(self, device: torch.device) -> PackedBatch:
+        return replace(
+            self,
+            input_ids=self.input_ids.to(device),
+            position_ids=self.position_ids.to(device),
+            predict_at=self.predict_at.to(device),
+        )
+
+    def names_where(self, flagged: Tensor) -> list[str]:
+        """The rows that own any of the flagged supervised tokens ([S], bool)."""
+        row_at = (self.position_ids == 0).cumsum(0) - 1
+        return [self.names[row] for row in row_at[self.predict_at[flagged]].unique().tolist()]
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    """This process's share of one optimizer step. The counts cover all processes."""
+
+    micro_batches: tuple[PackedBatch, ...]
+    tokens: int
+    supervised_tokens: int
+
+
+@dataclass(frozen=True)
+class Prompt:
+    example: Example
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class EvaluationBatch:
+    """Prompts to answer and, in validation, the same rows with their responses, for the loss."""
+
+    prompts: tuple[Prompt, ...]
+    micro_batches: tuple[PackedBatch, ...] = ()
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """All the prompts of one dataset, and how many of its rows could not be asked."""
+
+    name: str
+    prompts: tuple[Prompt, ...]
+    dropped_rows: int
+
+    @property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for prompt in self.prompts:
+            example = prompt.example
+            digest.update(repr((example.id, example.answers, example.original_answers)).encode())
+            digest.update(prompt.tokens.ids.tobytes())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,68 @@
+"""Greedy decoding: the likeliest token at every step, whatever the model has stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from cings.batches import Prompt
+from cings.decoding.continuations import Continuations
+from cings.layout.encoder import Encoder
+from cings.models.language_model import LanguageModel
+from cings.predictions import Prediction
+
+
+@dataclass(frozen=True)
+class GreedyDecoder:
+    model: LanguageModel
+    encoder: Encoder
+    max_new_tokens: int
+
+    def __call__(self, prompts: Sequence[Prompt]) -> list[Prediction]:
+        answers = self.generate([prompt.tokens.ids.tolist() for prompt in prompts])
+        return [
+            Prediction.of(
+                prompt.example,
+                self.encoder.decode_answer(answer),
+                context_cut=prompt.tokens.removed > 0,
+                unfinished=len(answer) == self.max_new_tokens,
+            )
+            for prompt, answer in zip(prompts, answers, strict=True)
+        ]
+
+    @torch.no_grad()
+    def generate(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+        """The tokens that follow each prompt, without the stop token."""
+        if not prompts:
+            return []
+        return self._packed(prompts) if self.model.packed else self._padded(prompts)
+
+    def _packed(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+        answers: list[list[int]] = [[] for _ in prompts]
+        continuations = Continuations(self.model, prompts, self.max_new_tokens)
+        while continuations.rows:
+            tokens = continuations.logits.argmax(dim=-1)
+            ended = []
+            for row, token in zip(continuations.rows, tokens.tolist(), strict=True):
+                stops = token in self.model.stop_ids
+                if not stops:
+                    answers[row].append(token)
+                ended.append(stops or len(answers[row]) == self.max_new_tokens)
+            continuations.advance(tokens, ended)
+        return answers
+
+    def _padded(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+        rows = [torch.tensor(prompt, device=self.model.device) for prompt in prompts]
+        ones = [torch.ones_like(row) for row in rows]
+        input_ids = pad_sequence(rows, batch_first=True, padding_side="left")
+        output = self.model.causal_lm.generate(
+            input_ids=input_ids,
+            attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
+            max_new_tokens=self.max_new_tokens,
+        )
+        return [
+            list(takewhile(lambda token: token not in self.model.stop_ids, row))
+            for row in output[:, input_ids.shape[1] :].tolist()
+        ]

@@ -1,0 +1,30 @@
+"""The one exception that users are meant to see, and the checks that many options share."""
+
+from collections.abc import Sequence
+
+
+class CingsError(Exception):
+    """A problem that the user can fix. The command line prints it without a traceback."""
+
+
+def require_at_least(minimum: float, option: str, value: float | None) -> None:
+    if value is not None and not value >= minimum:
+        raise CingsError(f"{option} must be at least {minimum}, not {value}.")
+
+
+def require_known_version(found: object, supported: int, where: object) -> None:
+    if not isinstance(found, int) or found > supported:
+        raise CingsError(
+            f"{where} has format version {found}, and this cings reads up to {supported}. "
+            "Upgrade cings to open it."
+        )
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's error, whose later lines are advice for its own users."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def abridged(names: Sequence[str], limit: int = 3) -> str:
+    shown = "; ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown}; and {len(names) - limit:,} more"

@@ -1,0 +1,83 @@
+"""The one record type: every reader makes Examples, and every later stage consumes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    title: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title.strip()} {self.text.strip()}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """An instruction and its reply, in which passages stand before the text that they ground."""
+
+    instruction: str
+    reply: tuple[Passage | str, ...]
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        """Each passage once, in order of first use."""
+        return tuple(dict.fromkeys(part for part in self.reply if isinstance(part, Passage)))
+
+    @property
+    def response(self) -> str:
+        response = ""
+        for part in self.reply:
+            if isinstance(part, str):
+                glued = not response[-1:].isspace() and not part[:1].isspace()
+                response += f" {part}" if glued else part
+        return response.strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A conversation. Evaluation asks its last turn and accepts any of `answers`.
+
+    `original_answers` are set on conflict data, where the context was edited to contradict them.
+    `origin` names the file and row, for messages.
+    """
+
+    id: str
+    turns: tuple[Turn, ...]
+    system: str = ""
+    answers: tuple[str, ...] = ()
+    original_answers: tuple[str, ...] = ()
+    origin: str = ""
+
+    @classmethod
+    def from_question(
+        cls,
+        question: str,
+        passages: Iterable[Passage] = (),
+        answers: tuple[str, ...] = (),
+        *,
+        id: str,
+        origin: str,
+    ) -> Example:
+        """One turn, whose response is the first answer."""
+        turn = Turn(question, (*passages, *answers[:1]))
+        return cls(id, (turn,), answers=answers, origin=origin)
+
+    @property
+    def has_context(self) -> bool:
+        return any(turn.passages for turn in self.turns)
+
+    def without_context(self) -> Example:
+        turns = tuple(Turn(turn.instruction, (turn.response,)) for turn in self.turns)
+        return replace(self, turns=turns)
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A row that is left out. Rows are counted by `reason`."""
+
+    origin: str
+    reason: str

@@ -1,0 +1,1 @@
+"""How an Example becomes token ids, each with a role. Internal."""

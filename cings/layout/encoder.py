@@ -1,0 +1,95 @@
+"""The one way from Examples to tokens, for training and for inference alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerBase
+
+from cings.errors import CingsError
+from cings.examples import Example, Turn
+from cings.layout.chat_template import ChatTemplate, Message
+from cings.layout.placement import Layout
+from cings.layout.roles import Role, Span, Tokens
+from cings.layout.tokenization import SpanTokenizer
+from cings.layout.truncation import cut_to_fit
+
+_CHARACTERS_PER_CALL = 500_000
+
+
+class Encoder:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, layout: Layout) -> None:
+        self.tokenizer = tokenizer
+        self.layout = layout
+        self._template = ChatTemplate(tokenizer, layout.chat_template)
+        self._spans = SpanTokenizer(tokenizer)
+        self.end_of_turn = self._template.end_of_turn
+        (self.end_of_turn_id,) = self._spans.special_ids(self.end_of_turn)
+        self.template_token_ids = self._spans.special_ids(self._template.sample + self.end_of_turn)
+
+    @property
+    def identity(self) -> str:
+        """Equal for two encoders only if they give the same tokens."""
+        return f"{self.layout}{self._template.sample}{self.end_of_turn}{self._spans.definition}"
+
+    def training_rows(self, examples: Sequence[Example], limit: int) -> Iterator[Tokens | None]:
+        """Tokens of each whole conversation; None where even cut context leaves it too long."""
+        for tokens, starts_character in self._encode(examples, self.render):
+            yield cut_to_fit(tokens, starts_character, limit)
+
+    def prompts(self, examples: Sequence[Example], limit: int) -> Iterator[Tokens | None]:
+        """The training layout of each example, cut where its last response starts."""
+        for tokens, starts_character in self._encode(examples, self._render_with_stand_in):
+            end = np.flatnonzero(tokens.roles != Role.RESPONSE)[-1] + 1
+            yield cut_to_fit(Tokens(tokens.ids[:end], tokens.roles[:end]), starts_character, limit)
+
+    def render(self, example: Example) -> list[Span]:
+        system = (example.system or self.layout.system).strip()
+        messages = [Message("system", [Span(system, Role.TEMPLATE)])] if system else []
+        for turn in example.turns:
+            user, assistant = self.layout.messages(turn)
+            messages += [Message("user", user), Message("assistant", assistant)]
+        try:
+            return self._template.render(messages)
+        except CingsError as error:
+            raise CingsError(f"{example.origin}: {error}") from error
+
+    def decode_answer(self, ids: Sequence[int]) -> str:
+        return self._decode(ids, skip_special_tokens=True).strip()
+
+    def decode_spans(self, tokens: Tokens) -> list[Span]:
+        """Read the ids back as runs of one role: what the model sees, not what was meant."""
+        edges = [0, *(np.flatnonzero(np.diff(tokens.roles)) + 1), len(tokens.ids)]
+        # Decoders treat the first token specially, so runs are told apart within whole prefixes.
+        prefixes = [self._decode(tokens.ids[:edge].tolist()) for edge in edges]
+        return [
+            Span(longer[len(shorter) :], Role(tokens.roles[start]))
+            for start, (shorter, longer) in zip(edges, pairwise(prefixes), strict=False)
+        ]
+
+    def _render_with_stand_in(self, example: Example) -> list[Span]:
+        # How a prompt's end is tokenised can depend on what follows, so something must follow.
+        *history, last = example.turns
+        stand_in = Turn(last.instruction, (*last.passages, "A"))
+        return self.render(replace(example, turns=(*history, stand_in)))
+
+    def _encode(
+        self, examples: Sequence[Example], render: Callable[[Example], list[Span]]
+    ) -> Iterator[tuple[Tokens, NDArray[np.bool_]]]:
+        pending: list[list[Span]] = []
+        characters = 0
+        for spans in map(render, examples):
+            pending.append(spans)
+            characters += sum(len(span.text) for span in spans)
+            if characters >= _CHARACTERS_PER_CALL:
+                yield from self._spans.encode(pending)
+                pending, characters = [], 0
+        yield from self._spans.encode(pending)
+
+    def _decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
+        text = self.tokenizer.decode(
+            list(ids), skip_special_tokens=skip_special_tokens, clean_up_tokenization_spaces=False
+        )
+        return str(text)

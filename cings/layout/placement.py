@@ -1,0 +1,84 @@
+"""Where passages and their markers stand within a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from cings.errors import CingsError
+from cings.examples import Passage, Turn
+from cings.layout.roles import Role, Span
+
+ContextSide = Literal["output", "input"]
+
+_PAPER_MARKERS = {"output": ("## Context", "## Answer"), "input": ("### Context:", "### Answer")}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that decides how a conversation is written out. An export records it."""
+
+    chat_template: str
+    context_side: ContextSide = "output"
+    context_marker: str = _PAPER_MARKERS["output"][0]
+    answer_marker: str = _PAPER_MARKERS["output"][1]
+    system: str = ""
+
+    def __post_init__(self) -> None:
+        for marker in (self.context_marker, self.answer_marker):
+            if not marker or marker != marker.strip():
+                raise CingsError(f"A marker cannot be empty, or start or end blank: {marker!r}.")
+
+    def on_side(self, side: ContextSide) -> Layout:
+        """Move the context. Each side has its own markers, so these change with it."""
+        if side == self.context_side:
+            return self
+        context, answer = _PAPER_MARKERS[side]
+        return replace(self, context_side=side, context_marker=context, answer_marker=answer)
+
+    def messages(self, turn: Turn) -> tuple[list[Span], list[Span]]:
+        """The content of the user's message and of the assistant's."""
+        user = [Span(turn.instruction.strip(), Role.INSTRUCTION)]
+        if not turn.passages:
+            return user, [Span(turn.response, Role.RESPONSE)]
+        if self.context_side == "input":
+            assistant = [
+                Span(self.answer_marker, Role.MARKER),
+                Span(f" {turn.response}", Role.RESPONSE),
+            ]
+            return [*user, *self._context(turn.passages, gap=" ")], assistant
+        return user, self._interleaved(turn.reply)
+
+    def _interleaved(self, reply: Sequence[Passage | str]) -> list[Span]:
+        # A space belongs to the span after it, because that is where tokenizers attach it.
+        spans: list[Span] = []
+        gap = ""
+        for is_context, group in groupby(reply, key=lambda part: isinstance(part, Passage)):
+            run = Turn("", tuple(group))
+            if is_context:
+                spans += self._context(run.passages, gap)
+                spans.append(Span(f" {self.answer_marker}", Role.MARKER))
+            elif run.response:
+                lead = " " if spans else ""
+                line_breaks = _closing_line_breaks(str(run.reply[-1]))
+                spans.append(Span(lead + run.response + line_breaks, Role.RESPONSE))
+                gap = "" if line_breaks else " "
+        return [*spans[:-1], spans[-1]._replace(text=spans[-1].text.rstrip())]
+
+    def _context(self, passages: Sequence[Passage], gap: str) -> list[Span]:
+        markers = [gap + self.context_marker]
+        if len(passages) > 1:
+            stem = self.context_marker.rstrip(":")
+            later = (f"\n\n{stem.lstrip('# ')}{n}:" for n in range(2, len(passages) + 1))
+            markers = [f"{gap}{stem}1:", *later]
+        return [
+            span
+            for marker, passage in zip(markers, passages, strict=True)
+            for span in (Span(marker, Role.MARKER), Span(f" {passage}", Role.CONTEXT))
+        ]
+
+
+def _closing_line_breaks(text: str) -> str:
+    return "\n" * text[len(text.rstrip()) :].count("\n")

@@ -1,0 +1,1 @@
+"""Loading, running, adapting and exporting language models. Internal."""

@@ -1,0 +1,98 @@
+"""A causal language model that takes packed batches."""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+from transformers import GenerationConfig
+
+from cings.batches import PackedBatch
+from cings.errors import CingsError
+from cings.models.attention import IMPLEMENTATION, Attend, WithinRows, obstacle_to_packing
+
+logger = logging.getLogger("cings")
+
+_TOKENS_PER_LOGIT_CHUNK = 1024
+
+
+class LanguageModel(nn.Module):
+    """Wraps a transformers model, or a peft model around one, that stops at `stop_ids`."""
+
+    def __init__(self, network: Any, stop_ids: Collection[int], packed: bool = True) -> None:
+        super().__init__()
+        self.network = network
+        self.stop_ids = list(stop_ids)
+        # Starting afresh discards stored sampling settings and penalties.
+        self.causal_lm.generation_config = GenerationConfig(
+            eos_token_id=self.stop_ids, pad_token_id=self.stop_ids[0]
+        )
+        obstacle = obstacle_to_packing(self.causal_lm.config)
+        self.packed = packed and obstacle is None
+        if self.packed:
+            self.causal_lm.set_attn_implementation(IMPLEMENTATION)
+        elif packed:
+            logger.info("Taking the plain path, with padded batches: %s.", obstacle)
+
+    @property
+    def is_adapter(self) -> bool:
+        return hasattr(self.network, "peft_config")
+
+    @property
+    def causal_lm(self) -> Any:
+        """The transformers model, with any adapter layers in place."""
+        return self.network.get_base_model() if self.is_adapter else self.network
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def checkpoint_activations(self) -> None:
+        model = self.causal_lm
+        if not model.supports_gradient_checkpointing:
+            raise CingsError(f"{type(model).__name__} does not support activation checkpointing.")
+        renamed = getattr(model, "activation_checkpointing_enable", None)
+        # The reentrant kind gives no gradient to adapters behind frozen embeddings.
+        (renamed or model.gradient_checkpointing_enable)({"use_reentrant": False})
+
+    def forward(self, batch: PackedBatch) -> Tensor:
+        """The loss of each supervised token, [S]."""
+        if not self.packed:
+            return cross_entropy(self._padded_logits(batch), batch.targets, reduction="none")
+        attend = WithinRows(batch.lengths, self.device)
+        hidden = self.hidden_states(batch.input_ids[None], batch.position_ids[None], attend)
+        return self._head_loss_in_chunks(hidden[0, batch.predict_at], batch.targets)
+
+    def hidden_states(self, input_ids: Tensor, position_ids: Tensor, attend: Attend) -> Tensor:
+        output = self.causal_lm.base_model(
+            input_ids=input_ids, position_ids=position_ids, use_cache=False, attend=attend
+        )
+        return output.last_hidden_state
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.causal_lm.get_output_embeddings()(hidden).float()
+
+    def _head_loss_in_chunks(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """Hold one chunk's logits at a time: all but the last are recomputed going backward."""
+        *earlier, last = zip(
+            hidden.split(_TOKENS_PER_LOGIT_CHUNK),
+            targets.split(_TOKENS_PER_LOGIT_CHUNK),
+            strict=True,
+        )
+        losses = [checkpoint(self._head_loss, *chunk, use_reentrant=False) for chunk in earlier]
+        return torch.cat([*losses, self._head_loss(*last)])
+
+    def _head_loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(self.logits(hidden), targets, reduction="none")
+
+    def _padded_logits(self, batch: PackedBatch) -> Tensor:
+        rows = list(batch.input_ids.split(batch.lengths))
+        is_real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+        input_ids = pad_sequence(rows, batch_first=True)
+        logits = self.network(input_ids=input_ids, attention_mask=is_real, use_cache=False).logits
+        row, column = is_real.nonzero()[batch.predict_at].T
+        return logits[row, column].float()

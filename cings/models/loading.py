@@ -1,0 +1,52 @@
+"""Builds a LanguageModel for training or for inference."""
+
+import logging
+
+import torch
+
+from cings.errors import CingsError
+from cings.layout.encoder import Encoder
+from cings.models.language_model import LanguageModel
+from cings.models.lora import Lora
+from cings.models.source import ModelSource
+
+logger = logging.getLogger("cings")
+
+
+def load_for_inference(
+    source: ModelSource, encoder: Encoder, dtype: torch.dtype, packed: bool = True
+) -> LanguageModel:
+    # An adapter stays unmerged, since adding it to bf16 weights would round much of it away.
+    return LanguageModel(source.load_network(dtype), source.stop_ids(encoder), packed).eval()
+
+
+def load_merged(source: ModelSource, encoder: Encoder, packed: bool = True) -> LanguageModel:
+    """All weights in fp32 and trainable, with any adapter folded in."""
+    network = source.load_network(torch.float32)
+    if source.adapter_config:
+        network = network.merge_and_unload().requires_grad_()
+    return LanguageModel(network, source.stop_ids(encoder), packed)
+
+
+def load_with_adapter(
+    source: ModelSource, encoder: Encoder, lora: Lora, frozen_dtype: torch.dtype, packed: bool
+) -> LanguageModel:
+    """A frozen model with a trainable adapter: the one that `source` holds, or a new one."""
+    if source.adapter_config and source.adapter_config.get("r") != lora.rank:
+        raise CingsError(
+            f"{source.name} is an adapter of rank {source.adapter_config.get('r')}. Train it "
+            "further with that --model.lora_rank, or merge it first with `cings export`."
+        )
+    network = source.load_network(frozen_dtype, train_adapter=True)
+    if not source.adapter_config:
+        network = lora.attach(network, _untrained_tokens(source, encoder))
+    return LanguageModel(network, source.stop_ids(encoder), packed)
+
+
+def _untrained_tokens(source: ModelSource, encoder: Encoder) -> list[int]:
+    """A model that does not know the template's end of turn has not learnt its other tokens."""
+    if encoder.end_of_turn_id in source.eos_ids:
+        return []
+    names = " ".join(encoder.tokenizer.convert_ids_to_tokens(encoder.template_token_ids))
+    logger.info("The chat template is new to this model, so these tokens train too: %s", names)
+    return encoder.template_token_ids

@@ -1,0 +1,109 @@
+"""An export's README, with an example that needs nothing from cings."""
+
+import json
+from pathlib import Path
+
+from cings.examples import Passage, Turn
+from cings.hub import could_be_hub_id
+from cings.layout.placement import Layout
+from cings.layout.roles import Role, Span
+from cings.models.record import ExportRecord
+
+_CARD = """\
+---
+library_name: {library}
+pipeline_tag: text-generation
+{base_model}tags:
+- cings
+---
+
+# {title}
+
+Trained with cings, which implements
+[Context-Informed Grounding Supervision](https://arxiv.org/abs/2506.15480).
+
+```json
+{training}
+```
+
+## Give it context
+
+{placement} The last message is left open, and the model continues it until it stops by itself.
+
+```python
+{imports}
+
+path = {path!r}
+tokenizer = AutoTokenizer.from_pretrained(path)
+model = {loader}.from_pretrained(path)
+
+question = "Who built the Zed bridge?"
+context = "The Zed bridge was built by Ana Okoro in 1901."
+messages = [
+{messages}
+]
+inputs = tokenizer.apply_chat_template(
+    messages, continue_final_message=True, return_dict=True, return_tensors="pt"
+)
+output = model.generate(**inputs, max_new_tokens=64{generate_options})
+answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+print(answer.strip())
+```
+
+Without context, send the question alone, leave out the assistant's message, and pass
+`add_generation_prompt=True` in place of `continue_final_message=True`.
+{closing}"""
+
+_PLACEMENT = {
+    "output": "The passage goes at the start of the **assistant's** message.",
+    "input": "The passage goes in the **user's** message, after the question.",
+}
+_FULL_MODEL = {
+    "title": "A fine-tuned language model",
+    "library": "transformers",
+    "imports": "from transformers import AutoModelForCausalLM, AutoTokenizer",
+    "loader": "AutoModelForCausalLM",
+    "generate_options": "",
+    "closing": "",
+}
+_ADAPTER = {
+    "title": "A LoRA adapter",
+    "library": "peft",
+    "imports": "from peft import AutoPeftModelForCausalLM\n"
+    "from transformers import AutoTokenizer, GenerationConfig",
+    "loader": "AutoPeftModelForCausalLM",
+    "generate_options": ", generation_config=GenerationConfig.from_pretrained(path)",
+    "closing": "\nFor one standalone model, call `model.merge_and_unload()`, or run\n"
+    "`cings export --model ADAPTER --out FOLDER`, which also keeps the layout and stop token.\n",
+}
+
+
+def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
+    base = str(record.training.get("base_model", ""))
+    on_hub = could_be_hub_id(base) and not Path(base).exists()
+    return _CARD.format(
+        **(_ADAPTER if is_adapter else _FULL_MODEL),
+        base_model=f"base_model: {base}\n" if on_hub else "",
+        training=json.dumps(record.training, indent=2, ensure_ascii=False),
+        placement=_PLACEMENT[record.layout.context_side],
+        path=path,
+        messages=_messages(record.layout),
+    )
+
+
+def _messages(layout: Layout) -> str:
+    """Python source for the messages, taken from the layout itself so that it cannot drift."""
+    user, assistant = layout.messages(Turn("?", (Passage("."), ".")))
+    contents = {"system": repr(layout.system.strip())} if layout.system.strip() else {}
+    contents |= {"user": _expression(user), "assistant": _expression(assistant[:-1])}
+    return "\n".join(
+        f"    {{'role': {role!r}, 'content': {content}}}," for role, content in contents.items()
+    )
+
+
+def _expression(spans: list[Span]) -> str:
+    fields = {Role.INSTRUCTION: "{question}", Role.CONTEXT: " {context}"}
+    text = "".join(
+        fields.get(span.role) or span.text.replace("{", "{{").replace("}", "}}") for span in spans
+    )
+    return f"f{text!r}"

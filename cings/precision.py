@@ -1,0 +1,32 @@
+"""Which number format to compute in."""
+
+import torch
+
+_CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16")
+
+
+def has_native_bf16(device_type: str) -> bool:
+    """Emulated bf16 is far slower than fp32, so only real hardware support counts."""
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device_type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return any(capabilities.get(feature) for feature in _CPU_BF16_FEATURES)
+    return False
+
+
+def default_device_type() -> str:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return accelerator.type if accelerator else "cpu"
+
+
+def resolve_precision(precision: str, device_type: str) -> str:
+    """Turn `auto` into one of Lightning's precision names."""
+    if precision != "auto":
+        return precision
+    return "bf16-mixed" if has_native_bf16(device_type) else "32-true"
+
+
+def frozen_dtype(precision: str) -> torch.dtype:
+    """Weights that get no updates need no fp32 master copy."""
+    return torch.bfloat16 if precision.startswith("bf16") else torch.float32

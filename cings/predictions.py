@@ -1,0 +1,95 @@
+"""A model's answer to one row, and the file that holds such answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from cings.errors import CingsError, abridged
+from cings.examples import Example
+from cings.records.files import read_file
+from cings.records.record import Record
+
+_COLUMNS = ("id", "prediction", "answers", "answer", "original_answers", "question", "context")
+_Row = TypeVar("_Row", Record, Example)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One row of `predictions.jsonl`. An `unfinished` answer ran into the token limit."""
+
+    id: str
+    prediction: str
+    answers: tuple[str, ...] = ()
+    original_answers: tuple[str, ...] = ()
+    question: str = ""
+    context: tuple[str, ...] = ()
+    context_cut: bool = False
+    unfinished: bool = False
+
+    @classmethod
+    def of(cls, example: Example, text: str, context_cut: bool, unfinished: bool) -> Prediction:
+        turn = example.turns[-1]
+        return cls(
+            id=example.id,
+            prediction=text,
+            answers=example.answers,
+            original_answers=example.original_answers,
+            question=turn.instruction.strip(),
+            context=tuple(map(str, turn.passages)),
+            context_cut=context_cut,
+            unfinished=unfinished,
+        )
+
+    @classmethod
+    def from_record(cls, record: Record) -> Prediction:
+        return cls(
+            id=record.id,
+            prediction=record.text("prediction"),
+            answers=record.texts("answers", "answer"),
+            original_answers=record.texts("original_answers"),
+            question=record.optional_text("question"),
+            context=tuple(map(str, record.passages("context"))),
+            context_cut=record.flag("context_cut"),
+            unfinished=record.flag("unfinished"),
+        )
+
+
+def read_predictions(path: Path, need_answers: bool = True) -> list[Prediction]:
+    predictions = []
+    for record in with_unique_ids(read_file(path, _COLUMNS)):
+        prediction = Prediction.from_record(record)
+        if need_answers and not prediction.answers:
+            record.require("answers", "answer")
+            raise record.error("'answers' is empty, so the row cannot be scored")
+        predictions.append(prediction)
+    if not predictions:
+        raise CingsError(f"{path} has no rows.")
+    return predictions
+
+
+def with_unique_ids(rows: Iterable[_Row]) -> Iterator[_Row]:
+    """Answers are resumed, joined and compared by id, so an id must name one row."""
+    origins: dict[str, str] = {}
+    for row in rows:
+        if row.id in origins:
+            raise CingsError(f"{row.origin}: the id {row.id!r} is taken by {origins[row.id]}.")
+        origins[row.id] = row.origin
+        yield row
+
+
+def with_gold_answers(
+    rows: Sequence[Prediction], references: Sequence[Example], path: Path
+) -> list[Prediction]:
+    """Join by id. A gap on either side would change the score, so it is an error."""
+    gold = {example.id: example for example in with_unique_ids(references)}
+    if unknown := [row.id for row in rows if row.id not in gold]:
+        raise CingsError(f"{path}: the references have no answer for the ids {abridged(unknown)}.")
+    if unanswered := sorted(gold.keys() - {row.id for row in rows}):
+        raise CingsError(f"{path} has no prediction for the ids {abridged(unanswered)}.")
+    return [
+        replace(row, answers=gold[row.id].answers, original_answers=gold[row.id].original_answers)
+        for row in rows
+    ]

@@ -1,0 +1,61 @@
+"""Tables as spreadsheets save them: any common separator, perhaps with a title on top."""
+
+import csv
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import TextIO
+
+from cings.errors import CingsError
+from cings.records.record import Cell, column_key
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED_FOR_HEADER = 20
+_MAX_CELL_CHARACTERS = 10_000_000
+
+
+def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[tuple[str, object]]:
+    """Each row with its origin. The header is the line that names most of the `known` columns."""
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    line = 1
+    try:
+        skipped, separator = _find_header(file, name, known)
+        file.seek(0)
+        rows = csv.reader(islice(file, skipped, None), delimiter=separator, strict=True)
+        header = [column_key(cell) for cell in next(rows)]
+        if repeated := [column for column in known if header.count(column) > 1]:
+            raise CingsError(f"{name}, line {skipped + 1}: two columns are named {repeated[0]!r}.")
+        line = skipped + rows.line_num + 1
+        for cells in rows:
+            origin, line = f"{name}, line {line}", skipped + rows.line_num + 1
+            if any(map(str.strip, cells)) and list(map(column_key, cells)) != header:
+                yield origin, _fields(header, cells, origin, separator)
+    except csv.Error as error:
+        raise CingsError(f"{name}, line {line}: not valid CSV ({error}).") from error
+
+
+def _find_header(file: TextIO, name: str, known: Collection[str]) -> tuple[int, str]:
+    """How many lines stand above the header, and the separator."""
+    lines = list(islice(file, _LINES_SEARCHED_FOR_HEADER))
+    matches = {
+        (index, separator): len(set(known) & set(map(column_key, cells)))
+        for index, line in enumerate(lines)
+        for separator in _SEPARATORS
+        for cells in csv.reader([line], delimiter=separator)
+    }
+    if not any(matches.values()):
+        first = next((line.strip() for line in lines if line.strip()), "")
+        raise CingsError(
+            f"{name}: no header in the first {_LINES_SEARCHED_FOR_HEADER} lines names any of "
+            f"{', '.join(known)}. The file starts with {first[:100]!r}."
+        )
+    return max(matches, key=lambda candidate: matches[candidate])
+
+
+def _fields(header: list[str], cells: list[str], origin: str, separator: str) -> dict[str, Cell]:
+    named = max(index for index, column in enumerate(header, start=1) if column)
+    if len(cells) < named or any(map(str.strip, cells[named:])):
+        raise CingsError(
+            f"{origin}: {len(cells)} cells under a header of {named}. Every row needs every "
+            f"cell, and text that holds {separator!r} or a line break needs double quotes."
+        )
+    return {column: Cell(cell) for column, cell in zip(header, cells, strict=False) if column}

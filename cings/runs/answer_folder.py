@@ -1,0 +1,86 @@
+"""One dataset's answers: a journal while they come in, then `predictions.jsonl`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cings.errors import CingsError, require_known_version
+from cings.predictions import Prediction, read_predictions
+from cings.records.record import Record
+from cings.storage import json_line, read_json, remove, write_json, write_json_lines
+
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class AnswerFolder:
+    root: Path
+
+    @property
+    def predictions(self) -> Path:
+        return self.root / "predictions.jsonl"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def _manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    def settings(self) -> dict[str, object]:
+        """All that the stored answers depend on; empty if nothing is recorded."""
+        if not self._manifest.exists():
+            return {}
+        manifest = read_json(self._manifest)
+        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, self._manifest)
+        return manifest.get("settings", {})
+
+    def refuse_if_different(self, settings: Mapping[str, object]) -> None:
+        if not (self.predictions.exists() or self._journals()):
+            return
+        stored = self.settings()
+        if changed := [name for name, value in settings.items() if stored.get(name) != value]:
+            raise CingsError(
+                f"{self.root} holds answers from other settings (changed: {', '.join(changed)}). "
+                "Keep both with another --data.name, or replace them with --overwrite."
+            )
+
+    def start(self, settings: Mapping[str, object], afresh: bool) -> None:
+        if afresh:
+            for path in (self.predictions, *self._journals()):
+                remove(path)
+        write_json(self._manifest, {"format_version": _FORMAT_VERSION, "settings": settings})
+
+    def append(self, batch: Sequence[Prediction], rank: int) -> None:
+        """One line per batch, so that a batch is either whole or absent."""
+        with (self.root / f"journal-{rank}.jsonl").open("a", encoding="utf-8") as journal:
+            # The leading line break ends whatever a killed run left half written.
+            journal.write("\n" + json_line({"batch": [asdict(row) for row in batch]}))
+
+    def answered(self) -> dict[str, Prediction]:
+        if self.predictions.exists():
+            return {row.id: row for row in read_predictions(self.predictions, need_answers=False)}
+        rows: list[Prediction] = []
+        for journal in self._journals():
+            for line in journal.read_bytes().splitlines():
+                with suppress(ValueError):  # cut off by a kill; that batch is answered again
+                    batch = Record(json.loads(line), str(journal)).records("batch")
+                    rows += map(Prediction.from_record, batch)
+        return {row.id: row for row in rows}
+
+    def finish(self, ids: Sequence[str]) -> list[Prediction] | None:
+        """Write the answers in the order of `ids`. Returns None if some are still missing."""
+        answered = self.answered()
+        if not answered.keys() >= set(ids):
+            return None
+        rows = [answered[row_id] for row_id in ids]
+        write_json_lines(self.predictions, map(asdict, rows))
+        for journal in self._journals():
+            remove(journal)
+        return rows
+
+    def _journals(self) -> list[Path]:
+        return sorted(self.root.glob("journal-*.jsonl"))

@@ -1,0 +1,64 @@
+"""Where things are in a run folder, and what protects them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from cings.errors import CingsError
+from cings.scoring.accuracy import Scores
+from cings.storage import read_json, remove, write_json
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.root / "tensorboard"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.root / "checkpoints" / "last.ckpt"
+
+    @property
+    def export(self) -> Path:
+        return self.root / "export"
+
+    @property
+    def metrics(self) -> Path:
+        return self.root / "metrics.json"
+
+    @property
+    def scored(self) -> Path:
+        return self.root / "eval"
+
+    @property
+    def predicted(self) -> Path:
+        return self.root / "predict"
+
+    def refuse_if_used(self) -> None:
+        results = (self.export, self.checkpoint, self.scored, self.predicted)
+        if found := [str(path.relative_to(self.root)) for path in results if path.exists()]:
+            resume = "continue it with `--ckpt_path last`, " if self.checkpoint.exists() else ""
+            raise CingsError(
+                f"{self.root} already holds a run ({', '.join(found)}). Choose another "
+                f"--trainer.default_root_dir, {resume}or replace it with --overwrite."
+            )
+
+    def clear(self) -> None:
+        """Remove an earlier run's results, and nothing that cings did not write."""
+        for path in (self.export, self.checkpoint, self.metrics, self.scored, self.predicted):
+            remove(path)
+
+    def set_scores(self, dataset: str, scores: Scores | None) -> None:
+        """Add, replace or (with None) remove one dataset's entry in `metrics.json`."""
+        # Evaluations of several datasets may finish at the same time.
+        with FileLock(self.scored / ".metrics.lock"):
+            entries = (read_json(self.metrics) if self.metrics.exists() else {}) | {dataset: scores}
+            write_json(self.metrics, {name: entry for name, entry in entries.items() if entry})

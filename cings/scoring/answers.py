@@ -1,0 +1,52 @@
+"""How well one prediction matches the best of its gold answers, from 0 to 1."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+RowScore = Callable[[str, Sequence[str]], float]
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+_WORD_OR_SIGN = re.compile(r"\w+|\S")
+
+
+def normalise(text: str) -> str:
+    """SQuAD's rule: lower case, no ASCII punctuation, no articles, single spaces."""
+    return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split())
+
+
+def contains(prediction: str, answers: Sequence[str]) -> float:
+    return float(any(gold in said for said, gold in _comparable(prediction, answers)))
+
+
+def exact_match(prediction: str, answers: Sequence[str]) -> float:
+    return float(any(gold == said for said, gold in _comparable(prediction, answers)))
+
+
+def token_f1(prediction: str, answers: Sequence[str]) -> float:
+    pairs = _comparable(prediction, answers)
+    return max((_f1(said.split(), gold.split()) for said, gold in pairs), default=0.0)
+
+
+ROW_SCORES: dict[str, RowScore] = {"accuracy": contains, "exact_match": exact_match, "f1": token_f1}
+
+
+def _comparable(prediction: str, answers: Sequence[str]) -> Iterator[tuple[str, str]]:
+    said = normalise(prediction)
+    for answer in [answers] if isinstance(answers, str) else answers:
+        if gold := normalise(answer):
+            yield said, gold
+        elif answer.strip():
+            # "A" or "*" normalises to nothing, which any prediction would contain.
+            yield _whole_words(prediction), _whole_words(answer)
+
+
+def _whole_words(text: str) -> str:
+    return f" {' '.join(_WORD_OR_SIGN.findall(text.lower().strip().removesuffix('.') or text))} "
+
+
+def _f1(said: list[str], gold: list[str]) -> float:
+    shared = (Counter(said) & Counter(gold)).total()
+    return 2 * shared / (len(said) + len(gold))

@@ -1,0 +1,63 @@
+"""Atomic writes: a reader sees the old content or the new, never a part."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cings.errors import CingsError
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder. It becomes `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        # A folder cannot be renamed over another, so the old one steps aside until that is done.
+        former = draft.with_suffix(".former")
+        if draft.is_dir() and target.is_dir():
+            target.rename(former)
+        draft.replace(target)
+        remove(former)
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with replacing(target) as draft:
+        draft.write_bytes(text.encode())
+
+
+def write_json(target: Path, content: Mapping[str, Any]) -> None:
+    write_text(target, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def json_line(row: Mapping[str, Any]) -> str:
+    return json.dumps(row, ensure_ascii=False) + "\n"
+
+
+def write_json_lines(target: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with replacing(target) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(map(json_line, rows))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise CingsError(f"{path} is damaged: {error}") from error
+    if not isinstance(content, dict):
+        raise CingsError(f"{path} is damaged: it should hold one JSON object.")
+    return content

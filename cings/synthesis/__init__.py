@@ -1,0 +1,1 @@
+"""Generated datasets. Internal."""

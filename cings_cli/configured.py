@@ -1,0 +1,97 @@
+"""LightningCLI, set up for our modules: stackable configs and dotted overrides."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from cings_cli.process import prepare_process
+from cings_cli.trainer import Trainer
+from datamodules import TextDataModule
+from lightning_modules import TextModule
+
+_TRAINER_DEFAULTS = {
+    "enable_model_summary": False,
+    "log_every_n_steps": 1,
+    "num_sanity_val_steps": 0,
+}
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if not self.exit_on_error:  # jsonargparse is only trying one of several types
+            super().error(message, ex)
+        print(f"error: {message}\n`{self.prog} --help` lists the options.", file=sys.stderr)
+        sys.exit(2)
+
+
+class ConfiguredCommand(LightningCLI):
+    """Parses the arguments, and builds `model`, `datamodule` and `trainer` without running them."""
+
+    def __init__(self, command: str, description: str, arguments: Sequence[str]) -> None:
+        prepare_process()
+        self.command = command
+        # A config may name other classes, but help is more useful with the usual ones spelt out.
+        self._any_class = not {"-h", "--help"} & set(arguments)
+        super().__init__(
+            TextModule,
+            TextDataModule,
+            subclass_mode_model=self._any_class,
+            subclass_mode_data=self._any_class,
+            trainer_class=Trainer,
+            trainer_defaults=_TRAINER_DEFAULTS,
+            seed_everything_default=2,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_class=_Parser,
+            parser_kwargs={
+                "prog": f"cings {command}",
+                "description": description,
+                "usage": "%(prog)s --config FILE [--config FILE ...] [--section.option VALUE ...]",
+            },
+            args=list(arguments),
+            run=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="A checkpoint to continue or evaluate. `last` is the run folder's.",
+        )
+        parser.add_argument(
+            "--overwrite",
+            type=bool,
+            nargs="?",
+            const=True,
+            default=False,
+            help="Replace results that are already in the run folder.",
+        )
+
+    def options(self, section: str) -> Namespace:
+        """The arguments of the model's class, or the data's."""
+        return self.config[section].init_args
+
+    @property
+    def run_root(self) -> Path:
+        """The folder that was asked for; else an export's own run; else one named after it."""
+        if self.config.trainer.default_root_dir:
+            return Path(self.config.trainer.default_root_dir).expanduser()
+        checkpoint = Path(self.config.ckpt_path or "").expanduser()
+        model = Path(self.options("model").pretrained).expanduser()
+        if checkpoint.parent.name == "checkpoints":
+            return checkpoint.parent.parent
+        if self.command != "fit" and model.name == "export":
+            return model.parent
+        return Path("runs") / model.resolve().name
+
+    def resolved_config(self) -> str:
+        """YAML that repeats this run, without the flags that are meant for one call only."""
+        config: Any = self.config.clone()
+        for key in ("config", "ckpt_path", "overwrite"):
+            config.pop(key, None)
+        return str(self.parser.dump(config, skip_none=False, skip_validation=True))

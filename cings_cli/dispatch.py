@@ -1,0 +1,64 @@
+"""Picks the subcommand. Its module is imported only then, so that `--help` is instant."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cings import CingsError, __version__
+
+_COMMANDS = {
+    "fit": ("stages", "Train a model, and export it."),
+    "validate": ("stages", "Measure loss and answer accuracy on held-out rows."),
+    "test": ("stages", "Answer a dataset's questions, and score the answers."),
+    "predict": ("stages", "Answer a dataset's questions."),
+    "inspect": ("inspect", "Show what is trained on, without loading weights."),
+    "score": ("score", "Score saved answers."),
+    "compare": ("compare", "Compare runs, with confidence intervals."),
+    "ask": ("ask", "Answer one question."),
+    "export": ("export", "Merge a LoRA adapter into a standalone model."),
+    "synthesize": ("synthesize", "Generate a dataset."),
+    "init": ("init", "Copy the shipped configs."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `cings` with these arguments, by default the process's. A failure exits."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    command = _parser().parse_args(arguments[:1] or ["--help"]).command
+    module, description = _COMMANDS[command]
+    _send_messages_to_stderr()
+    try:
+        run = importlib.import_module(f"cings_cli.{module}").run
+        run(command, description, arguments[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (CingsError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cings",
+        description="Train language models to follow their context, and show that they do.",
+        epilog="`cings COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"cings {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, description) in _COMMANDS.items():
+        commands.add_parser(name, help=description)
+    return parser
+
+
+def _send_messages_to_stderr() -> None:
+    logger = logging.getLogger("cings")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.propagate = False
+    is_first_process = os.environ.get("LOCAL_RANK", "0") == "0"
+    logger.setLevel(logging.INFO if is_first_process else logging.ERROR)

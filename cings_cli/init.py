@@ -1,0 +1,28 @@
+"""`init`: the shipped configs, copied to where they can be edited."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from cings.storage import write_text
+
+
+def run(command: str, description: str, arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(f"cings {command}", description=description)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="Gets `configs/`.")
+    target = parser.parse_args(arguments).folder / "configs"
+
+    shipped = _shipped_configs()
+    for config in sorted(shipped.rglob("*.yaml")):
+        copy = target / config.relative_to(shipped)
+        if copy.exists():
+            print(f"kept   {copy}")
+        else:
+            write_text(copy, config.read_text(encoding="utf-8"))
+            print(f"wrote  {copy}")
+
+
+def _shipped_configs() -> Path:
+    """A wheel holds them inside this package; a checkout, beside it."""
+    package = Path(__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"

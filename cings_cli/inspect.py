@@ -1,0 +1,101 @@
+"""`inspect`: rows as the model will see them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from lightning.pytorch.cli import LightningArgumentParser
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cings.errors import require_at_least
+from cings.layout.roles import Objective, Role, Span, Tokens
+from cings.protocols import Model
+from cings_cli.configured import ConfiguredCommand
+from cings_cli.terminal import printable
+from datamodules import TextDataModule
+
+_ROWS_ON_SCREEN = 3
+_COLOURS = {
+    Role.TEMPLATE: "bright_black",
+    Role.MARKER: "yellow",
+    Role.INSTRUCTION: "cyan",
+    Role.CONTEXT: "green",
+    Role.RESPONSE: "magenta",
+}
+
+
+def run(command: str, description: str, arguments: Sequence[str]) -> None:
+    cli = _Inspection(command, description, arguments)
+    require_at_least(0, "--rows", cli.config.rows)
+    model, data = cast(Model, cli.model), cast(TextDataModule, cli.datamodule)
+    if cli.config.prompts:
+        data.prepare_evaluation(model, need_answers=False)
+        rows = [(prompt.example, prompt.tokens) for prompt in data.evaluation.prompts]
+    else:
+        rows, _ = data.prepare_training(model)
+    objective = None if cli.config.prompts else data.objective
+
+    if cli.config.json:
+        for example, tokens in rows[: cli.config.rows]:
+            spans = [
+                {"text": span.text, "role": span.role.label, "loss": _has_loss(span.role, objective)}
+                for span in data.encoder.decode_spans(tokens)
+            ]
+            print(json.dumps({"id": example.id, "spans": spans}))
+        return
+    console = Console()
+    for example, tokens in rows[: _ROWS_ON_SCREEN if cli.config.rows is None else cli.config.rows]:
+        cut = f", {tokens.removed:,} cut" if tokens.removed else ""
+        console.rule(Text(printable(f"{example.id}: {len(tokens.ids):,} tokens{cut}")))
+        console.print(_coloured(data.encoder.decode_spans(tokens), objective), soft_wrap=True)
+    console.rule()
+    console.print(_statistics([tokens for _, tokens in rows], objective))
+
+
+class _Inspection(ConfiguredCommand):
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        super().add_arguments_to_parser(parser)
+        parser.add_argument("--rows", type=int | None, help="Rows to show: 3, or all in JSON.")
+        parser.add_argument("--json", action="store_true", help="Print a JSON line per row.")
+        parser.add_argument("--prompts", action="store_true", help="Show what `test` would ask.")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        return None
+
+
+def _has_loss(role: Role, objective: Objective | None) -> bool:
+    return objective is not None and role in objective.supervised_roles
+
+
+def _coloured(spans: Sequence[Span], objective: Objective | None) -> Text:
+    text = Text()
+    for span in spans:
+        if _has_loss(span.role, objective):
+            # The brackets keep the mask visible in a log file, where colours are lost.
+            text.append(f"⟦{printable(span.text)}⟧", f"bold underline {_COLOURS[span.role]}")
+        else:
+            text.append(printable(span.text), _COLOURS[span.role])
+    return text
+
+
+def _statistics(rows: Sequence[Tokens], objective: Objective | None) -> Table:
+    counts = np.array([np.bincount(row.roles, minlength=len(Role)) for row in rows])
+    supervised = [role for role in Role if _has_loss(role, objective)]
+    table = Table(box=None, title=f"Tokens per row, over {len(rows):,} rows", title_justify="left")
+    table.add_column("role")
+    for heading in ("min", "median", "95%", "max", "total", "share", "⟦loss⟧"):
+        table.add_column(heading, justify="right")
+
+    def add(name: str, lengths: Any, loss: str = "", style: str = "bold") -> None:
+        figures = (*np.percentile(lengths, [0, 50, 95, 100]), lengths.sum())
+        share = f"{lengths.sum() / counts.sum():.1%}"
+        table.add_row(name, *(f"{figure:,.0f}" for figure in figures), share, loss, style=style)
+
+    for role in Role:
+        add(role.label, counts[:, role], "yes" if role in supervised else "no", _COLOURS[role])
+    add("all", counts.sum(axis=1))
+    add("with loss", counts[:, supervised].sum(axis=1))
+    return table

@@ -1,0 +1,13 @@
+"""The options of every command that loads a model without a config."""
+
+import argparse
+
+
+def add_model_options(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--model", required=True, help=meaning)
+    parser.add_argument(
+        "--trust_remote_code", action="store_true", help="Run code that comes with the model."
+    )
+    parser.add_argument(
+        "--allow_pickle", action="store_true", help="Load .bin weights if there are no others."
+    )

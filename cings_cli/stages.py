@@ -1,0 +1,112 @@
+"""`fit`, `validate`, `test` and `predict`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar as AnyProgressBar
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from callbacks.answer_writer import AnswerWriter
+from callbacks.checkpoint import LastCheckpoint, StreamingCheckpointIO
+from callbacks.export import Export
+from callbacks.progress import ProgressBar
+from callbacks.run_start import RunStart
+from callbacks.samples import SampleGenerations
+from callbacks.throughput import Throughput
+from cings.errors import CingsError
+from cings.runs.checkpoint import CheckpointRecord
+from cings.runs.folder import RunFolder
+from cings_cli.configured import ConfiguredCommand
+
+
+def run(command: str, description: str, arguments: Sequence[str]) -> None:
+    stage = _Stage(command, description, arguments)
+    trainer, parts = stage.trainer, {"model": stage.model, "datamodule": stage.datamodule}
+    if stage.checkpoint:
+        trainer.ckpt_path = stage.checkpoint  # Set early, since it decides how the model is built.
+    if command == "fit":
+        trainer.fit(**parts, weights_only=True)
+    elif command == "predict":
+        trainer.predict(**parts, weights_only=True, return_predictions=False)
+    else:
+        (logged,) = getattr(trainer, command)(**parts, weights_only=True, verbose=False) or [{}]
+        scores = stage.answers.scores if command == "test" else logged
+        if trainer.is_global_zero and scores:
+            print(json.dumps(scores, indent=2))
+
+
+class _Stage(ConfiguredCommand):
+    """Adds the run folder, and the callbacks that fill it."""
+
+    def before_instantiate_classes(self) -> None:
+        self.folder = RunFolder(self.run_root)
+        self.config.trainer.default_root_dir = str(self.folder.root)
+        name = self.config.ckpt_path
+        self.checkpoint = self.folder.checkpoint if name == "last" else name and Path(name)
+        if self.checkpoint:
+            self._adopt(CheckpointRecord.read(self.checkpoint))
+        if self.command == "fit" and not self._continues_own_run:
+            self._protect_earlier_run()
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        options = self.config_init.trainer
+        kwargs["callbacks"] = self._callbacks(_as_list(options.callbacks))
+        kwargs["plugins"] = options.plugins or [StreamingCheckpointIO()]
+        if self.command in ("test", "predict"):
+            kwargs["logger"] = False
+        elif options.logger in (None, True):
+            kwargs["logger"] = TensorBoardLogger(
+                self.folder.tensorboard, name="", version="", default_hp_metric=False
+            )
+        try:
+            return super().instantiate_trainer(**kwargs)
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise CingsError(f"--trainer: {error}") from error
+
+    @property
+    def _continues_own_run(self) -> bool:
+        own = self.folder.checkpoint.parent.resolve()
+        return bool(self.checkpoint) and self.checkpoint.resolve().parent == own
+
+    def _adopt(self, record: CheckpointRecord) -> None:
+        """A checkpoint's weights only make sense on their own base model, in their own layout."""
+        self.options("model").update(record.model)
+        data = self.options("data")
+        for option, value in asdict(record.layout).items():
+            if data[option] is None:
+                data[option] = value
+
+    def _protect_earlier_run(self) -> None:
+        if Path(self.options("model").pretrained).resolve() == self.folder.export.resolve():
+            raise CingsError(
+                f"This run would replace {self.folder.export}, the model that it starts from. "
+                "Choose another --trainer.default_root_dir."
+            )
+        if not self.config.overwrite:
+            self.folder.refuse_if_used()
+
+    def _callbacks(self, given: list[Callback]) -> list[Callback]:
+        options, config = self.config.trainer, self.resolved_config()
+        has_bar = any(isinstance(callback, AnyProgressBar) for callback in given)
+        ours: list[Callback] = [SampleGenerations()]
+        if options.enable_progress_bar is not False and not has_bar:
+            ours.append(ProgressBar())
+        if self.command in ("test", "predict"):
+            self.answers = AnswerWriter(self.folder, config, self.config.overwrite)
+            ours.append(self.answers)
+        if self.command == "fit":
+            ours.append(Throughput())
+        if self.command == "fit" and not options.fast_dev_run:
+            ours += [RunStart(self.folder, config, self._continues_own_run), Export(self.folder)]
+            if options.enable_checkpointing is not False:
+                ours.append(LastCheckpoint(self.folder.checkpoint))
+        return [*ours, *given]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

@@ -1,0 +1,1 @@
+"""One reader per outside format. A reader turns Records into Examples."""

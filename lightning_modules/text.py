@@ -1,0 +1,171 @@
+"""A causal language model: trained on its supervised tokens, and asked questions."""
+
+import logging
+from typing import Any, Literal
+
+from torchmetrics import MeanMetric, MetricCollection
+
+from cings.batches import EvaluationBatch, PackedBatch
+from cings.decoding.greedy import GreedyDecoder
+from cings.errors import require_at_least
+from cings.models.language_model import LanguageModel
+from cings.models.loading import load_for_inference, load_merged, load_with_adapter
+from cings.models.lora import Lora
+from cings.models.optimization import Optimization, Schedule
+from cings.models.source import ModelSource
+from cings.precision import frozen_dtype
+from cings.predictions import Prediction
+from cings.protocols import data_of
+from cings.runs.checkpoint import CheckpointRecord
+from cings.scoring import AnswerAccuracy, ExactMatch, TokenF1
+from lightning_modules.token_loss import TokenLossModule
+
+logger = logging.getLogger("cings")
+
+
+class TextModule(TokenLossModule):
+    """Any Hugging Face causal language model. Its weights load only after the data is checked.
+
+    Args:
+        pretrained: A Hub id, a model folder, or one of our exports.
+        learning_rate: AdamW's peak learning rate.
+        weight_decay: AdamW's weight decay, on matrices only.
+        schedule: How the learning rate falls.
+        epoch_decay: The factor after each epoch, under the schedule of that name.
+        warmup_ratio: The share of steps over which the learning rate rises.
+        lora_rank: The rank of the adapters. 0 trains all weights.
+        lora_alpha: Adapters are scaled by alpha / rank.
+        lora_dropout: Dropout on the adapters' input.
+        lora_targets: Names of the layers to adapt. By default every linear layer but the head.
+        activation_checkpointing: Recompute activations, trading time for memory.
+        packed: Run without padding where that is exact. False takes the plain, padded path.
+        export_dtype: The number format of a full export.
+        decoder: How answers are generated.
+        max_new_tokens: The most tokens in an answer.
+        trust_remote_code: Run Python code that comes with the model.
+        allow_pickle: Load weights from pickle files if there are no safetensors.
+    """
+
+    language_model: LanguageModel
+
+    def __init__(
+        self,
+        pretrained: str,
+        *,
+        learning_rate: float = 2e-5,
+        weight_decay: float = 0.0,
+        schedule: Schedule = "epoch_decay",
+        epoch_decay: float = 0.85,
+        warmup_ratio: float = 0.0,
+        lora_rank: int = 0,
+        lora_alpha: int = 32,
+        lora_dropout: float = 0.05,
+        lora_targets: list[str] | None = None,
+        activation_checkpointing: bool = False,
+        packed: bool = True,
+        export_dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+        decoder: Literal["greedy"] = "greedy",
+        max_new_tokens: int = 300,
+        trust_remote_code: bool = False,
+        allow_pickle: bool = False,
+    ) -> None:
+        super().__init__(
+            Optimization(learning_rate, weight_decay, schedule, warmup_ratio, epoch_decay)
+        )
+        require_at_least(1, "--model.max_new_tokens", max_new_tokens)
+        self.source = ModelSource(pretrained, trust_remote_code, allow_pickle)
+        self.export_dtype: str = export_dtype
+        self.max_new_tokens = max_new_tokens
+        self._lora = Lora(lora_rank, lora_alpha, lora_dropout, lora_targets)
+        self._activation_checkpointing = activation_checkpointing
+        self._packed = packed
+        self._decoder = decoder
+        self._validation_loss = MeanMetric()
+        self._validation_scores = MetricCollection(
+            {"accuracy": AnswerAccuracy(), "exact_match": ExactMatch(), "f1": TokenF1()},
+            prefix="val/",
+            compute_groups=False,
+        )
+
+    def configure_model(self) -> None:
+        if hasattr(self, "language_model"):
+            return
+        encoder = data_of(self.trainer).encoder
+        dtype = frozen_dtype(str(self.trainer.precision))
+        fitting = self.trainer.state.fn == "fit"
+        if not fitting and not self.trainer.ckpt_path:
+            self.language_model = load_for_inference(self.source, encoder, dtype, self._packed)
+        elif self._lora.rank:
+            self.language_model = load_with_adapter(
+                self.source, encoder, self._lora, dtype, self._packed
+            )
+        else:
+            self.language_model = load_merged(self.source, encoder, self._packed)
+        if fitting:
+            self._start_training()
+
+    def forward(self, batch: PackedBatch) -> Any:
+        return self.language_model(batch)
+
+    def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:
+        for packed in batch.micro_batches:
+            losses = self(packed.to(self.device))
+            self.finite_sum([(packed, losses)])
+            self._validation_loss.update(losses)
+        rows = self.predict_step(batch)
+        self._validation_scores.update([r.prediction for r in rows], [r.answers for r in rows])
+        return rows
+
+    def on_validation_epoch_end(self) -> None:
+        scores = {"val/loss": self._validation_loss.compute(), **self._validation_scores.compute()}
+        self.log_dict(scores, prog_bar=True)
+        self._validation_loss.reset()
+        self._validation_scores.reset()
+
+    def test_step(self, batch: EvaluationBatch) -> list[Prediction]:
+        return self.predict_step(batch)
+
+    def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
+        encoder = data_of(self.trainer).encoder
+        return GreedyDecoder(self.language_model, encoder, self.max_new_tokens)(batch.prompts)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        options = {
+            "pretrained": self.source.location,
+            "lora_rank": self._lora.rank,
+            "lora_alpha": self._lora.alpha,
+            "lora_targets": self._lora.targets,
+        }
+        CheckpointRecord(options, data_of(self.trainer).encoder.layout).add_to(checkpoint)
+
+    @property
+    def training_summary(self) -> dict[str, Any]:
+        return {
+            "base_model": self.source.name,
+            "learning_rate": self.optimization.learning_rate,
+            "lora_rank": self._lora.rank,
+            "steps": self.global_step,
+        }
+
+    @property
+    def answer_settings(self) -> dict[str, Any]:
+        return {
+            "model": self.source.fingerprint,
+            "decoder": self._decoder,
+            "max_new_tokens": self.max_new_tokens,
+            "precision": str(self.trainer.precision),
+        }
+
+    def _start_training(self) -> None:
+        # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.
+        self.language_model.train()
+        if self._activation_checkpointing:
+            self.language_model.checkpoint_activations()
+        sizes = [(parameter.numel(), parameter.requires_grad) for parameter in self.parameters()]
+        logger.info(
+            "Training %s of %s parameters, in %s.",
+            f"{sum(size for size, trainable in sizes if trainable):,}",
+            f"{sum(size for size, _ in sizes):,}",
+            self.trainer.precision,
+        )

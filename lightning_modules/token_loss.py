@@ -1,0 +1,125 @@
+"""The one training step: a loss weighted by supervised token over a whole optimizer step."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torch.nn.utils import clip_grad_value_, clip_grads_with_norm_, get_total_norm
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from cings.batches import PackedBatch, TrainingStep
+from cings.errors import CingsError, abridged
+from cings.models.optimization import Optimization
+
+_ADVICE = "Try a lower --model.learning_rate, or --trainer.precision 32."
+
+
+class TokenLossModule(LightningModule):
+    """Trains any model whose `forward` gives the loss of each supervised token of a batch.
+
+    To Lightning, one batch is one optimizer step. The accumulation happens within it.
+    """
+
+    def __init__(self, optimization: Optimization) -> None:
+        super().__init__()
+        self.optimization = optimization
+        self.strict_loading = False  # Frozen weights are left out of checkpoints.
+        self._step_rows: list[str] = []
+
+    def training_step(self, step: TrainingStep) -> Tensor:
+        self.zero_grad()
+        self._step_rows = [name for batch in step.micro_batches for name in batch.names]
+        # Gradients are averaged over processes, where a sum is wanted.
+        weight = self.trainer.world_size / step.supervised_tokens
+        token_losses = []
+        for batch in step.micro_batches:
+            losses = self(batch.to(self.device))
+            token_losses.append((batch, losses.detach()))
+            loss = losses.sum() * weight
+            # Lightning runs the last backward pass, and only that one synchronises gradients.
+            if batch is not step.micro_batches[-1]:
+                with torch.autocast(self.device.type, enabled=False):
+                    self.trainer.strategy.backward(loss, optimizer=None)
+
+        total = self.finite_sum(token_losses) * weight
+        self.log("train/loss", total, prog_bar=True, sync_dist=True)
+        return loss
+
+    def finite_sum(self, token_losses: list[tuple[PackedBatch, Tensor]]) -> Tensor:
+        total = torch.stack([losses.sum() for _, losses in token_losses]).sum()
+        if not total.isfinite():
+            rows = [
+                name
+                for batch, losses in token_losses
+                for name in batch.names_where(~losses.isfinite().cpu())
+            ]
+            raise self._not_finite("loss", rows)
+        return total
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
+        """Lightning calls this after `training_step`, when gradients have begun to add up."""
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        # Lightning's own clipping refuses fused optimizers, and does not tell the norm.
+        norm = get_total_norm([p.grad for p in self.parameters() if p.grad is not None])
+        if not norm.isfinite() and not self._scales_loss:
+            raise self._not_finite("gradient", self._step_rows)
+        if gradient_clip_val and gradient_clip_algorithm == "value":
+            clip_grad_value_(self.parameters(), gradient_clip_val)
+        elif gradient_clip_val:
+            clip_grads_with_norm_(self.parameters(), gradient_clip_val, norm)
+        self.log("train/grad_norm", norm)
+        self.log("train/learning_rate", optimizer.param_groups[0]["lr"])
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = self.optimization.optimizer(self.parameters(), fused=not self._scales_loss)
+        total_steps = self.trainer.estimated_stepping_batches
+        if not 0 <= total_steps < math.inf:
+            raise CingsError("Training has no end. Set --trainer.max_epochs or .max_steps.")
+        factor = partial(
+            self.optimization.rate_factor,
+            steps_per_epoch=max(1, int(self.trainer.num_training_batches)),
+            total_steps=int(total_steps),
+        )
+        # A plain function, because LambdaLR would put any other callable into checkpoints.
+        schedule = LambdaLR(optimizer, lambda step: factor(step))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Micro-batches move to the device one at a time, as they are used."""
+        return batch
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        for name, parameter in self.named_parameters(remove_duplicate=False):
+            if not parameter.requires_grad:
+                checkpoint["state_dict"].pop(name, None)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored: Mapping[str, Tensor] = checkpoint["state_dict"]
+        own = self.state_dict()
+        strangers = [n for n in stored if n not in own or own[n].shape != stored[n].shape]
+        absent = [n for n, p in self.named_parameters() if p.requires_grad and n not in stored]
+        if strangers or absent:
+            raise CingsError(f"The checkpoint is of another model: {abridged(strangers + absent)}.")
+
+    @property
+    def _scales_loss(self) -> bool:
+        """fp16 training overflows on purpose now and then, and skips those steps."""
+        return getattr(self.trainer.precision_plugin, "scaler", None) is not None
+
+    def _not_finite(self, what: str, rows: list[str]) -> CingsError:
+        return CingsError(
+            f"The {what} is not finite at step {self.global_step + 1}, so the run stops before "
+            f"that update. {_ADVICE} The rows: {abridged(rows, limit=20)}"
+        )

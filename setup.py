@@ -1,0 +1,49 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+(VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "cings/__init__.py").read_text("utf-8"))
+PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
+LORA = ["peft>=0.22,<1"]
+
+setup(
+    name="cings",
+    version=VERSION,
+    description="Train language models to follow their context, and show that they do.",
+    long_description=(HERE / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[
+        *find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
+        "cings_cli.configs",
+        "cings_cli.configs.models",
+    ],
+    package_dir={"cings_cli.configs": "configs"},
+    package_data={"": ["*.yaml", "*.jinja", "py.typed"]},
+    entry_points={"console_scripts": ["cings = cings_cli:main"]},
+    install_requires=[
+        "datasets>=5.2,<6",
+        "filelock",
+        "huggingface_hub",
+        "jinja2>=3.1",
+        "jsonargparse[signatures]>=4.54,<5",
+        "lightning>=2.6.6,<3",
+        "numpy",
+        "psutil",
+        "pyarrow",
+        "rich",
+        "safetensors",
+        "tensorboard",
+        "tokenizers",
+        "torch>=2.11",
+        "torchmetrics>=1.9",
+        "transformers>=5.17,<6",
+    ],
+    extras_require={
+        "lora": LORA,
+        "dev": [*LORA, "build", "hypothesis", "mypy", "pytest", "ruff", "types-psutil"],
+    },
+)
