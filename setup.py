@@ -22,7 +22,7 @@ setup(
         "cings_cli.configs.models",
     ],
     package_dir={"cings_cli.configs": "configs"},
-    package_data={"": ["*.yaml", "*.jinja", "py.typed"]},
+    package_data={"": ["*.yaml", "templates/*", "py.typed"]},
     entry_points={"console_scripts": ["cings = cings_cli:main"]},
     install_requires=[
         "datasets>=5.2,<6",

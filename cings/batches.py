@@ -70,6 +70,9 @@ class TrainingStep:
     tokens: int
     supervised_tokens: int
 
+    def to(self, device: torch.device) -> TrainingStep:
+        return replace(self, micro_batches=tuple(batch.to(device) for batch in self.micro_batches))
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -83,6 +86,9 @@ class EvaluationBatch:
 
     prompts: tuple[Prompt, ...]
     micro_batches: tuple[PackedBatch, ...] = ()
+
+    def to(self, device: torch.device) -> EvaluationBatch:
+        return replace(self, micro_batches=tuple(batch.to(device) for batch in self.micro_batches))
 
 
 @dataclass(frozen=True)

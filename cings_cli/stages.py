@@ -94,8 +94,6 @@ class _Stage(ConfiguredCommand):
         options, config = self.config.trainer, self.resolved_config()
         has_bar = any(isinstance(callback, AnyProgressBar) for callback in given)
         ours: list[Callback] = [SampleGenerations()]
-        if options.enable_progress_bar is not False and not has_bar:
-            ours.append(ProgressBar())
         if self.command in ("test", "predict"):
             self.answers = AnswerWriter(self.folder, config, self.config.overwrite)
             ours.append(self.answers)
@@ -105,6 +103,8 @@ class _Stage(ConfiguredCommand):
             ours += [RunStart(self.folder, config, self._continues_own_run), Export(self.folder)]
             if options.enable_checkpointing is not False:
                 ours.append(LastCheckpoint(self.folder.checkpoint))
+        if options.enable_progress_bar is not False and not has_bar:
+            ours.append(ProgressBar())  # after Throughput, whose figure it shows
         return [*ours, *given]
 
 

@@ -109,7 +109,7 @@ class TextModule(TokenLossModule):
 
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:
         for packed in batch.micro_batches:
-            losses = self(packed.to(self.device))
+            losses = self(packed)
             self.finite_sum([(packed, losses)])
             self._validation_loss.update(losses)
         rows = self.predict_step(batch)

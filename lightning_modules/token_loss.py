@@ -39,7 +39,7 @@ class TokenLossModule(LightningModule):
         weight = self.trainer.world_size / step.supervised_tokens
         token_losses = []
         for batch in step.micro_batches:
-            losses = self(batch.to(self.device))
+            losses = self(batch)
             token_losses.append((batch, losses.detach()))
             loss = losses.sum() * weight
             # Lightning runs the last backward pass, and only that one synchronises gradients.
@@ -57,7 +57,7 @@ class TokenLossModule(LightningModule):
             rows = [
                 name
                 for batch, losses in token_losses
-                for name in batch.names_where(~losses.isfinite().cpu())
+                for name in batch.names_where(~losses.isfinite())
             ]
             raise self._not_finite("loss", rows)
         return total
@@ -95,10 +95,6 @@ class TokenLossModule(LightningModule):
         # A plain function, because LambdaLR would put any other callable into checkpoints.
         schedule = LambdaLR(optimizer, lambda step: factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        """Micro-batches move to the device one at a time, as they are used."""
-        return batch
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for name, parameter in self.named_parameters(remove_duplicate=False):

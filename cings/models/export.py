@@ -1,6 +1,7 @@
 """Writes a model as a folder that plain transformers, or peft, can load."""
 
 import copy
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,9 @@ def export_model(
         _save_tokenizer(encoder, draft)
         record.write(draft)
         write_text(draft / "README.md", model_card(record, str(folder), model.is_adapter))
+        # safetensors lets only the owner read its files, and a server may run as another user.
+        for weights in draft.glob("*.safetensors"):
+            shutil.copymode(draft / "README.md", weights)
 
 
 def _save_full_model(model: LanguageModel, folder: Path, dtype: str) -> None:

@@ -106,4 +106,4 @@ def _expression(spans: list[Span]) -> str:
     text = "".join(
         fields.get(span.role) or span.text.replace("{", "{{").replace("}", "}}") for span in spans
     )
-    return f"f{text!r}"
+    return "question" if text == "{question}" else f"f{text!r}"

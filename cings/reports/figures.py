@@ -1,0 +1,17 @@
+"""Numbers as they are shown, in the terminal and on the page alike."""
+
+from cings.scoring.bootstrap import Difference
+
+_UNDEFINED = "n/a"
+
+
+def score(value: float | None) -> str:
+    return _UNDEFINED if value is None else f"{value:.1f}"
+
+
+def change(found: Difference | None) -> str:
+    return _UNDEFINED if found is None else f"{found.difference:+z.1f}"
+
+
+def interval(found: Difference | None) -> str:
+    return "" if found is None else f"[{found.low:+z.1f}, {found.high:+z.1f}]"

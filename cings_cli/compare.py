@@ -1,0 +1,63 @@
+"""`compare`: runs side by side, in the terminal and as a page."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cings.errors import CingsError
+from cings.reports import figures
+from cings.reports.comparison import DatasetComparison, compare
+from cings.reports.evaluated_run import read_runs
+from cings.reports.page import comparison_page
+from cings.scoring.bootstrap import CONFIDENCE
+from cings.storage import write_json, write_text
+from cings_cli.terminal import printable
+
+_STYLES = {"better": "green", "worse": "red", "unclear": "dim"}
+
+
+def run(command: str, description: str, arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(f"cings {command}", description=description)
+    parser.add_argument(
+        "runs", metavar="RUN", type=Path, nargs="+", help="Tested run folders, the baseline first."
+    )
+    parser.add_argument("--out", type=Path, help="The folder for report.html and report.json.")
+    options = parser.parse_intermixed_args(arguments)
+    if len(options.runs) < 2:
+        raise CingsError("Name at least two run folders, the baseline first.")
+
+    comparison = compare(read_runs(options.runs))
+    if options.out:
+        write_text(options.out / "report.html", comparison_page(comparison))
+        write_json(options.out / "report.json", comparison.as_json())
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    for dataset in comparison.datasets:
+        console.print(printable(f"{dataset.name}, {dataset.rows:,} rows"), style="bold")
+        console.print(_table(dataset))
+        console.print("".join(f"{printable(note)}\n" for note in dataset.notes), style="dim")
+    console.print(f"Brackets hold {CONFIDENCE}% paired bootstrap intervals.")
+    if options.out:
+        print(f"The report is in {options.out / 'report.html'}.")
+
+
+def _table(dataset: DatasetComparison) -> Table:
+    table = Table(box=None)
+    table.add_column("run", overflow="fold")
+    for heading in (*(measure.label for measure in dataset.measures), "words"):
+        table.add_column(heading, justify="right", overflow="fold")
+    for name, scores in dataset.scores.items():
+        keys = (*(measure.key for measure in dataset.measures), "answer_words")
+        table.add_row(Text(printable(name)), *(figures.score(scores[key]) for key in keys))
+        if differences := dataset.differences.get(name):
+            found = ((measure, differences[measure.key]) for measure in dataset.measures)
+            cells = (
+                Text(f"{figures.change(one)}\n{figures.interval(one)}", _STYLES[measure.verdict(one)])
+                for measure, one in found
+            )
+            table.add_row(Text(printable(f"  vs {dataset.baseline}"), "dim"), *cells)
+    return table

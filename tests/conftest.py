@@ -1,0 +1,51 @@
+import os
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # read when transformers is imported
+
+import pytest
+import torch
+from hypothesis import settings
+
+import tiny
+from command_line import CommandLine
+from files import FACTS, write_rows
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache/datasets")
+
+
+@pytest.fixture(scope="session")
+def base_model(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def facts(tmp_path_factory):
+    return write_rows(tmp_path_factory.mktemp("data") / "facts.jsonl", FACTS)
+
+
+@pytest.fixture
+def cings(base_model, facts):
+    return CommandLine(base_model, facts)
+
+
+@pytest.fixture(scope="session")
+def trained(base_model, facts, tmp_path_factory):
+    """The export of a model that knows FACTS by heart."""
+    root = tmp_path_factory.mktemp("trained")
+    CommandLine(base_model, facts).overfit(root, "--data.cache_dir", root / "cache")
+    return root / "export"

@@ -1,0 +1,176 @@
+"""The fast path against transformers' own forward pass and generation, one row at a time."""
+
+import logging
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+import tiny
+from cings.batches import PackedBatch, TrainingRow
+from cings.decoding.greedy import GreedyDecoder
+from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
+from cings.models.language_model import LanguageModel
+
+WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
+PACKED = [
+    *((architecture, {}) for architecture in sorted(PACKED_ARCHITECTURES)),
+    ("mistral", {"sliding_window": 4}),
+    ("phi3", {"sliding_window": 4}),
+    ("gemma3_text", WINDOWED),
+    ("qwen2", WINDOWED | {"use_sliding_window": True}),
+    ("qwen3", WINDOWED | {"use_sliding_window": True}),
+    ("smollm3", WINDOWED | {"use_sliding_window": True, "no_rope_layers": [1, 0]}),
+    ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+    ("llama", {"tie_word_embeddings": True, "attention_bias": True}),
+]
+PLAIN = [
+    ("gemma2", {}),
+    ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2, "pad_token_id": 0}),
+    ("mamba", {}),
+    ("gemma3_text", {"final_logit_softcapping": 2.0}),
+    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
+]
+every_model = pytest.mark.parametrize(("architecture", "settings"), PACKED + PLAIN, ids=str)
+STOP_IDS = [1, 7, 9, 23]
+
+
+def random_rows(*lengths):
+    random = np.random.default_rng(0)
+    return [
+        TrainingRow(str(n), random.integers(2, 64, n, dtype=np.int32), random.random(n) < 0.6)
+        for n in lengths
+    ]
+
+
+def plain_losses(network, rows):
+    losses = []
+    for row in rows:
+        ids = torch.tensor(row.ids, device=network.device).long()
+        each = cross_entropy(network(ids[None]).logits[0, :-1].float(), ids[1:], reduction="none")
+        losses.append(each[torch.tensor(row.loss_mask[1:])])
+    return torch.cat(losses)
+
+
+def plain_answer(network, prompt, max_new_tokens):
+    ids = list(prompt)
+    while len(ids) < len(prompt) + max_new_tokens:
+        token = int(network(torch.tensor([ids], device=network.device)).logits[0, -1].argmax())
+        if token in STOP_IDS:
+            break
+        ids.append(token)
+    return ids[len(prompt) :]
+
+
+def gradient(network, losses):
+    parts = torch.autograd.grad(losses.mean(), list(network.parameters()))
+    return torch.cat([part.flatten() for part in parts])
+
+
+def assert_same_training(model, reference, rows):
+    losses = model(PackedBatch.of(rows).to(model.device))
+    expected = plain_losses(reference, rows)
+    torch.testing.assert_close(losses, expected, rtol=1e-4, atol=1e-5)
+    found, wanted = gradient(model, losses), gradient(reference, expected)
+    assert (found - wanted).norm() < 1e-4 * wanted.norm()
+
+
+@every_model
+def test_loss_and_gradients_equal_the_plain_ones(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    assert model.packed == ((architecture, settings) in PACKED)
+    assert_same_training(model, tiny.network(architecture, **settings), random_rows(13, 2, 7, 9))
+
+
+@every_model
+def test_batched_answers_equal_single_ones(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    prompts = [row.ids.tolist() for row in random_rows(13, 1, 7, 9, 3, 5)]
+    reference = tiny.network(architecture, **settings)
+    expected = [plain_answer(reference, prompt, 10) for prompt in prompts]
+    assert GreedyDecoder(model, None, 10).generate(prompts) == expected
+
+
+def test_rows_that_end_early_leave_the_others_unchanged():
+    prompts = [row.ids.tolist() for row in random_rows(*range(1, 25))]
+    expected = [plain_answer(tiny.network(), prompt, 30) for prompt in prompts]
+    assert len(set(map(len, expected))) > 8
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    assert GreedyDecoder(model, None, 30).generate(prompts) == expected
+
+
+def test_the_head_in_chunks_equals_the_whole_head():
+    rows = random_rows(*[400] * 10)
+    assert len(PackedBatch.of(rows).predict_at) > 2048
+    assert_same_training(LanguageModel(tiny.network(), STOP_IDS), tiny.network(), rows)
+
+
+def test_the_head_runs_only_where_there_is_loss_and_nothing_is_padded():
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    seen = []
+    for layer in (model.network.model.layers[0].mlp, model.network.lm_head):
+        layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[:-1].numel()))
+    rows = random_rows(20, 3)
+    model(PackedBatch.of(rows))
+    assert seen == [23, sum(row.loss_mask[1:].sum() for row in rows)]
+
+
+def test_editing_one_row_leaves_the_next_alone():
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    first, second = random_rows(8, 6)
+    edited = first._replace(ids=first.ids[::-1].copy())
+    before, after = (model(PackedBatch.of([row, second])) for row in (first, edited))
+    border = first.loss_mask[1:].sum()
+    assert not torch.equal(before[:border], after[:border])
+    assert torch.equal(before[border:], after[border:])
+
+
+def test_activation_checkpointing_changes_nothing():
+    model = LanguageModel(tiny.network(), STOP_IDS).train()
+    model.checkpoint_activations()
+    calls = []
+    model.network.model.layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
+    assert_same_training(model, tiny.network(), random_rows(13, 7))
+    assert len(calls) == 2
+
+
+def test_the_plain_path_says_why_it_is_taken(caplog):
+    with caplog.at_level(logging.INFO, "cings"):
+        LanguageModel(tiny.network("gemma2"), STOP_IDS)
+    assert "plain path" in caplog.text
+    assert "gemma2" in caplog.text
+
+
+def test_the_gpu_kernel_accepts_our_arguments():
+    """Meta tensors check the call and its shapes. Its values are checked only on a GPU."""
+    query, key = (torch.empty(1, heads, 9, 16, device="meta").bfloat16() for heads in (4, 2))
+    attend = WithinRows([4, 5], query.device)
+    output = attend._in_one_kernel(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    assert output.shape == (1, 9, 4, 16)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("window", [None, 4])
+def test_the_gpu_kernel_equals_attention_row_by_row(window):
+    torch.manual_seed(0)
+    states = [torch.randn(1, heads, 90, 64).bfloat16() for heads in (4, 2, 2)]
+    weight = torch.randn(1, 90, 4, 64)
+    results = []
+    for device, dtype in (("cpu", torch.float32), ("cuda", torch.bfloat16)):
+        inputs = [state.to(device, dtype).requires_grad_() for state in states]
+        attend = WithinRows([40, 1, 49], torch.device(device))
+        output = attend(*inputs, LayerSettings(0, 0.1, 0.0, window))
+        gradients = torch.autograd.grad((output * weight.to(device)).sum(), inputs)
+        results.append([tensor.float().cpu() for tensor in (output, *gradients)])
+    torch.testing.assert_close(*results, rtol=0.03, atol=0.03)  # bf16 keeps 8 bits
+
+
+@pytest.mark.gpu
+def test_training_and_answers_on_a_gpu_equal_the_plain_ones():
+    model, reference = LanguageModel(tiny.network().cuda(), STOP_IDS), tiny.network().cuda()
+    rows = random_rows(13, 2, 7, 9)
+    assert_same_training(model, reference, rows)
+    prompts = [row.ids.tolist() for row in rows]
+    expected = [plain_answer(reference, prompt, 10) for prompt in prompts]
+    assert GreedyDecoder(model, None, 10).generate(prompts) == expected

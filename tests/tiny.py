@@ -1,0 +1,143 @@
+"""Real architectures and tokenizer styles, small enough to train in a second."""
+
+from functools import cache
+
+import torch
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers.trainers import BpeTrainer
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from cings.layout.chat_template import plain_template
+from cings.layout.encoder import Encoder
+from cings.layout.placement import Layout
+
+STYLES = ("llama2", "llama2_legacy", "llama3", "qwen", "base")
+
+# Lines that end in punctuation and blanks teach merges that cross the joins between spans.
+_CORPUS = [
+    "Who built Zed? When did Zed open? Where is Zed?\n\n",
+    "## Context Zed was built by Ana. ## Answer Ana built it.\n",
+    "### Context: Zed opened in 1901. ### Answer It opened in 1901.\n\n",
+    "### Instruction:\nAnswer: Paris\n\n### Response:\nParis is in France.\n\n",
+    "[INST] system user assistant [/INST] You are helpful. <<SYS>> Bo Cy Di",
+] * 20
+
+_LLAMA2 = r"""{%- set system = '' -%}
+{%- if messages[0].role == 'system' -%}
+  {%- set system = '<<SYS>>\n' + messages[0].content + '\n<</SYS>>\n\n' -%}
+  {%- set messages = messages[1:] -%}
+{%- endif -%}
+{%- for m in messages -%}
+  {%- if m.role == 'user' -%}
+    {{ bos_token + '[INST] ' + (system if loop.first else '') + m.content.strip() + ' [/INST]' }}
+  {%- else -%}
+    {{ ' ' + m.content.strip() + ' ' + eos_token }}
+  {%- endif -%}
+{%- endfor -%}"""
+_LLAMA3 = r"""{%- macro header(role) %}<|start_header_id|>{{ role }}<|end_header_id|>{{ '\n\n' }}
+{%- endmacro -%}
+{{ bos_token }}
+{%- for m in messages %}{{ header(m.role) + m.content | trim }}<|eot_id|>{% endfor -%}
+{%- if add_generation_prompt %}{{ header('assistant') }}{% endif -%}"""
+_QWEN = r"""{%- if messages[0].role != 'system' -%}
+  {{ '<|im_start|>system\nYou are helpful.<|im_end|>\n' }}
+{%- endif -%}
+{%- for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}
+{%- endfor -%}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif -%}"""
+_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,DIGITS}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+@cache
+def tokenizer(style):
+    """As in base checkpoints, the end-of-text token is not the chat template's end of turn."""
+    if style.startswith("llama2"):
+        backend = _sentencepiece(legacy=style == "llama2_legacy")
+        return _wrapped(backend, _LLAMA2, "<s>", "</s>")
+    if style == "qwen":
+        backend = _byte_level(["<|endoftext|>", "<|im_start|>", "<|im_end|>"], digits=1)
+        backend.normalizer = normalizers.NFC()
+        return _wrapped(backend, _QWEN, None, "<|endoftext|>")
+    ends = ["<|begin_of_text|>", "<|end_of_text|>"]
+    backend = _byte_level([*ends, "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"], 3)
+    return _wrapped(backend, _LLAMA3 if style == "llama3" else None, *ends)
+
+
+@cache
+def encoder(style, side="output", system=""):
+    own = tokenizer(style)
+    layout = Layout(own.chat_template or plain_template(own), system=system)
+    return Encoder(own, layout.on_side(side))
+
+
+def network(architecture="llama", vocab_size=64, **settings):
+    torch.manual_seed(0)
+    sizes = {
+        "vocab_size": vocab_size,
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 512,
+        "initializer_range": 0.2,  # large enough for attention to matter
+        "pad_token_id": None,
+        "bos_token_id": None,
+        "eos_token_id": 1,
+    }
+    config = AutoConfig.for_model(architecture, **sizes | settings)
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+def save_model(folder, style="llama3", architecture="llama", **settings):
+    own = tokenizer(style)
+    own.save_pretrained(folder)
+    ids = {"bos_token_id": own.bos_token_id, "eos_token_id": own.eos_token_id}
+    network(architecture, len(own), **ids | settings).save_pretrained(folder)
+    return folder
+
+
+def _sentencepiece(legacy):
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.Metaspace()
+    byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)]
+    pieces = ["<unk>", "<s>", "</s>", *byte_pieces]
+    lines = [line for text in _CORPUS for line in text.splitlines()]
+    backend.train_from_iterator(lines, BpeTrainer(special_tokens=pieces, show_progress=False))
+
+    backend = Tokenizer(backend.model)  # The byte pieces are ordinary ones, not special tokens.
+    backend.model.byte_fallback = True
+    backend.add_special_tokens(pieces[:3])
+    if legacy:
+        steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+        backend.normalizer = normalizers.Sequence(steps)
+    else:
+        backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    backend.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(left=1)]
+    )
+    return backend
+
+
+def _byte_level(specials, digits):
+    backend = Tokenizer(models.BPE())
+    words = pre_tokenizers.Split(Regex(_WORDS.replace("DIGITS", str(digits))), "isolated")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    backend.pre_tokenizer = pre_tokenizers.Sequence([words, as_bytes])
+    backend.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = BpeTrainer(special_tokens=specials, initial_alphabet=alphabet, show_progress=False)
+    backend.train_from_iterator(_CORPUS, trainer)
+    return backend
+
+
+def _wrapped(backend, template, bos, eos):
+    if bos:
+        first = [(bos, backend.token_to_id(bos))]
+        backend.post_processor = processors.TemplateProcessing(f"{bos} $A", special_tokens=first)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token=bos, eos_token=eos, chat_template=template
+    )
