@@ -44,6 +44,6 @@ setup(
     ],
     extras_require={
         "lora": LORA,
-        "dev": [*LORA, "build", "hypothesis", "mypy", "pytest", "ruff", "types-psutil"],
+        "dev": [*LORA, "hypothesis", "mypy", "pytest", "ruff", "setuptools>=77", "types-psutil"],
     },
 )

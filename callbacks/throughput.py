@@ -26,7 +26,12 @@ class Throughput(Callback):
         self._since = self._since or time.perf_counter()
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, step: TrainingStep, *_: Any
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        step: TrainingStep,
+        *_: Any,
     ) -> None:
         if pl_module.device.type != "cpu":
             torch.accelerator.synchronize()

@@ -30,6 +30,9 @@ class Data(Protocol):
     @property
     def training_summary(self) -> Mapping[str, Any]: ...
 
+    @property
+    def steps_digest(self) -> str: ...
+
     def skip_answered(self, ids: Collection[str]) -> None: ...
 
 

@@ -56,7 +56,9 @@ def _table(dataset: DatasetComparison) -> Table:
         if differences := dataset.differences.get(name):
             found = ((measure, differences[measure.key]) for measure in dataset.measures)
             cells = (
-                Text(f"{figures.change(one)}\n{figures.interval(one)}", _STYLES[measure.verdict(one)])
+                Text(
+                    f"{figures.change(one)}\n{figures.interval(one)}", _STYLES[measure.verdict(one)]
+                )
                 for measure, one in found
             )
             table.add_row(Text(printable(f"  vs {dataset.baseline}"), "dim"), *cells)

@@ -41,7 +41,11 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     if cli.config.json:
         for example, tokens in rows[: cli.config.rows]:
             spans = [
-                {"text": span.text, "role": span.role.label, "loss": _has_loss(span.role, objective)}
+                {
+                    "text": span.text,
+                    "role": span.role.label,
+                    "loss": _has_loss(span.role, objective),
+                }
                 for span in data.encoder.decode_spans(tokens)
             ]
             print(json.dumps({"id": example.id, "spans": spans}))

@@ -50,6 +50,8 @@ class _Stage(ConfiguredCommand):
         self.checkpoint = self.folder.checkpoint if name == "last" else name and Path(name)
         if self.checkpoint:
             self._adopt(CheckpointRecord.read(self.checkpoint))
+        if self.command == "fit":
+            self._require_length()
         if self.command == "fit" and not self._continues_own_run:
             self._protect_earlier_run()
 
@@ -80,6 +82,14 @@ class _Stage(ConfiguredCommand):
         for option, value in asdict(record.layout).items():
             if data[option] is None:
                 data[option] = value
+
+    def _require_length(self) -> None:
+        """Lightning would train for 1,000 epochs, or export a model that it never trained."""
+        options = self.config.trainer
+        limits = {options.max_epochs, options.max_steps} - {None, -1}
+        if not (limits and all(limits)) and not options.fast_dev_run:
+            lack = "steps" if limits else "end"
+            raise CingsError(f"Training has no {lack}. Set --trainer.max_epochs or .max_steps.")
 
     def _protect_earlier_run(self) -> None:
         if Path(self.options("model").pretrained).resolve() == self.folder.export.resolve():

@@ -1,5 +1,6 @@
 """Groups rows into optimizer steps and evaluation batches, and shares them among processes."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,14 @@ class TrainingSteps:
 
     def __len__(self) -> int:
         return math.ceil(len(self.rows) / self.global_batch_size)
+
+    @property
+    def digest(self) -> str:
+        """Equal only for steps that learn the same from the same rows, however they are divided."""
+        digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
+        for row in self.rows:
+            digest.update(row.ids.tobytes() + row.loss_mask.tobytes())
+        return digest.hexdigest()[:16]
 
     def __iter__(self) -> Iterator[TrainingStep]:
         epoch, first_step = self.position()

@@ -18,6 +18,7 @@ from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName, Tokens
 from cings.predictions import with_unique_ids
 from cings.protocols import Model, model_of
+from cings.runs.checkpoint import CheckpointRecord
 from datamodules.batching import EvaluationBatches, Rank, TrainingSteps, by_length, pack
 from datamodules.census import Census
 from datamodules.holdout import held_out
@@ -108,7 +109,9 @@ class TextDataModule(LightningDataModule):
         self._micro_batch_tokens = micro_batch_tokens
         self._validation_size = validation_size
         self._gives_context = context == "gold"
-        self._name = name or self._source.default_name + ("" if context == "gold" else "-no_context")
+        self._name = name or self._source.default_name + (
+            "" if context == "gold" else "-no_context"
+        )
         self._eval_batch_size = eval_batch_size
         self._cache = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
         self._stage: str | None = None
@@ -133,11 +136,15 @@ class TextDataModule(LightningDataModule):
         training, validation = self.prepare_training(model, validate_only=stage == "validate")
         self._training = [self._training_row(*row) for row in training]
         self._validation = self._validation_batches(validation, model)
+        if stage == "fit" and self.trainer and self.trainer.ckpt_path:
+            self._require_same_steps(Path(self.trainer.ckpt_path))
 
     def teardown(self, stage: str) -> None:
         self._stage = None
 
-    def prepare_training(self, model: Model, validate_only: bool = False) -> tuple[Encoded, Encoded]:
+    def prepare_training(
+        self, model: Model, validate_only: bool = False
+    ) -> tuple[Encoded, Encoded]:
         """The rows to train on and those held out. Without a split, validation takes them all."""
         self.encoder = self._layout.encoder(model.source)
         all_validate = validate_only and not self._validation_size
@@ -177,6 +184,10 @@ class TextDataModule(LightningDataModule):
             "global_batch_size": self._global_batch_size,
         }
 
+    @property
+    def steps_digest(self) -> str:
+        return self.train_dataloader().digest
+
     def train_dataloader(self) -> TrainingSteps:
         trainer = self.trainer
         assert trainer is not None
@@ -208,6 +219,14 @@ class TextDataModule(LightningDataModule):
     def _rank(self) -> Rank:
         assert self.trainer is not None
         return Rank(self.trainer.global_rank, self.trainer.world_size)
+
+    def _require_same_steps(self, checkpoint: Path) -> None:
+        if CheckpointRecord.read(checkpoint).steps_digest != self.steps_digest:
+            raise CingsError(
+                f"{checkpoint} was trained on other rows, or with another objective, batch size "
+                "or seed. Continue it with its run's config.yaml, or start a new run from its "
+                "export with --model.pretrained."
+            )
 
     def _training_row(self, example: Example, tokens: Tokens) -> TrainingRow:
         name = f"{example.origin} (id {example.id})"

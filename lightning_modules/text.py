@@ -137,7 +137,8 @@ class TextModule(TokenLossModule):
             "lora_alpha": self._lora.alpha,
             "lora_targets": self._lora.targets,
         }
-        CheckpointRecord(options, data_of(self.trainer).encoder.layout).add_to(checkpoint)
+        data = data_of(self.trainer)
+        CheckpointRecord(options, data.encoder.layout, data.steps_digest).add_to(checkpoint)
 
     @property
     def training_summary(self) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Outcome:
 
 @dataclass
 class CommandLine:
-    """`refused=True` expects a clean failure. `spawn=True` starts a process, which takes seconds."""
+    """`refused=True` expects a clean failure. `spawn=True` starts a process, which is slow."""
 
     model: Path
     data: Path
@@ -62,7 +62,9 @@ class CommandLine:
     def _stage(self, stage, config, root, *overrides, **how):
         inputs = ("--model.pretrained", self.model, "--data.path", self.data)
         folder = ("--trainer.default_root_dir", root) if root else ()
-        return self(stage, "--config", CONFIGS / config, *inputs, *folder, *_EXACT, *overrides, **how)
+        return self(
+            stage, "--config", CONFIGS / config, *inputs, *folder, *_EXACT, *overrides, **how
+        )
 
 
 def curves(root):

@@ -9,7 +9,12 @@ REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
 
 FACTS = [
-    {"id": "a", "question": "Who built Zed?", "context": "Zed was built by Ana.", "answers": ["Ana"]},
+    {
+        "id": "a",
+        "question": "Who built Zed?",
+        "context": "Zed was built by Ana.",
+        "answers": ["Ana"],
+    },
     {"id": "b", "question": "Who built Zed?", "context": "Zed was built by Bo.", "answers": ["Bo"]},
     {
         "id": "c",
@@ -38,7 +43,7 @@ def read_json(path):
 
 
 def public_data(name):
-    """Public datasets are not part of the repository. Tests of them run where they lie beside it."""
+    """Public datasets are not in the repository. Tests of them run where they lie beside it."""
     path = REPOSITORY.parent / "shared/data/text" / name
     if not path.exists():
         pytest.skip(f"{name} is not here")

@@ -19,10 +19,14 @@ _FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class CheckpointRecord:
-    """Enough to rebuild the model that the weights belong to, and to prompt it."""
+    """Enough to rebuild the model that the weights belong to, and to prompt it.
+
+    `steps_digest` stands for the rows, masks and order of training, which a continued run needs.
+    """
 
     model: dict[str, Any]
     layout: Layout
+    steps_digest: str
 
     def add_to(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[_KEY] = {"format_version": _FORMAT_VERSION, **asdict(self)}
@@ -39,4 +43,4 @@ class CheckpointRecord:
             raise CingsError(f"{path} was not written by cings.")
         content = checkpoint[_KEY]
         require_known_version(content["format_version"], _FORMAT_VERSION, path)
-        return cls(content["model"], Layout(**content["layout"]))
+        return cls(content["model"], Layout(**content["layout"]), content["steps_digest"])

@@ -11,10 +11,11 @@ _QUESTION = ("instruction", "question", "query", "prompt")
 _CONTEXT = ("context", "contexts", "passage", "passages", "ctxs", "top_contexts", "docs")
 _RESPONSE = ("response", "output", "completion")
 _ANSWERS = ("answers", "answer")
+_OTHERS = ("id", "system", "messages", "input", "original_answers")
 
 
 class NativeReader(Reader):
-    columns = ("id", "system", "messages", *_QUESTION, *_CONTEXT, *_RESPONSE, *_ANSWERS)
+    columns = (*_QUESTION, *_CONTEXT, *_RESPONSE, *_ANSWERS, *_OTHERS)
 
     @classmethod
     def recognises(cls, record: Record) -> bool:

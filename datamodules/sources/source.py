@@ -30,6 +30,7 @@ READERS: dict[str, type[Reader]] = {
     "native": NativeReader,
     "ctxs": NativeReader,
 }
+_COLUMNS = tuple(dict.fromkeys(name for reader in READERS.values() for name in reader.columns))
 TRAINING_SPLITS = ("train",)
 EVALUATION_SPLITS = ("validation", "dev", "test")
 MAX_ROW_CHARACTERS = 2_000_000
@@ -50,6 +51,8 @@ class DataSource:
         if self.format not in ("auto", *READERS):
             known = ", ".join(("auto", *READERS))
             raise CingsError(f"--data.format must be one of {known}, not {self.format!r}.")
+        if unknown := [name for name in self.columns if column_key(name) not in _COLUMNS]:
+            raise CingsError(f"--data.columns: {unknown[0]!r} is not one of {', '.join(_COLUMNS)}.")
 
     @property
     def default_name(self) -> str:
@@ -94,8 +97,7 @@ class DataSource:
         if path.is_dir() or (is_hub_id and not path.exists()):
             wanted = [self.split] if self.split else splits
             return numbered(dataset_rows(self.path, self.subset, wanted, bool(self.split)))
-        known = [column for reader in READERS.values() for column in reader.columns]
-        return read_file(path, dict.fromkeys([*map(column_key, self.columns.values()), *known]))
+        return read_file(path, dict.fromkeys([*map(column_key, self.columns.values()), *_COLUMNS]))
 
 
 def read_references(path: str) -> list[Example]:

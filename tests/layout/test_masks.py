@@ -26,7 +26,9 @@ END = {
 }
 
 words = st.text(st.characters(codec="utf-8", exclude_characters="▁"), max_size=12)
-hazards = st.sampled_from(["Ana", " ", "\n", ".", "## Answer", "</s>", "<|eot_id|>", "{{ x }}", "é"])
+hazards = st.sampled_from(
+    ["Ana", " ", "\n", ".", "## Answer", "</s>", "<|eot_id|>", "{{ x }}", "é"]
+)
 texts = st.lists(words | hazards, min_size=1, max_size=4).map("".join).filter(str.strip)
 pairs = st.tuples(st.lists(texts.map(Passage), max_size=2), texts).map(lambda p: (*p[0], p[1]))
 replies = st.lists(pairs, min_size=1, max_size=3).map(lambda found: sum(found, ()))

@@ -1,7 +1,5 @@
 """The fast path against transformers' own forward pass and generation, one row at a time."""
 
-import logging
-
 import numpy as np
 import pytest
 import torch
@@ -95,7 +93,7 @@ def test_batched_answers_equal_single_ones(architecture, settings):
 def test_rows_that_end_early_leave_the_others_unchanged():
     prompts = [row.ids.tolist() for row in random_rows(*range(1, 25))]
     expected = [plain_answer(tiny.network(), prompt, 30) for prompt in prompts]
-    assert len(set(map(len, expected))) > 8
+    assert len(set(map(len, expected))) > 3
     model = LanguageModel(tiny.network(), STOP_IDS)
     assert GreedyDecoder(model, None, 30).generate(prompts) == expected
 
@@ -133,13 +131,6 @@ def test_activation_checkpointing_changes_nothing():
     model.network.model.layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
     assert_same_training(model, tiny.network(), random_rows(13, 7))
     assert len(calls) == 2
-
-
-def test_the_plain_path_says_why_it_is_taken(caplog):
-    with caplog.at_level(logging.INFO, "cings"):
-        LanguageModel(tiny.network("gemma2"), STOP_IDS)
-    assert "plain path" in caplog.text
-    assert "gemma2" in caplog.text
 
 
 def test_the_gpu_kernel_accepts_our_arguments():

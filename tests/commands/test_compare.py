@@ -1,0 +1,96 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from files import read_json, write_rows
+
+
+def answer(run, said, dataset="qa", first_id=0, **fields):
+    rows = [
+        {"id": number, "prediction": text, "answers": ["Ana"], **fields}
+        for number, text in enumerate(said, start=first_id)
+    ]
+    write_rows(f"{run}/eval/{dataset}/predictions.jsonl", rows)
+
+
+def compared(cings, *runs):
+    outcome = cings("compare", *runs, "--out", "report")
+    page = Path("report/report.html").read_text(encoding="utf-8")
+    return outcome.out, read_json("report/report.json")["datasets"], page
+
+
+def test_table_json_and_page_agree(cings):
+    answer("old", ["Ana"] * 10 + ["Bo"] * 30, original_answers=["Bo"])
+    answer("new", ["Bo"] * 2 + ["Ana"] * 38, original_answers=["Bo"])
+    table, datasets, page = compared(cings, "old", "new")
+
+    found = datasets["qa"]["differences"]["new"]
+    assert [scores["score"] for scores in datasets["qa"]["scores"].values()] == [25, 95]
+    assert found["accuracy"]["difference"] == pytest.approx(70)
+    assert found["memorisation_ratio"]["difference"] == pytest.approx(-70)
+    assert datasets["qa"]["disagreements"] == [str(n) for n in (0, 1, *range(10, 40))]
+    interval = "[{low:+.1f}, {high:+.1f}]".format(**found["accuracy"])
+    assert all(text in shown for text in ("95.0", "+70.0", interval) for shown in (table, page))
+    assert page.count("<td>better") == 4
+    assert "Right only for new: 30 of 40" in page
+    assert "Right only for old: 2 of 40" in page
+
+
+def test_rows_are_paired_by_id_and_the_unpaired_are_reported(cings):
+    answer("old", ["Bo", "Ana", "Bo"])
+    answer("new", ["Ana", "Bo", "Ana", "Ana"], first_id=1)
+    answer("new", ["Ana"], dataset="extra")
+    table, datasets, _ = compared(cings, "old", "new")
+    assert datasets["qa"]["rows"] == 2
+    assert datasets["qa"]["differences"]["new"]["f1"] == {"difference": 0, "low": 0, "high": 0}
+    assert "new: 2 rows left out" in table
+    assert "old was not tested on this dataset" in table
+
+
+def test_the_page_loads_nothing_and_users_text_stays_text(cings):
+    markup = '<script src="x"></script>{{ 6 * 7 }}'
+    for run, said in (("<i>[bold]old", markup), ("new", "Ana")):
+        answer(run, [said], dataset="<u>", question=markup, context=markup)
+    table, _, page = compared(cings, "<i>[bold]old", "new")
+    assert not re.search(r"<(script|link|img|i|u)\b|url\(|@import", page)
+    assert page.count("{{ 6 * 7 }}") == 3
+    assert "<i>[bold]old" in table
+
+
+def test_runs_of_one_name_are_told_apart(cings):
+    for run in ("a/run", "b/run", "c"):
+        answer(f"runs/{run}", ["Ana"])
+    _, datasets, _ = compared(cings, "runs/a/run", "runs/b/run", "runs/c")
+    assert list(datasets["qa"]["differences"]) == ["b/run", "runs/c"]
+
+
+def test_real_runs_compare_as_they_scored(cings, trained):
+    cings.fit("brief", config="text_standard.yaml")
+    brief = cings.test("brief", "--model.pretrained", "brief/export").json["facts"]
+    cings.test("learnt", "--model.pretrained", trained)
+    _, datasets, page = compared(cings, "brief", "learnt")
+    assert datasets["facts"]["scores"]["brief"].items() <= brief.items()
+    assert datasets["facts"]["scores"]["learnt"]["score"] == 100
+    assert "<td>standard" in page
+
+
+@pytest.mark.parametrize(
+    ("runs", "message"),
+    [
+        (["old"], "at least two run folders"),
+        (["old", "./old"], "old is named twice"),
+        (["old", "absent"], "There is no run folder absent"),
+        (["old", "old/eval"], "old/eval has no eval/<dataset>/predictions.jsonl"),
+        (["old", "elsewhere"], "No two of the runs were tested on the same dataset"),
+        (["old", "shifted"], "no row id is common to old, shifted"),
+        (["old", "relabelled"], "the row '0' has other gold answers in relabelled"),
+    ],
+)
+def test_runs_that_cannot_be_compared_are_refused(cings, runs, message):
+    answer("old", ["Ana"])
+    answer("elsewhere", ["Ana"], dataset="other")
+    answer("shifted", ["Ana"], first_id=1)
+    answer("relabelled", ["Ana"], answers=["Bo"])
+    assert message in cings("compare", *runs, "--out", "report", refused=True).err
+    assert not Path("report").exists()

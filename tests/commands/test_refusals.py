@@ -1,0 +1,117 @@
+"""Mistakes are refused before weights load, and cost no earlier work."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from cings.models.source import ModelSource
+from files import FACTS, read_json, write_rows
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (("--data.path", "absent.jsonl"), "There is no file absent.jsonl"),
+        (("--data.path", "broken.jsonl"), "broken.jsonl, line 6: no column 'response' or"),
+        (("--data.format", "squat"), "--data.format must be one of auto, selfrag, squad"),
+        (("--data.format", "nq_swap"), "line 1: no column 'sub_context'"),
+        (("--data.columns", "{context: body}"), "line 1: no column 'body'"),
+        (("--data.columns", "{contxt: context}"), "--data.columns: 'contxt' is not one of"),
+        (("--data.max_length", 5), "Nothing is left to work on"),
+        (("--data.validation_size", 5), "leaves none of the 5 rows"),
+        (("--data.objective", "sings"), "sings"),
+        (("--data.limt", 3), "limt"),
+        (("--data.limit", 0), "--data.limit must be at least 1"),
+        (("--data.global_batch_size", 0), "--data.global_batch_size must be at least 1"),
+        (("--data.chat_template", "absent.jinja"), "Cannot read the chat template absent.jinja"),
+        (("--model.learning_rate", -1), "--model.learning_rate must be at least 0"),
+        (("--model.pretrained", "./absent"), "There is no model folder ./absent"),
+        (("--model.pretrained", "someone/absent"), "someone/absent is neither a folder nor"),
+        (("--model.pretrained", "."), "it has no config.json"),
+        (("--trainer.accumulate_grad_batches", 2), "set --data.global_batch_size"),
+        (("--trainer.precision", "bf16-true"), "bf16-true"),
+        (("--trainer.strategy", "fsdp"), "Sharding is not supported yet"),
+        (("--trainer.devices", 0), "--trainer:"),
+        (("--trainer.max_epochs", -1), "Training has no end"),
+        (("--trainer.max_epochs", "null"), "Training has no end"),
+        (("--trainer.max_epochs", 0), "Training has no steps"),
+        (("--ckpt_path", "last"), "There is no checkpoint run/checkpoints/last.ckpt"),
+        (("--ckpt_path", "broken.jsonl"), "broken.jsonl is damaged, or is not a checkpoint"),
+        (("--config", "absent.yaml"), "absent.yaml"),
+    ],
+    ids=lambda value: " ".join(map(str, value)) if isinstance(value, tuple) else "",
+)
+def test_a_mistake_is_named_before_weights_load(cings, monkeypatch, mistake, message):
+    write_rows("broken.jsonl", [*FACTS, {"question": "Who?"}])
+    monkeypatch.delattr(ModelSource, "load_network")
+    assert message in cings.fit("run", *mistake, refused=True).err
+    assert not Path("run").exists()
+
+
+def test_a_finished_run_is_replaced_only_on_request_and_only_by_a_sound_one(cings):
+    cings.fit("run")
+    cings.test("run", "--model.pretrained", "run/export")
+    Path("run/notes.txt").write_text("mine")
+    before = contents("run")
+
+    assert "run already holds a run" in cings.fit("run", refused=True).err
+    cings.fit("run", "--overwrite", "--data.max_length", 5, refused=True)
+    cings.fit("run", "--overwrite", "--model.pretrained", "run/export", refused=True)
+    assert contents("run") == before
+
+    cings.fit("run", "--overwrite", "--data.objective", "standard")
+    assert read_json("run/export/cings.json")["training"]["objective"] == "standard"
+    assert len(list(Path("run/tensorboard").glob("events*"))) == 1
+    assert not Path("run/metrics.json").exists()
+    assert Path("run/notes.txt").exists()
+
+
+def test_continuing_a_finished_run_leaves_its_export_alone(cings):
+    cings.fit("run")
+    before = Path("run/export/model.safetensors").stat()
+    assert "Nothing was left to train" in cings.fit("run", "--ckpt_path", "last").err
+    assert Path("run/export/model.safetensors").stat() == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [("--data.objective", "standard"), ("--data.limit", 4), ("--data.global_batch_size", 1)],
+)
+def test_a_run_cannot_be_continued_on_other_rows(cings, change):
+    cings.fit("run", "--trainer.max_steps", 1)
+    before = contents("run")
+    assert (
+        "was trained on other" in cings.fit("run", "--ckpt_path", "last", *change, refused=True).err
+    )
+    assert contents("run") == before
+
+
+def test_pickled_weights_load_only_on_request(cings):
+    folder = Path(shutil.copytree(cings.model, "pickled"))
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    assert "allow_pickle" in cings.fit("run", "--model.pretrained", folder, refused=True).err
+    cings.fit("run", "--model.pretrained", folder, "--model.allow_pickle", "true")
+    assert Path("run/export/model.safetensors").exists()
+
+
+def test_a_models_code_is_not_run_unasked(cings):
+    folder = Path(shutil.copytree(cings.model, "custom"))
+    (folder / "own.py").write_text("open('ran', 'w')")
+    config = '{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}'
+    (folder / "config.json").write_text(config)
+    assert "custom code" in cings.fit("run", "--model.pretrained", folder, refused=True).err
+    assert not Path("ran").exists()
+
+
+def test_an_export_from_a_later_release_asks_for_an_upgrade(cings, trained):
+    record = Path(shutil.copytree(trained, "later"), "cings.json")
+    record.write_text('{"format_version": 2}')
+    assert "Upgrade cings" in cings.test("run", "--model.pretrained", "later", refused=True).err

@@ -1,0 +1,50 @@
+"""The bootstrap over distinct rows, against drawing the rows one by one."""
+
+import numpy as np
+import pytest
+
+from cings.scoring.bootstrap import Difference, mean_difference, share_difference
+
+
+def plain_interval(statistic, baseline, other):
+    draws = np.random.default_rng(1).integers(len(baseline), size=(10_000, len(baseline)))
+    differences = 100 * (statistic(other[draws]) - statistic(baseline[draws]))
+    return pytest.approx(np.percentile(differences, [2.5, 97.5]), abs=0.6)  # resampling noise
+
+
+@pytest.mark.parametrize("levels", [2, 7, 10_000])
+def test_the_interval_of_a_mean(levels):
+    random = np.random.default_rng(0)
+    baseline = random.integers(levels, size=300) / (levels - 1)
+    other = np.where(random.random(300) < 0.3, 1.0, baseline)
+    found = mean_difference(baseline, other)
+    assert found.difference == pytest.approx(100 * (other.mean() - baseline.mean()))
+    assert [found.low, found.high] == plain_interval(lambda rows: rows.mean(1), baseline, other)
+
+
+def test_the_interval_of_a_share():
+    def share(rows):
+        return rows[..., 0].sum(-1) / rows.sum((-2, -1))
+
+    random = np.random.default_rng(0)
+    baseline, other = (1.0 * (random.random((300, 2)) < odds) for odds in ([0.5, 0.3], [0.2, 0.6]))
+    found = share_difference(baseline, other)
+    assert found.difference == pytest.approx(100 * (share(other) - share(baseline)))
+    assert [found.low, found.high] == plain_interval(share, baseline, other)
+
+
+def test_pairing_removes_the_spread_that_the_runs_share():
+    scores = np.arange(100) % 2.0
+    assert mean_difference(scores, scores) == Difference(0, 0, 0)
+    assert not mean_difference(scores, scores).excludes_zero
+
+
+def test_a_share_of_nothing_has_no_difference():
+    assert share_difference(np.zeros((5, 2)), np.ones((5, 2))) is None
+
+
+def test_about_95_percent_of_intervals_hold_the_truth():
+    random = np.random.default_rng(0)
+    trials = (1.0 * (random.random((2, 200)) < [[0.4], [0.5]]) for _ in range(200))
+    found = [mean_difference(*trial) for trial in trials]
+    assert 0.91 <= np.mean([one.low <= 10 <= one.high for one in found]) <= 0.99

@@ -1,0 +1,124 @@
+"""The project's own promises: its public names, its layers, its configs and its package."""
+
+import ast
+import importlib
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from files import CONFIGS, REPOSITORY
+
+# Names may be added here. Removing or renaming one breaks our users' programs.
+PUBLIC = {
+    "cings": {
+        "Answerer": "model device precision trust_remote_code allow_pickle",
+        "CingsError": "",
+        "__version__": "",
+    },
+    "cings.scoring": dict.fromkeys(
+        ["AnswerAccuracy", "ExactMatch", "MemorisationRatio", "TokenF1"], "sync_on_compute"
+    ),
+    "cings_cli": {"main": "arguments"},
+    "lightning_modules": {
+        "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
+        lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
+        decoder max_new_tokens trust_remote_code allow_pickle"""
+    },
+    "datamodules": {
+        "TextDataModule": """path format subset split columns limit selfrag_filter objective
+        supervise_markers context_side context_marker answer_marker system chat_template max_length
+        global_batch_size micro_batch_tokens validation_size context name eval_batch_size
+        cache_dir"""
+    },
+}
+LIGHTNING_LAYER = {"lightning_modules", "datamodules", "callbacks"}
+
+
+@pytest.mark.parametrize("package", PUBLIC)
+def test_the_public_surface_is_the_promised_one(package):
+    module = importlib.import_module(package)
+    assert set(module.__all__) == set(PUBLIC[package])
+    for name, arguments in PUBLIC[package].items():
+        if arguments:
+            assert list(inspect.signature(getattr(module, name)).parameters) == arguments.split()
+
+
+def imported_by(package):
+    for path in (REPOSITORY / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.split(".")[0]
+
+
+@pytest.mark.parametrize("package", ["cings", *sorted(LIGHTNING_LAYER)])
+def test_imports_run_downward(package):
+    above = {"cings_cli", *LIGHTNING_LAYER, *(["lightning"] if package == "cings" else [])}
+    imported = set(imported_by(package))
+    assert "cings" in imported
+    assert not imported & (above - {package})
+
+
+def test_help_does_not_wait_for_torch():
+    command = [sys.executable, "-X", "importtime", REPOSITORY / "run.py", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "compare" in done.stdout
+    assert not [name for name in ("torch", "numpy", "transformers") if name in done.stderr]
+
+
+@pytest.mark.parametrize("command", ["fit", "inspect", "score", "compare", "ask", "export", "init"])
+def test_every_command_explains_itself(cings, command):
+    assert f"usage: cings {command}" in cings(command, "--help").out
+
+
+@pytest.mark.parametrize(
+    "config", sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.yaml"))
+)
+def test_every_shipped_config_stacks_and_takes_effect(cings, config):
+    configs = ("--config", CONFIGS / "text_cings.yaml", "--config", CONFIGS / config)
+    resolved = yaml.safe_load(cings("fit", *configs, "--print_config").out)
+    for section, wanted in yaml.safe_load((CONFIGS / config).read_text()).items():
+        if isinstance(wanted, dict):
+            found = resolved[section].get("init_args", resolved[section])
+            assert wanted.items() <= found.items()
+
+
+def test_init_keeps_edited_configs(cings):
+    cings("init")
+    Path("configs/lora.yaml").write_text("mine")
+    cings("init")
+    assert Path("configs/lora.yaml").read_text() == "mine"
+
+
+def test_a_wheel_works_away_from_the_checkout(cings, tmp_path):
+    junk = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build")
+    for name in ("cings", "cings_cli", "configs", *LIGHTNING_LAYER):
+        shutil.copytree(REPOSITORY / name, Path("source", name), ignore=junk)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(REPOSITORY / name, "source")
+    offline = ("--no-deps", "--no-build-isolation", "--no-index")
+    install = [sys.executable, "-m", "pip", "install", "-q", *offline, "--target=site", "./source"]
+    subprocess.run(install, check=True)
+
+    def installed(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        subprocess.run([sys.executable, "site/bin/cings", *arguments], check=True, env=environment)
+
+    def files(root, package):
+        found = (path for path in Path(root, package).rglob("*.*") if path.suffix != ".pyc")
+        return {path.relative_to(root) for path in found}
+
+    for package in ("cings", *LIGHTNING_LAYER):
+        assert files("site", package) == files("source", package)
+    installed("init")
+    assert files(".", "configs") == files("source", "configs")
+    inputs = ("--model.pretrained", cings.model, "--data.path", cings.data)
+    installed("fit", "--config", "configs/text_cings.yaml", *inputs, "--trainer.accelerator=cpu")
+    assert Path("runs/text_cings/export/model.safetensors").exists()
