@@ -34,6 +34,7 @@ setup(
         "numpy",
         "psutil",
         "pyarrow",
+        "pyyaml",
         "rich",
         "safetensors",
         "tensorboard",
@@ -44,6 +45,15 @@ setup(
     ],
     extras_require={
         "lora": LORA,
-        "dev": [*LORA, "hypothesis", "mypy", "pytest", "ruff", "setuptools>=77", "types-psutil"],
+        "dev": [
+            *LORA,
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "ruff",
+            "setuptools>=77",
+            "types-psutil",
+            "types-pyyaml",
+        ],
     },
 )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jsonargparse import Namespace
+from jsonargparse import get_loader, set_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from yaml import YAMLError
 
 from cings_cli.process import prepare_process
 from cings_cli.trainer import Trainer
@@ -18,6 +19,18 @@ _TRAINER_DEFAULTS = {
     "log_every_n_steps": 1,
     "num_sanity_val_steps": 0,
 }
+
+
+_load_yaml = get_loader("yaml")
+
+
+def _load_keeping_text(text: str) -> Any:
+    """Every value is tried as YAML, where a marker such as `## Context` would be a mere comment."""
+    value = _load_yaml(text)
+    return text if value is None and text.lstrip().startswith("#") else value
+
+
+set_loader("yaml", _load_keeping_text, exceptions=(YAMLError,))
 
 
 class _Parser(LightningArgumentParser):
@@ -34,13 +47,9 @@ class ConfiguredCommand(LightningCLI):
     def __init__(self, command: str, description: str, arguments: Sequence[str]) -> None:
         prepare_process()
         self.command = command
-        # A config may name other classes, but help is more useful with the usual ones spelt out.
-        self._any_class = not {"-h", "--help"} & set(arguments)
         super().__init__(
             TextModule,
             TextDataModule,
-            subclass_mode_model=self._any_class,
-            subclass_mode_data=self._any_class,
             trainer_class=Trainer,
             trainer_defaults=_TRAINER_DEFAULTS,
             seed_everything_default=2,
@@ -72,17 +81,13 @@ class ConfiguredCommand(LightningCLI):
             help="Replace results that are already in the run folder.",
         )
 
-    def options(self, section: str) -> Namespace:
-        """The arguments of the model's class, or the data's."""
-        return self.config[section].init_args
-
     @property
     def run_root(self) -> Path:
         """The folder that was asked for; else an export's own run; else one named after it."""
         if self.config.trainer.default_root_dir:
             return Path(self.config.trainer.default_root_dir).expanduser()
         checkpoint = Path(self.config.ckpt_path or "").expanduser()
-        model = Path(self.options("model").pretrained).expanduser()
+        model = Path(self.config.model.pretrained).expanduser()
         if checkpoint.parent.name == "checkpoints":
             return checkpoint.parent.parent
         if self.command != "fit" and model.name == "export":

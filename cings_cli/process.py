@@ -12,6 +12,7 @@ _NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
     ".*dataloader is not resumable",  # Ours find their place from the step count.
     "You're resuming from a checkpoint that ended before the epoch ended",
+    "Total length of `list` across ranks is zero",  # No rows are held out for validation.
     ".*LeafSpec.* is deprecated",
     "fan_in_fan_out is set to False",
 )

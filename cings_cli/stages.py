@@ -1,11 +1,15 @@
 """`fit`, `validate`, `test` and `predict`."""
 
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jsonargparse import Namespace
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar as AnyProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -26,22 +30,35 @@ from cings_cli.configured import ConfiguredCommand
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     stage = _Stage(command, description, arguments)
-    trainer, parts = stage.trainer, {"model": stage.model, "datamodule": stage.datamodule}
-    if stage.checkpoint:
-        trainer.ckpt_path = stage.checkpoint  # Set early, since it decides how the model is built.
-    if command == "fit":
-        trainer.fit(**parts, weights_only=True)
-    elif command == "predict":
-        trainer.predict(**parts, weights_only=True, return_predictions=False)
-    else:
-        (logged,) = getattr(trainer, command)(**parts, weights_only=True, verbose=False) or [{}]
-        scores = stage.answers.scores if command == "test" else logged
-        if trainer.is_global_zero and scores:
-            print(json.dumps(scores, indent=2))
+    with redirect_stdout(sys.stderr):  # Progress bars must not get among the results.
+        scores = stage.run()
+    if scores and stage.trainer.is_global_zero:
+        print(json.dumps(scores, indent=2))
 
 
 class _Stage(ConfiguredCommand):
     """Adds the run folder, and the callbacks that fill it."""
+
+    def run(self) -> Mapping[str, Any] | None:
+        if self.checkpoint:  # Set early, since it decides how the model is built.
+            self.trainer.ckpt_path = self.checkpoint
+        stage = partial(
+            getattr(self.trainer, self.command),
+            self.model,
+            datamodule=self.datamodule,
+            weights_only=True,
+        )
+        match self.command:
+            case "validate":
+                return stage(verbose=False)[0]
+            case "test":
+                stage(verbose=False)
+                return self.answers.scores
+            case "predict":
+                stage(return_predictions=False)
+            case "fit":
+                stage()
+        return None
 
     def before_instantiate_classes(self) -> None:
         self.folder = RunFolder(self.run_root)
@@ -77,8 +94,8 @@ class _Stage(ConfiguredCommand):
 
     def _adopt(self, record: CheckpointRecord) -> None:
         """A checkpoint's weights only make sense on their own base model, in their own layout."""
-        self.options("model").update(record.model)
-        data = self.options("data")
+        self.config.model.update(Namespace(record.model))
+        data = self.config.data
         for option, value in asdict(record.layout).items():
             if data[option] is None:
                 data[option] = value
@@ -92,7 +109,7 @@ class _Stage(ConfiguredCommand):
             raise CingsError(f"Training has no {lack}. Set --trainer.max_epochs or .max_steps.")
 
     def _protect_earlier_run(self) -> None:
-        if Path(self.options("model").pretrained).resolve() == self.folder.export.resolve():
+        if Path(self.config.model.pretrained).resolve() == self.folder.export.resolve():
             raise CingsError(
                 f"This run would replace {self.folder.export}, the model that it starts from. "
                 "Choose another --trainer.default_root_dir."

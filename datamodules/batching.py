@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from cings.batches import EvaluationBatch, PackedBatch, Prompt, TrainingRow, Tra
 _PROMPT_TOKENS_PER_BATCH = 16_384
 
 
-class Rank(NamedTuple):
+@dataclass(frozen=True)
+class Rank:
     index: int = 0
     total: int = 1
 

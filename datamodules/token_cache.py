@@ -44,10 +44,10 @@ def cached_training_rows(
 def _key(examples: Sequence[Example], encoder: Encoder, limit: int) -> str:
     # Hashing the examples themselves covers the file, reader, filter and objective at once.
     # Hashing the code means that no release can be handed another's masks or file format.
-    code = [__file__, examples_module.__file__, *sorted(Path(layout.__file__).parent.glob("*.py"))]
+    layout_code = sorted(Path(layout.__file__).parent.glob("*.py"))
     digest = hashlib.sha256(f"{encoder.identity}{limit}{tokenizers.__version__}".encode())
-    for file in code:
-        digest.update(Path(file).read_bytes())
+    for file in (Path(__file__), Path(examples_module.__file__), *layout_code):
+        digest.update(file.read_bytes())
     for example in examples:
         digest.update(repr((example.system, example.turns)).encode())
     return digest.hexdigest()[:32]

@@ -107,7 +107,7 @@ class TextModule(TokenLossModule):
     def forward(self, batch: PackedBatch) -> Any:
         return self.language_model(batch)
 
-    def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:
+    def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         for packed in batch.micro_batches:
             losses = self(packed)
             self.finite_sum([(packed, losses)])
@@ -122,7 +122,7 @@ class TextModule(TokenLossModule):
         self._validation_loss.reset()
         self._validation_scores.reset()
 
-    def test_step(self, batch: EvaluationBatch) -> list[Prediction]:
+    def test_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         return self.predict_step(batch)
 
     def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:

@@ -86,8 +86,17 @@ def test_every_shipped_config_stacks_and_takes_effect(cings, config):
     resolved = yaml.safe_load(cings("fit", *configs, "--print_config").out)
     for section, wanted in yaml.safe_load((CONFIGS / config).read_text()).items():
         if isinstance(wanted, dict):
-            found = resolved[section].get("init_args", resolved[section])
-            assert wanted.items() <= found.items()
+            assert wanted.items() <= resolved[section].items()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["## Passage", "Note: be brief", "[Answer]", "- a", "{{ a }}", "2024", "true", "# a\n# b"],
+)
+def test_text_that_looks_like_yaml_stays_text(cings, text):
+    Path("saved.yaml").write_text(cings.fit("run", "--data.system", text, "--print_config").out)
+    spans = cings("inspect", "--config", "saved.yaml", "--json", "--rows", 1).json["spans"]
+    assert f"\n\n{text}<|eot_id|>" in spans[0]["text"]
 
 
 def test_init_keeps_edited_configs(cings):

@@ -48,7 +48,8 @@ class SpanTokenizer:
                 for token in specials.values()
             ]
         )
-        alias_ids = [self._backend.token_to_id(alias) for alias in self._aliases.values()]
+        self._vocabulary = self._backend.get_vocab()
+        alias_ids = [self._vocabulary[alias] for alias in self._aliases.values()]
         self._true_id = np.arange(max(alias_ids) + 1, dtype=np.int32)
         self._true_id[alias_ids] = list(specials)
         longest_first = sorted(self._aliases, key=len, reverse=True)
@@ -56,7 +57,7 @@ class SpanTokenizer:
 
     def special_ids(self, template_text: str) -> list[int]:
         found = self._special.findall(template_text)
-        return sorted({self._backend.token_to_id(token) for token in found})
+        return sorted({self._vocabulary[token] for token in found})
 
     def encode(
         self, conversations: Sequence[Sequence[Span]]

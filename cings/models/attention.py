@@ -4,9 +4,10 @@ Shapes: B rows, T tokens, H query heads, K key and value heads, D the size of a 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,8 @@ _UNSUPPORTED_SETTINGS = (
 )
 
 
-class LayerSettings(NamedTuple):
+@dataclass(frozen=True)
+class LayerSettings:
     index: int
     scale: float | None
     dropout: float

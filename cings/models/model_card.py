@@ -36,7 +36,7 @@ Trained with cings, which implements
 path = {path!r}
 tokenizer = AutoTokenizer.from_pretrained(path)
 model = {loader}.from_pretrained(path)
-
+{settings}
 question = "Who built the Zed bridge?"
 context = "The Zed bridge was built by Ana Okoro in 1901."
 messages = [
@@ -45,7 +45,7 @@ messages = [
 inputs = tokenizer.apply_chat_template(
     messages, continue_final_message=True, return_dict=True, return_tensors="pt"
 )
-output = model.generate(**inputs, max_new_tokens=64{generate_options})
+output = model.generate(**inputs, max_new_tokens=64)
 answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 print(answer.strip())
 ```
@@ -63,7 +63,7 @@ _FULL_MODEL = {
     "library": "transformers",
     "imports": "from transformers import AutoModelForCausalLM, AutoTokenizer",
     "loader": "AutoModelForCausalLM",
-    "generate_options": "",
+    "settings": "",
     "closing": "",
 }
 _ADAPTER = {
@@ -72,7 +72,8 @@ _ADAPTER = {
     "imports": "from peft import AutoPeftModelForCausalLM\n"
     "from transformers import AutoTokenizer, GenerationConfig",
     "loader": "AutoPeftModelForCausalLM",
-    "generate_options": ", generation_config=GenerationConfig.from_pretrained(path)",
+    "settings": "model.generation_config = GenerationConfig.from_pretrained(path)"
+    "  # in place of the base model's\n",
     "closing": "\nFor one standalone model, call `model.merge_and_unload()`, or run\n"
     "`cings export --model ADAPTER --out FOLDER`, which also keeps the layout and stop token.\n",
 }

@@ -147,12 +147,13 @@ class ModelSource:
         with self._loading("weights"):
             if not (self.allow_pickle or any(map(self._find, safetensors))):
                 raise CingsError(f"{self.name} has no model.safetensors. {_PICKLE_ADVICE}")
-            network, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.location,
                 dtype=dtype,
                 trust_remote_code=self.trust_remote_code,
                 output_loading_info=True,
             )
+        network, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise CingsError(f"{self.name} lacks weights that it needs: {abridged(missing)}.")
         return network

@@ -37,7 +37,9 @@ class NativeReader(Reader):
             turns = [Turn(instruction_of(record), (record.optional_text(*_RESPONSE),))]
 
         *history, last = turns
-        reply = last.reply if last.response else (*last.passages, *answers[:1])
+        reply: tuple[Passage | str, ...] = last.reply
+        if not last.response:
+            reply = (*last.passages, *answers[:1])
         yield Example(
             record.id,
             (*history, Turn(last.instruction, (*_gold_passages(record), *reply))),

@@ -107,7 +107,10 @@ def test_blanks_around_the_fields_change_nothing(cings):
 
 
 def test_cut_dropped_and_unfinished_rows_are_counted(cings):
-    long = [FACTS[0] | {"context": ["Zed " * 200] * 20}, FACTS[1] | {"question": "Who " * 600}]
+    long = [
+        FACTS[0] | {"context": [f"Zed {n} " * 20 for n in range(20)]},
+        FACTS[1] | {"question": "Who " * 600},
+    ]
     rows = write_rows("long.jsonl", [*long, *FACTS[2:]])
     outcome = cings.test("run", "--data.path", rows, "--model.max_new_tokens", 4)
     scores = outcome.json["long"]

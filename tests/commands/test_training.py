@@ -1,6 +1,5 @@
 """`fit` computes what the plain formula says, however the work is divided."""
 
-import json
 import math
 from pathlib import Path
 
@@ -149,24 +148,23 @@ def test_tensorboard_shows_training_and_validation(cings):
     assert all(len(logged[f"val/{n}"]) == 2 for n in ("loss", "accuracy", "exact_match", "f1"))
     samples = EventAccumulator("run/tensorboard").Reload().Tensors("val/samples/text_summary")
     assert b"question: Wh" in samples[-1].tensor_proto.string_val[0]
-    assert "tokens/s=" in outcome.out
+    assert "tokens/s=" in outcome.err
     assert read_json("run/export/cings.json")["training"]["rows"] == 4
 
 
 def test_validate_gives_the_loss_that_training_starts_from(cings):
     cings.fit("run", *ONE_STEP)
-    scores = cings.test("check", "--trainer.enable_progress_bar=false", stage="validate").json
+    scores = cings.test("check", stage="validate").json
     assert [scores["val/loss"]] == pytest.approx(curves("run")["train/loss"], rel=1e-5)
 
 
 def test_validation_on_two_processes_counts_each_row_once(cings, trained):
     rows = write_rows("rows.jsonl", [*FACTS[:4], FACTS[4] | {"answers": ["Peru"]}])
     options = ("--model.pretrained", trained, "--data.path", rows, "--data.eval_batch_size", 1)
-    options += ("--trainer.enable_progress_bar=false",)
     alone = cings.test("one", *options, stage="validate").json
-    shared = cings.test("two", *options, "--trainer.devices", 2, stage="validate", spawn=True).out
+    shared = cings.test("two", *options, "--trainer.devices", 2, stage="validate", spawn=True)
     assert alone["val/accuracy"] == 80
-    assert json.loads(shared[shared.index("{") :]) == pytest.approx(alone, rel=1e-4)
+    assert shared.json == pytest.approx(alone, rel=1e-4)
 
 
 def test_the_saved_config_repeats_the_run(cings):

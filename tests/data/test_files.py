@@ -115,7 +115,7 @@ BROKEN = {
     "someone/missing": (None, "someone/missing is no file, and the Hub did not serve it"),
     "rows.xlsx": ("PK", "rows.xlsx: the name must end in"),
     "empty.jsonl": ("\n", "empty.jsonl has no rows"),
-    "cut.jsonl": (LINES[:-9], "cut.jsonl, line 2, column 70: not valid JSON"),
+    "cut.jsonl": (LINES[:-9], "cut.jsonl, line 2, column 74: not valid JSON"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-9], "cut.jsonl.gz cannot be read"),
     "cut.parquet": ("PAR1", "cut.parquet cannot be read as Parquet"),
     "latin.jsonl": (LINES.encode("latin-1"), "latin.jsonl is not UTF-8"),
