@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 CINGS := $(BIN)/python run.py
 QUICK := runs/quickstart
+VLM := runs/quickstart-vlm
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart quickstart-vlm test lint
 
 install: .venv/installed
 
@@ -27,6 +28,32 @@ $(QUICK)/%/export: | $(QUICK)/data/train.jsonl install
 	$(CINGS) fit --config configs/text_$*.yaml --config configs/models/smollm2_135m.yaml \
 		--data.path $(QUICK)/data/train.jsonl --trainer.max_epochs 1 \
 		--trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
+
+# Both stages on the quickstart's CInGS model. The control run is shown the wrong pictures.
+SHAPES = --data.images $(VLM)/data/images --model.max_new_tokens 8
+BRIEFLY = --data.global_batch_size 8 --data.validation_size 16 --trainer.max_epochs 1 \
+	--model.feature_cache $(VLM)/features --trainer.enable_checkpointing false
+ASK = test --config configs/vlm_eval.yaml $(SHAPES) --model.pretrained $(VLM)/finetune/export \
+	--data.path $(VLM)/data/test.json --data.name shapes
+
+quickstart-vlm: $(VLM)/finetune/export
+	$(CINGS) $(ASK)
+	$(CINGS) $(ASK) --data.shuffle_images true --trainer.default_root_dir $(VLM)/shuffled
+	$(CINGS) compare $(VLM)/shuffled $(VLM)/finetune --out $(VLM)
+
+$(VLM)/data/test.json: | install
+	$(CINGS) synthesize shapes --out $(@D)
+
+$(VLM)/pretrain/export: | $(VLM)/data/test.json $(QUICK)/cings/export
+	$(CINGS) fit --config configs/vlm_pretrain.yaml $(SHAPES) $(BRIEFLY) \
+		--model.pretrained $(QUICK)/cings/export \
+		--model.vision_tower facebook/dinov2-small --model.image_size 56 \
+		--data.path $(VLM)/data/captions.json --trainer.default_root_dir $(@D)
+
+$(VLM)/finetune/export: | $(VLM)/pretrain/export
+	$(CINGS) fit --config configs/vlm_finetune.yaml $(SHAPES) $(BRIEFLY) \
+		--model.pretrained $(VLM)/pretrain/export \
+		--data.path $(VLM)/data/conversations.json --trainer.default_root_dir $(@D)
 
 test: install
 	$(BIN)/python -m pytest

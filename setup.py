@@ -7,6 +7,7 @@ HERE = Path(__file__).parent
 (VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "cings/__init__.py").read_text("utf-8"))
 PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
 LORA = ["peft>=0.22,<1"]
+VISION = ["open_clip_torch>=4.3,<5", "torchvision"]
 
 setup(
     name="cings",
@@ -32,6 +33,7 @@ setup(
         "jsonargparse[signatures]>=4.54,<5",
         "lightning>=2.6.6,<3",
         "numpy",
+        "pillow>=11.3",
         "psutil",
         "pyarrow",
         "pyyaml",
@@ -41,12 +43,15 @@ setup(
         "tokenizers",
         "torch>=2.11",
         "torchmetrics>=1.9",
+        "tqdm",
         "transformers>=5.17,<6",
     ],
     extras_require={
         "lora": LORA,
+        "vision": VISION,
         "dev": [
             *LORA,
+            *VISION,
             "hypothesis",
             "mypy",
             "pytest",

@@ -4,7 +4,6 @@ import logging
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.models.export import export_model
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.protocols import data_of, model_of
 from cings.runs.folder import RunFolder
@@ -25,9 +24,7 @@ class Export(Callback):
         if exported.exists() and ExportRecord.read(exported).training == summary:
             logger.info("Nothing was left to train, so %s stands.", self._run.export)
             return
-        export_model(
-            model.language_model, data.encoder, summary, self._run.export, model.export_dtype
-        )
+        model.export(summary, self._run.export)
         logger.info("The model is in %s.", self._run.export)
         if self._run.metrics.exists():
             logger.warning("%s is of the earlier model; test again.", self._run.metrics)

@@ -1,40 +1,75 @@
-"""Shows a few of each validation's answers in TensorBoard."""
+"""Shows a few of each validation's answers in TensorBoard, with their pictures."""
 
 import textwrap
 from typing import Any
 
+import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+from PIL import Image, ImageDraw, ImageOps
 
+from cings.batches import EvaluationBatch
+from cings.pictures import Picture
 from cings.predictions import Prediction
 
 _SAMPLES = 8
 _CONTEXT_CHARACTERS = 600
+_PICTURE_PIXELS, _FONT_PIXELS, _MARGIN_PIXELS = 384, 15, 8
+_LINE_CHARACTERS, _LINES_PER_FIELD = 46, 5
 
 
 class SampleGenerations(Callback):
     def __init__(self) -> None:
-        self._samples: list[Prediction] = []
+        self._samples: list[tuple[Prediction, Picture | None]] = []
 
     def on_validation_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: EvaluationBatch,
+        *_: Any,
     ) -> None:
-        self._samples += outputs[: _SAMPLES - len(self._samples)]
+        rows = zip(outputs, (prompt.picture for prompt in batch.prompts), strict=True)
+        self._samples += list(rows)[: _SAMPLES - len(self._samples)]
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         samples, self._samples = self._samples, []
         if trainer.sanity_checking:
             return
         # TensorBoard renders Markdown. Indented, the text stays text.
-        text = "\n\n---\n\n".join(textwrap.indent(_describe(row), "    ") for row in samples)
+        text = "\n\n---\n\n".join(textwrap.indent(_describe(row), "    ") for row, _ in samples)
+        cards = [_card(row, picture) for row, picture in samples if picture]
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
-                logger.experiment.add_text("val/samples", text, trainer.global_step)
+                writer, step = logger.experiment, trainer.global_step
+                writer.add_text("val/samples", text, step)
+                for number, card in enumerate(cards, start=1):
+                    writer.add_image(f"pictures/{number}", np.array(card), step, dataformats="HWC")
+
+
+def _fields(row: Prediction) -> dict[str, str]:
+    context = textwrap.shorten(" ".join(row.context), _CONTEXT_CHARACTERS)
+    asked = {"question": row.question, "context": context}
+    answers = {"expected": " | ".join(row.answers), "answer": row.prediction}
+    return {name: text for name, text in asked.items() if text} | answers
 
 
 def _describe(row: Prediction) -> str:
-    context = textwrap.shorten(" ".join(row.context), _CONTEXT_CHARACTERS)
-    return (
-        f"question: {row.question}\ncontext:  {context}\n"
-        f"expected: {' | '.join(row.answers)}\nanswer:   {row.prediction}"
+    fields = ({"image": row.image} if row.image else {}) | _fields(row)
+    return "\n".join(f"{name + ':':9} {text}" for name, text in fields.items())
+
+
+def _card(row: Prediction, picture: Picture) -> Image.Image:
+    """The picture, with the question and the answers beneath it."""
+    text = "\n".join(
+        textwrap.fill(f"{name}: {text}", _LINE_CHARACTERS, max_lines=_LINES_PER_FIELD)
+        for name, text in _fields(row).items()
     )
+    shown = ImageOps.contain(picture.open(), (_PICTURE_PIXELS, _PICTURE_PIXELS))
+    corner = (_MARGIN_PIXELS, shown.height + _MARGIN_PIXELS)
+    *_, bottom = ImageDraw.Draw(shown).multiline_textbbox(corner, text, font_size=_FONT_PIXELS)
+    card = Image.new("RGB", (_PICTURE_PIXELS, int(bottom) + _MARGIN_PIXELS), "white")
+    card.paste(shown)
+    ImageDraw.Draw(card).multiline_text(corner, text, "black", font_size=_FONT_PIXELS)
+    return card

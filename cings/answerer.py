@@ -3,21 +3,25 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal
 
 import torch
+from PIL.Image import Image
 
 from cings.batches import Prompt
 from cings.decoding.greedy import GreedyDecoder
 from cings.decoding.prompts import prompt_limit
 from cings.errors import CingsError, require_at_least
 from cings.examples import Example
-from cings.layout.encoder import Encoder
+from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference
-from cings.models.source import ModelSource
+from cings.pictures import Picture
 from cings.precision import default_device_type, frozen_dtype, resolve_precision
 from cings.records.record import Record
+from cings.vision.loading import load_vlm
+from cings.vision.source import VlmSource, open_model
 
 logger = logging.getLogger("cings")
 
@@ -48,24 +52,34 @@ class Answerer:
             target = torch.empty(0, device=device or default_device_type()).device
         except (RuntimeError, AssertionError) as error:
             raise CingsError(f"There is no device {device!r} here.") from error
-        self._source = ModelSource(str(model), trust_remote_code, allow_pickle)
-        self._encoder = Encoder(self._source.tokenizer, self._source.layout)
+        self._source = source = open_model(str(model), trust_remote_code, allow_pickle)
+        self._encoder = source.encoder()
         self._dtype = frozen_dtype(resolve_precision(precision, target.type))
-        self._model = load_for_inference(self._source, self._encoder, self._dtype).to(target)
+        self._model: LanguageModel
+        if isinstance(source, VlmSource):
+            self._model = load_vlm(source, self._encoder, self._dtype).to(target)
+        else:
+            self._model = load_for_inference(source, self._encoder, self._dtype).to(target)
 
     def ask(
         self,
         question: str,
         context: str | Sequence[str | Mapping[str, Any]] | None = None,
         *,
+        image: str | PathLike[str] | Image | None = None,
         max_new_tokens: int = 300,
     ) -> str:
-        """Answer greedily. `context` is a passage, or a list of passages or {"title", "text"}."""
+        """Answer greedily. `context` is a passage, or a list of passages or {"title", "text"}.
+
+        A vision-language model also takes an `image`: a file, or a picture from Pillow.
+        """
         require_at_least(1, "max_new_tokens", max_new_tokens)
         record = Record({"question": question, "context": context}, origin="ask")
         if not record.text("question").strip():
             raise CingsError("The question is empty.")
         example = Example.from_question(question, record.passages("context"), id="1", origin="ask")
+        picture = self._picture(image)
+        example = replace(example, image=picture.name if picture else "")
         limit = prompt_limit(self._source, sys.maxsize, max_new_tokens)
         (tokens,) = self._encoder.prompts([example], limit)
         if tokens is None:
@@ -76,7 +90,17 @@ class Answerer:
         decoder = GreedyDecoder(self._model, self._encoder, max_new_tokens)
         mixed = self._dtype == torch.bfloat16
         with torch.autocast(self._model.device.type, torch.bfloat16, enabled=mixed):
-            (prediction,) = decoder([Prompt(example, tokens)])
+            (prediction,) = decoder([Prompt(example, tokens, picture)])
         if prediction.unfinished:
             logger.warning("The answer was cut off at %d tokens.", max_new_tokens)
         return prediction.prediction
+
+    def _picture(self, image: str | PathLike[str] | Image | None) -> Picture | None:
+        name = self._source.name
+        if image is not None and not self._source.takes_pictures:
+            raise CingsError(f"{name} is a language model, and takes no picture.")
+        if self._encoder.layout.captions:
+            if image is None:
+                raise CingsError(f"{name} only writes captions, so it needs a picture.")
+            logger.warning("%s only writes captions, and does not see the question.", name)
+        return None if image is None else Picture.of(image)

@@ -14,12 +14,14 @@ from torch import Tensor
 
 from cings.examples import Example
 from cings.layout.roles import Tokens
+from cings.pictures import Picture
 
 
 class TrainingRow(NamedTuple):
     name: str
     ids: NDArray[np.int32]
     loss_mask: NDArray[np.bool_]
+    picture: Picture | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class PackedBatch:
     input_ids: Tensor  # [T]
     position_ids: Tensor  # [T], restarting with each row
     predict_at: Tensor  # [S], the positions whose next token carries loss
+    pictures: tuple[Picture, ...]  # of the rows that have one, in order
 
     @classmethod
     def of(cls, rows: Sequence[TrainingRow]) -> PackedBatch:
@@ -42,6 +45,7 @@ class PackedBatch:
             input_ids=torch.from_numpy(np.concatenate([row.ids for row in rows])).long(),
             position_ids=torch.from_numpy(positions),
             predict_at=torch.from_numpy(np.flatnonzero(supervised) - 1),
+            pictures=tuple(row.picture for row in rows if row.picture),
         )
 
     @property
@@ -78,6 +82,7 @@ class TrainingStep:
 class Prompt:
     example: Example
     tokens: Tokens
+    picture: Picture | None = None
 
 
 @dataclass(frozen=True)
@@ -106,4 +111,5 @@ class EvaluationSet:
             example = prompt.example
             digest.update(repr((example.id, example.answers, example.original_answers)).encode())
             digest.update(prompt.tokens.ids.tobytes())
+            digest.update(prompt.picture.digest.encode() if prompt.picture else b"")
         return digest.hexdigest()[:16]

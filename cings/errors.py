@@ -25,6 +25,7 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def abridged(names: Sequence[str], limit: int = 3) -> str:
-    shown = "; ".join(names[:limit])
-    return shown if len(names) <= limit else f"{shown}; and {len(names) - limit:,} more"
+def abridged(names: Sequence[str], limit: int = 3, total: int | None = None) -> str:
+    """The first few names. `total` is their number, where `names` holds only the first."""
+    shown, others = "; ".join(names[:limit]), (total or len(names)) - limit
+    return f"{shown}; and {others:,} more" if others > 0 else shown

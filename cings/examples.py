@@ -42,7 +42,7 @@ class Example:
     """A conversation. Evaluation asks its last turn and accepts any of `answers`.
 
     `original_answers` are set on conflict data, where the context was edited to contradict them.
-    `origin` names the file and row, for messages.
+    `origin` names the file and row, for messages. `image` names the conversation's picture.
     """
 
     id: str
@@ -51,6 +51,7 @@ class Example:
     answers: tuple[str, ...] = ()
     original_answers: tuple[str, ...] = ()
     origin: str = ""
+    image: str = ""
 
     @classmethod
     def from_question(

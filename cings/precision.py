@@ -27,6 +27,10 @@ def resolve_precision(precision: str, device_type: str) -> str:
     return "bf16-mixed" if has_native_bf16(device_type) else "32-true"
 
 
+def autocast_dtype(precision: str) -> torch.dtype:
+    return {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(precision, torch.float32)
+
+
 def frozen_dtype(precision: str) -> torch.dtype:
     """Weights that get no updates need no fp32 master copy."""
     return torch.bfloat16 if precision.startswith("bf16") else torch.float32

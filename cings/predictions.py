@@ -28,6 +28,7 @@ class Prediction:
     context: tuple[str, ...] = ()
     context_cut: bool = False
     unfinished: bool = False
+    image: str = ""
 
     @classmethod
     def of(cls, example: Example, text: str, context_cut: bool, unfinished: bool) -> Prediction:
@@ -41,6 +42,7 @@ class Prediction:
             context=tuple(map(str, turn.passages)),
             context_cut=context_cut,
             unfinished=unfinished,
+            image=example.image,
         )
 
     @classmethod
@@ -54,6 +56,7 @@ class Prediction:
             context=tuple(map(str, record.passages("context"))),
             context_cut=record.flag("context_cut"),
             unfinished=record.flag("unfinished"),
+            image=record.optional_text("image"),
         )
 
 

@@ -1,19 +1,17 @@
 """What modules, DataModules and callbacks need of each other, since none imports another."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 from cings.batches import EvaluationSet
 from cings.layout.encoder import Encoder
-from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
 
 
 class Model(Protocol):
     source: ModelSource
-    language_model: LanguageModel
     max_new_tokens: int
-    export_dtype: str
 
     @property
     def training_summary(self) -> Mapping[str, Any]: ...
@@ -22,10 +20,15 @@ class Model(Protocol):
     def answer_settings(self) -> Mapping[str, Any]:
         """All about the model and its decoding that can change an answer."""
 
+    def check_source(self) -> None: ...
+
+    def export(self, training: dict[str, Any], folder: Path) -> None: ...
+
 
 class Data(Protocol):
     encoder: Encoder
     evaluation: EvaluationSet
+    picture_count: int
 
     @property
     def training_summary(self) -> Mapping[str, Any]: ...

@@ -35,9 +35,13 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_text(target: Path, text: str) -> None:
+def write_bytes(target: Path, content: bytes) -> None:
     with replacing(target) as draft:
-        draft.write_bytes(text.encode())
+        draft.write_bytes(content)
+
+
+def write_text(target: Path, text: str) -> None:
+    write_bytes(target, text.encode())
 
 
 def write_json(target: Path, content: Mapping[str, Any]) -> None:

@@ -9,10 +9,10 @@ from jsonargparse import get_loader, set_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from yaml import YAMLError
 
+from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
+from cings_cli.prerequisites import require_prerequisites
 from cings_cli.process import prepare_process
 from cings_cli.trainer import Trainer
-from datamodules import TextDataModule
-from lightning_modules import TextModule
 
 _TRAINER_DEFAULTS = {
     "enable_model_summary": False,
@@ -48,8 +48,7 @@ class ConfiguredCommand(LightningCLI):
         prepare_process()
         self.command = command
         super().__init__(
-            TextModule,
-            TextDataModule,
+            *chosen_classes(arguments),
             trainer_class=Trainer,
             trainer_defaults=_TRAINER_DEFAULTS,
             seed_everything_default=2,
@@ -67,6 +66,9 @@ class ConfiguredCommand(LightningCLI):
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for key, name in DEFAULT_CLASSES.items():
+            meaning = f"The class that takes the --{key.removesuffix('_class')} options."
+            parser.add_argument(f"--{key}", type=str, default=name, help=meaning)
         parser.add_argument(
             "--ckpt_path",
             type=str | None,
@@ -80,6 +82,9 @@ class ConfiguredCommand(LightningCLI):
             default=False,
             help="Replace results that are already in the run folder.",
         )
+
+    def before_instantiate_classes(self) -> None:
+        require_prerequisites(self.config)
 
     @property
     def run_root(self) -> Path:
@@ -99,4 +104,4 @@ class ConfiguredCommand(LightningCLI):
         config: Any = self.config.clone()
         for key in ("config", "ckpt_path", "overwrite"):
             config.pop(key, None)
-        return str(self.parser.dump(config, skip_none=False, skip_validation=True))
+        return str(self.parser.dump(config, skip_unset=False, skip_validation=True))

@@ -17,16 +17,23 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     if options.out.exists() and (options.out.is_file() or any(options.out.iterdir())):
         raise CingsError(f"{options.out} already exists. Choose another --out.")
 
-    from cings.layout.encoder import Encoder
+    import torch
+
     from cings.models.export import export_model
     from cings.models.loading import load_merged
-    from cings.models.source import ModelSource
+    from cings.vision.export import export_vlm
+    from cings.vision.loading import load_vlm
+    from cings.vision.source import VlmSource, open_model
     from cings_cli.process import prepare_process
 
     prepare_process()
-    source = ModelSource(options.model, options.trust_remote_code, options.allow_pickle)
-    encoder = Encoder(source.tokenizer, source.layout)
+    source = open_model(options.model, options.trust_remote_code, options.allow_pickle)
+    encoder = source.encoder()
     training = source.record.training if source.record else {}
-    model = load_merged(source, encoder, packed=False)
-    export_model(model, encoder, training, options.out, options.dtype)
+    if isinstance(source, VlmSource):
+        vlm = load_vlm(source, encoder, torch.float32, packed=False)
+        export_vlm(vlm, encoder, training, options.out, options.dtype)
+    else:
+        model = load_merged(source, encoder, packed=False)
+        export_model(model, encoder, training, options.out, options.dtype)
     print(f"The model is in {options.out}.")

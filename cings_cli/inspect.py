@@ -1,7 +1,7 @@
 """`inspect`: rows as the model will see them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cings.errors import require_at_least
-from cings.layout.roles import Objective, Role, Span, Tokens
+from cings.examples import Example
+from cings.layout.roles import IMAGE_TOKEN, Objective, Role, Span, Tokens
 from cings.protocols import Model
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.terminal import printable
@@ -23,6 +24,7 @@ _COLOURS = {
     Role.MARKER: "yellow",
     Role.INSTRUCTION: "cyan",
     Role.CONTEXT: "green",
+    Role.IMAGE: "blue",
     Role.RESPONSE: "magenta",
 }
 
@@ -31,6 +33,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     cli = _Inspection(command, description, arguments)
     require_at_least(0, "--rows", cli.config.rows)
     model, data = cast(Model, cli.model), cast(TextDataModule, cli.datamodule)
+    rows: Sequence[tuple[Example, Tokens]]
     if cli.config.prompts:
         data.prepare_evaluation(model, need_answers=False)
         rows = [(prompt.example, prompt.tokens) for prompt in data.evaluation.prompts]
@@ -48,15 +51,19 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
                 }
                 for span in data.encoder.decode_spans(tokens)
             ]
-            print(json.dumps({"id": example.id, "spans": spans}))
+            picture = {"image": _picture(example, tokens)} if example.image else {}
+            print(json.dumps({"id": example.id, "spans": spans, **picture}))
         return
     console = Console()
     for example, tokens in rows[: _ROWS_ON_SCREEN if cli.config.rows is None else cli.config.rows]:
         cut = f", {tokens.removed:,} cut" if tokens.removed else ""
         console.rule(Text(printable(f"{example.id}: {len(tokens.ids):,} tokens{cut}")))
-        console.print(_coloured(data.encoder.decode_spans(tokens), objective), soft_wrap=True)
+        spans_on_screen = (
+            _in_short(span, example, tokens) for span in data.encoder.decode_spans(tokens)
+        )
+        console.print(_coloured(spans_on_screen, objective), soft_wrap=True)
     console.rule()
-    console.print(_statistics([tokens for _, tokens in rows], objective))
+    console.print(_statistics((tokens for _, tokens in rows), objective))
 
 
 class _Inspection(ConfiguredCommand):
@@ -74,7 +81,19 @@ def _has_loss(role: Role, objective: Objective | None) -> bool:
     return objective is not None and role in objective.supervised_roles
 
 
-def _coloured(spans: Sequence[Span], objective: Objective | None) -> Text:
+def _picture(example: Example, tokens: Tokens) -> dict[str, Any]:
+    first, last = np.flatnonzero(tokens.roles == Role.IMAGE)[[0, -1]].tolist()
+    return {"name": example.image, "first_position": first, "last_position": last}
+
+
+def _in_short(span: Span, example: Example, tokens: Tokens) -> Span:
+    if span.role != Role.IMAGE:
+        return span
+    name, first, last = _picture(example, tokens).values()
+    return span._replace(text=f"{IMAGE_TOKEN}[{name}, positions {first}-{last}]")
+
+
+def _coloured(spans: Iterable[Span], objective: Objective | None) -> Text:
     text = Text()
     for span in spans:
         if _has_loss(span.role, objective):
@@ -85,10 +104,13 @@ def _coloured(spans: Sequence[Span], objective: Objective | None) -> Text:
     return text
 
 
-def _statistics(rows: Sequence[Tokens], objective: Objective | None) -> Table:
-    counts = np.array([np.bincount(row.roles, minlength=len(Role)) for row in rows])
+def _statistics(rows: Iterable[Tokens], objective: Objective | None) -> Table:
+    by_role = (np.bincount(row.roles, minlength=len(Role)) for row in rows)
+    counts = np.fromiter(by_role, np.dtype((np.int32, len(Role))))
     supervised = [role for role in Role if _has_loss(role, objective)]
-    table = Table(box=None, title=f"Tokens per row, over {len(rows):,} rows", title_justify="left")
+    table = Table(
+        box=None, title=f"Tokens per row, over {len(counts):,} rows", title_justify="left"
+    )
     table.add_column("role")
     for heading in ("min", "median", "95%", "max", "total", "share", "⟦loss⟧"):
         table.add_column(heading, justify="right")
@@ -98,7 +120,7 @@ def _statistics(rows: Sequence[Tokens], objective: Objective | None) -> Table:
         share = f"{lengths.sum() / counts.sum():.1%}"
         table.add_row(name, *(f"{figure:,.0f}" for figure in figures), share, loss, style=style)
 
-    for role in Role:
+    for role in (role for role in Role if counts[:, role].any()):
         add(role.label, counts[:, role], "yes" if role in supervised else "no", _COLOURS[role])
     add("all", counts.sum(axis=1))
     add("with loss", counts[:, supervised].sum(axis=1))

@@ -15,6 +15,7 @@ _NEEDLESS_WARNINGS = (
     "Total length of `list` across ranks is zero",  # No rows are held out for validation.
     ".*LeafSpec.* is deprecated",
     "fan_in_fan_out is set to False",
+    "Found .* in eval mode at the start of training",  # The vision tower is meant to be.
 )
 
 

@@ -67,6 +67,7 @@ class _Stage(ConfiguredCommand):
         self.checkpoint = self.folder.checkpoint if name == "last" else name and Path(name)
         if self.checkpoint:
             self._adopt(CheckpointRecord.read(self.checkpoint))
+        super().before_instantiate_classes()
         if self.command == "fit":
             self._require_length()
         if self.command == "fit" and not self._continues_own_run:
@@ -94,10 +95,15 @@ class _Stage(ConfiguredCommand):
 
     def _adopt(self, record: CheckpointRecord) -> None:
         """A checkpoint's weights only make sense on their own base model, in their own layout."""
+        if not all(option in self.config.model for option in record.model):
+            raise CingsError(
+                f"{self.checkpoint} is not of a {self.config.model_class}. "
+                "Pass its run's config.yaml as --config."
+            )
         self.config.model.update(Namespace(record.model))
         data = self.config.data
         for option, value in asdict(record.layout).items():
-            if data[option] is None:
+            if option in data and data[option] is None:
                 data[option] = value
 
     def _require_length(self) -> None:

@@ -1,5 +1,6 @@
 """DataModules. The names in `__all__` are public; the rest is internal."""
 
 from datamodules.text import TextDataModule
+from datamodules.vlm import VlmDataModule
 
-__all__ = ["TextDataModule"]
+__all__ = ["TextDataModule", "VlmDataModule"]

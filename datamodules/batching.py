@@ -41,7 +41,8 @@ class TrainingSteps:
         """Equal only for steps that learn the same from the same rows, however they are divided."""
         digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
         for row in self.rows:
-            digest.update(row.ids.tobytes() + row.loss_mask.tobytes())
+            picture = row.picture.name if row.picture else ""
+            digest.update(row.ids.tobytes() + row.loss_mask.tobytes() + picture.encode())
         return digest.hexdigest()[:16]
 
     def __iter__(self) -> Iterator[TrainingStep]:

@@ -1,12 +1,28 @@
 """Accounts for every row: kept, cut or dropped."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cings.errors import CingsError, abridged
 from cings.examples import Dropped, Example
 from cings.layout.roles import Tokens
+
+_ROWS_NAMED = 3
+
+
+@dataclass
+class Tally:
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+
+    def add(self, place: str) -> None:
+        self.count += 1
+        if self.count <= _ROWS_NAMED:
+            self.first.append(place)
+
+    def __str__(self) -> str:
+        return abridged(self.first, _ROWS_NAMED, total=self.count)
 
 
 @dataclass
@@ -15,43 +31,62 @@ class Census:
     columns: tuple[str, ...] = ()
     kept: int = 0
     with_context: int = 0
-    dropped: list[Dropped] = field(default_factory=list)
-    cut: list[str] = field(default_factory=list)
+    with_picture: int = 0
+    by_reason: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    cut: Tally = field(default_factory=Tally)
     tokens_cut: int = 0
 
-    def admit(
+    @property
+    def dropped(self) -> int:
+        return sum(tally.count for tally in self.by_reason.values())
+
+    def drop(self, row: Dropped) -> None:
+        self.by_reason[row.reason].add(self._place(row.origin))
+
+    def sift(self, rows: Iterable[Example | Dropped]) -> Iterator[Example]:
+        for row in rows:
+            if isinstance(row, Dropped):
+                self.drop(row)
+            else:
+                yield row
+
+    def admits(self, example: Example, tokens: Tokens | None, limit: int) -> bool:
+        """Count the example, and say whether it fits the limit."""
+        if tokens is None:
+            reason = f"too long for {limit:,} tokens (--data.max_length), even with context cut"
+            self.drop(Dropped(example.origin, reason))
+            return False
+        self.kept += 1
+        self.with_context += example.has_context
+        self.with_picture += bool(example.image)
+        if tokens.removed:
+            self.cut.add(self._place(example.origin))
+            self.tokens_cut += tokens.removed
+        return True
+
+    def fitting(
         self, examples: Sequence[Example], encoded: Iterable[Tokens | None], limit: int
     ) -> list[tuple[Example, Tokens]]:
-        """Count the examples, and return those that fit the limit, with their tokens."""
-        fitting = []
-        for example, tokens in zip(examples, encoded, strict=True):
-            if tokens is None:
-                reason = f"too long for {limit:,} tokens (--data.max_length), even with context cut"
-                self.dropped.append(Dropped(example.origin, reason))
-                continue
-            fitting.append((example, tokens))
-            self.kept += 1
-            self.with_context += example.has_context
-            if tokens.removed:
-                self.cut.append(example.origin)
-                self.tokens_cut += tokens.removed
-        if not fitting:
+        rows = zip(examples, encoded, strict=True)
+        kept = [(row, tokens) for row, tokens in rows if self.admits(row, tokens, limit) and tokens]
+        self.require_rows()
+        return kept
+
+    def require_rows(self) -> None:
+        if not self.kept:
             raise CingsError(f"Nothing is left to work on. {self}")
-        return fitting
 
     def __str__(self) -> str:
+        pictures = f", {self.with_picture:,} with a picture" if self.with_picture else ""
         lines = [
-            f"{self.source}: {self.kept:,} rows kept ({self.with_context:,} with context), "
-            f"{len(self.cut):,} cut, {len(self.dropped):,} dropped."
+            f"{self.source}: {self.kept:,} rows kept ({self.with_context:,} with context"
+            f"{pictures}), {self.cut.count:,} cut, {self.dropped:,} dropped."
         ]
-        if self.cut:
-            lines.append(f"  {self.tokens_cut:,} context tokens cut: {self._places(self.cut)}")
-        by_reason = defaultdict(list)
-        for row in self.dropped:
-            by_reason[row.reason].append(row.origin)
-        for reason, origins in by_reason.items():
-            lines.append(f"  {len(origins):,} dropped, {reason}: {self._places(origins)}")
+        if self.cut.count:
+            lines.append(f"  {self.tokens_cut:,} context tokens cut: {self.cut}")
+        for reason, tally in self.by_reason.items():
+            lines.append(f"  {tally.count:,} dropped, {reason}: {tally}")
         return "\n".join(lines)
 
-    def _places(self, origins: Sequence[str]) -> str:
-        return abridged([origin.removeprefix(f"{self.source}, ") for origin in origins])
+    def _place(self, origin: str) -> str:
+        return origin.removeprefix(f"{self.source}, ")

@@ -22,9 +22,12 @@ class LayoutChoice:
     answer_marker: str | None
     system: str | None
     chat_template: str | None
+    captions: bool | None = None
 
-    def encoder(self, model: ModelSource) -> Encoder:
-        own = model.layout
+    def encoder(self, model: ModelSource, fitting: bool) -> Encoder:
+        # Training goes on from captions to conversations, unless it is told to stay.
+        inherited = model.layout.captions and not fitting
+        own = replace(model.layout, captions=inherited if self.captions is None else self.captions)
         layout = own.on_side(self.context_side or own.context_side)
         chosen = {
             "context_marker": self.context_marker,
@@ -36,7 +39,7 @@ class LayoutChoice:
         layout = replace(layout, **changes)  # type: ignore[arg-type]
         if model.record and layout != own:
             logger.warning("The --data options change the layout that %s learnt.", model.name)
-        return Encoder(model.tokenizer, layout)
+        return model.encoder(layout)
 
 
 def _template(choice: str, model: ModelSource) -> str:
@@ -49,7 +52,7 @@ def _template(choice: str, model: ModelSource) -> str:
             return Path(choice).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise CingsError(f"Cannot read the chat template {choice}: {error}") from error
-    template = replace(model, name=choice).own_template
+    template = ModelSource(choice, model.trust_remote_code).own_template
     if template is None:
         raise CingsError(f"--data.chat_template: {choice} has no chat template.")
     return template

@@ -7,29 +7,33 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from lightning.pytorch import LightningDataModule
 
 from cings.batches import EvaluationBatch, EvaluationSet, Prompt, TrainingRow
 from cings.decoding.prompts import prompt_limit
 from cings.errors import CingsError, require_at_least
-from cings.examples import Example
+from cings.examples import Dropped, Example
 from cings.layout.encoder import Encoder
 from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName, Tokens
+from cings.pictures import Picture
 from cings.predictions import with_unique_ids
 from cings.protocols import Model, model_of
 from cings.runs.checkpoint import CheckpointRecord
 from datamodules.batching import EvaluationBatches, Rank, TrainingSteps, by_length, pack
 from datamodules.census import Census
+from datamodules.disk_lists import Lazy, mapped, on_disk
 from datamodules.holdout import held_out
 from datamodules.layout_choice import LayoutChoice
+from datamodules.progress import with_progress
 from datamodules.sources.reader import SelfRagFilter
 from datamodules.sources.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from datamodules.token_cache import cached_training_rows, default_cache_folder
 
 logger = logging.getLogger("cings")
 
-Encoded = list[tuple[Example, Tokens]]
+Encoded = Sequence[tuple[Example, Tokens]]
 
 
 class TextDataModule(LightningDataModule):
@@ -37,7 +41,7 @@ class TextDataModule(LightningDataModule):
 
     Args:
         path: A file, a dataset folder or a Hub id.
-        format: auto, native, ctxs, selfrag, squad or nq_swap.
+        format: auto, native, ctxs, selfrag, squad, nq_swap or llava.
         subset: The configuration of a Hub dataset.
         split: The split of a Hub dataset or folder. By default train for fit, and otherwise
             validation, dev or test.
@@ -64,6 +68,7 @@ class TextDataModule(LightningDataModule):
 
     encoder: Encoder
     evaluation: EvaluationSet
+    picture_count = 0
 
     def __init__(
         self,
@@ -115,7 +120,8 @@ class TextDataModule(LightningDataModule):
         self._eval_batch_size = eval_batch_size
         self._cache = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
         self._stage: str | None = None
-        self._training: list[TrainingRow] = []
+        self._training: Sequence[TrainingRow] = []
+        self._steps_digest = ""
         self._validation: list[EvaluationBatch] = []
         self._answered: Collection[str] = ()
 
@@ -130,11 +136,12 @@ class TextDataModule(LightningDataModule):
             return
         self._stage = stage
         model = model_of(self.trainer)
+        model.check_source()
         if stage in ("test", "predict"):
             self.prepare_evaluation(model, need_answers=stage == "test")
             return
         training, validation = self.prepare_training(model, validate_only=stage == "validate")
-        self._training = [self._training_row(*row) for row in training]
+        self._training, self._steps_digest = mapped(self._training_row, training), ""
         self._validation = self._validation_batches(validation, model)
         if stage == "fit" and self.trainer and self.trainer.ckpt_path:
             self._require_same_steps(Path(self.trainer.ckpt_path))
@@ -146,30 +153,37 @@ class TextDataModule(LightningDataModule):
         self, model: Model, validate_only: bool = False
     ) -> tuple[Encoded, Encoded]:
         """The rows to train on and those held out. Without a split, validation takes them all."""
-        self.encoder = self._layout.encoder(model.source)
+        self.encoder = self._layout.encoder(model.source, fitting=not validate_only)
         all_validate = validate_only and not self._validation_size
-        examples, census = self._source.read(EVALUATION_SPLITS if all_validate else TRAINING_SPLITS)
-        shown = examples if self.objective.shows_context else _without_context(examples)
+        read, census = self._source.stream(EVALUATION_SPLITS if all_validate else TRAINING_SPLITS)
+        examples = on_disk(with_progress(census.sift(map(self._screened, read)), "Reading"))
+        self._check(examples)
+        shown = (
+            examples if self.objective.shows_context else mapped(Example.without_context, examples)
+        )
         limit = min(self._max_length, model.source.window or self._max_length)
-        encoded = cached_training_rows(shown, self.encoder, limit, self._cache)
-        rows = census.admit(examples, encoded, limit)
-        _report(census, expect_context=self.objective.shows_context)
+        tokens = cached_training_rows(shown, self.encoder, limit, self._cache)
+        fits = (census.admits(*row, limit) for row in zip(examples, tokens, strict=True))
+        kept = np.flatnonzero(np.fromiter(fits, bool))
+        census.require_rows()
+        self._report(census, expect_context=self.objective.shows_context)
+
+        rows = Lazy(lambda index: (examples[index], tokens[index]), kept)
         if all_validate:
             return [], rows
-        held = held_out([example for example, _ in rows], self._validation_size)
-        if held:
-            logger.info("%d of these rows are held out for validation.", len(held))
-        return [row for n, row in enumerate(rows) if n not in held], [rows[n] for n in sorted(held)]
+        held = held_out(examples[kept], self._validation_size)
+        if held.any():
+            logger.info("%d of these rows are held out for validation.", held.sum())
+        return rows[~held], rows[held]
 
     def prepare_evaluation(self, model: Model, need_answers: bool) -> None:
-        self.encoder = self._layout.encoder(model.source)
-        examples, census = self._source.read(EVALUATION_SPLITS, need_answers)
-        examples = self._as_asked(list(with_unique_ids(examples)))
-        limit = prompt_limit(model.source, self._max_length, model.max_new_tokens)
-        rows = census.admit(examples, self.encoder.prompts(examples, limit), limit)
-        _report(census, expect_context=self._gives_context)
-        prompts = tuple(Prompt(*row) for row in rows)
-        self.evaluation = EvaluationSet(self._name, prompts, len(census.dropped))
+        self.encoder = self._layout.encoder(model.source, fitting=False)
+        read, census = self._source.read(EVALUATION_SPLITS, need_answers)
+        examples = list(census.sift(map(self._screened, with_unique_ids(read))))
+        self._check(examples)
+        prompts = self._prompts(self._as_evaluated(examples), model, census)
+        self._report(census, expect_context=self._gives_context)
+        self.evaluation = EvaluationSet(self._name, prompts, census.dropped)
 
     def skip_answered(self, ids: Collection[str]) -> None:
         self._answered = ids
@@ -186,7 +200,8 @@ class TextDataModule(LightningDataModule):
 
     @property
     def steps_digest(self) -> str:
-        return self.train_dataloader().digest
+        self._steps_digest = self._steps_digest or self.train_dataloader().digest
+        return self._steps_digest
 
     def train_dataloader(self) -> TrainingSteps:
         trainer = self.trainer
@@ -228,28 +243,32 @@ class TextDataModule(LightningDataModule):
                 "export with --model.pretrained."
             )
 
-    def _training_row(self, example: Example, tokens: Tokens) -> TrainingRow:
-        name = f"{example.origin} (id {example.id})"
-        return TrainingRow(name, tokens.ids, self.objective.loss_mask(tokens.roles))
+    def _training_row(self, row: tuple[Example, Tokens]) -> TrainingRow:
+        example, tokens = row
+        name, loss_mask = (
+            f"{example.origin} (id {example.id})",
+            self.objective.loss_mask(tokens.roles),
+        )
+        return TrainingRow(name, tokens.ids, loss_mask, self._picture(example))
 
-    def _as_asked(self, examples: list[Example]) -> list[Example]:
-        return examples if self._gives_context else _without_context(examples)
+    def _prompts(self, examples: list[Example], model: Model, census: Census) -> tuple[Prompt, ...]:
+        asked = examples if self._gives_context else list(map(Example.without_context, examples))
+        limit = prompt_limit(model.source, self._max_length, model.max_new_tokens)
+        rows = census.fitting(asked, self.encoder.prompts(asked, limit), limit)
+        return tuple(Prompt(example, tokens, self._picture(example)) for example, tokens in rows)
 
     def _validation_batches(self, rows: Encoded, model: Model) -> list[EvaluationBatch]:
         """The loss is that of the objective; answers are generated as `test` would."""
         if not rows:
             return []
-        examples = self._as_asked([example for example, _ in rows])
-        limit = prompt_limit(model.source, self._max_length, model.max_new_tokens)
+        examples = self._as_evaluated([example for example, _ in rows])
         census = Census("Validation prompts")
-        prompts = [
-            Prompt(*row)
-            for row in census.admit(examples, self.encoder.prompts(examples, limit), limit)
-        ]
-        if census.cut or census.dropped:
+        prompts = self._prompts(examples, model, census)
+        if census.cut.count or census.dropped:
             logger.info("%s", census)
         groups = by_length(prompts, self._eval_batch_size)
-        supervised = [self._training_row(*row) for row in rows]
+        encoded = zip(examples, (tokens for _, tokens in rows), strict=True)
+        supervised = list(map(self._training_row, encoded))
         return [
             EvaluationBatch(
                 tuple(prompts[n] for n in group),
@@ -258,16 +277,31 @@ class TextDataModule(LightningDataModule):
             for index, group in enumerate(groups)
         ]
 
+    def _report(self, census: Census, expect_context: bool) -> None:
+        logger.info("%s", census)
+        if expect_context and not census.with_context:
+            warn_of_missed_column("context", census)
 
-def _without_context(examples: Sequence[Example]) -> list[Example]:
-    return [example.without_context() for example in examples]
+    # Rows with pictures differ in these four steps.
+
+    def _screened(self, example: Example) -> Example | Dropped:
+        return example
+
+    def _check(self, examples: Sequence[Example]) -> None:
+        """Text rows were checked as they were read."""
+
+    def _as_evaluated(self, examples: list[Example]) -> list[Example]:
+        return examples
+
+    def _picture(self, example: Example) -> Picture | None:
+        return None
 
 
-def _report(census: Census, expect_context: bool) -> None:
-    logger.info("%s", census)
-    if expect_context and not census.with_context:
-        logger.warning(
-            "No row has context. If it is in one of the columns %s, say which with "
-            "--data.columns '{context: NAME}'.",
-            ", ".join(census.columns),
-        )
+def warn_of_missed_column(name: str, census: Census) -> None:
+    logger.warning(
+        "No row has %s. If it is in one of the columns %s, say which with "
+        "--data.columns '{%s: NAME}'.",
+        "an image" if name == "image" else name,
+        ", ".join(census.columns),
+        name,
+    )

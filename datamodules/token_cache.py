@@ -3,13 +3,12 @@
 import hashlib
 import logging
 import os
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import tokenizers
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from cings import examples as examples_module
 from cings import layout
@@ -17,7 +16,9 @@ from cings.errors import first_line
 from cings.examples import Example
 from cings.layout.encoder import Encoder
 from cings.layout.roles import Tokens
-from cings.storage import replacing
+from datamodules import disk_lists
+from datamodules.disk_lists import Blobs, Lazy
+from datamodules.progress import with_progress
 
 logger = logging.getLogger("cings")
 
@@ -28,17 +29,18 @@ def default_cache_folder() -> Path:
 
 def cached_training_rows(
     examples: Sequence[Example], encoder: Encoder, limit: int, folder: Path
-) -> list[Tokens | None]:
-    path = folder / "tokens" / f"{_key(examples, encoder, limit)}.safetensors"
+) -> Lazy[Tokens | None]:
+    path = folder / "tokens" / _key(examples, encoder, limit)
     try:
-        return _load(path)
-    except (OSError, SafetensorError):
-        rows = list(encoder.training_rows(examples, limit))
+        return Blobs.load(path, len(examples)).decoded(_as_tokens)
+    except (OSError, zlib.error):
+        rows = encoder.training_rows(with_progress(examples, "Tokenising"), limit)
+    blobs = Blobs.of(map(_as_bytes, rows))
     try:
-        _save(rows, path)
-    except (OSError, SafetensorError) as error:
+        blobs.save(path)
+    except OSError as error:
         logger.warning("Cannot cache the tokens in %s: %s", folder, first_line(error))
-    return rows
+    return blobs.decoded(_as_tokens)
 
 
 def _key(examples: Sequence[Example], encoder: Encoder, limit: int) -> str:
@@ -46,29 +48,23 @@ def _key(examples: Sequence[Example], encoder: Encoder, limit: int) -> str:
     # Hashing the code means that no release can be handed another's masks or file format.
     layout_code = sorted(Path(layout.__file__).parent.glob("*.py"))
     digest = hashlib.sha256(f"{encoder.identity}{limit}{tokenizers.__version__}".encode())
-    for file in (Path(__file__), Path(examples_module.__file__), *layout_code):
+    other_code = map(Path, (__file__, disk_lists.__file__, examples_module.__file__))
+    for file in (*layout_code, *other_code):
         digest.update(file.read_bytes())
     for example in examples:
-        digest.update(repr((example.system, example.turns)).encode())
+        digest.update(repr((example.system, example.turns, bool(example.image))).encode())
     return digest.hexdigest()[:32]
 
 
-def _save(rows: Sequence[Tokens | None], path: Path) -> None:
-    kept = [row for row in rows if row]
-    if not kept:
-        return
-    arrays = {
-        "ids": np.concatenate([row.ids for row in kept]),
-        "roles": np.concatenate([row.roles for row in kept]),
-        "ends": np.cumsum([len(row.ids) if row else 0 for row in rows]),
-        "removed": np.array([row.removed if row else 0 for row in rows]),
-    }
-    with replacing(path) as draft:
-        save_file(arrays, draft)
+def _as_bytes(row: Tokens | None) -> bytes:
+    if row is None:
+        return b""
+    return np.concatenate([[row.removed], row.ids, row.roles], dtype=np.int32).tobytes()
 
 
-def _load(path: Path) -> list[Tokens | None]:
-    arrays = load_file(path)
-    ids, roles = (np.split(arrays[name], arrays["ends"][:-1]) for name in ("ids", "roles"))
-    rows = zip(ids, roles, arrays["removed"].tolist(), strict=True)
-    return [Tokens(*row) if len(row[0]) else None for row in rows]
+def _as_tokens(blob: bytes) -> Tokens | None:
+    if not blob:
+        return None
+    numbers = np.frombuffer(blob, np.int32)
+    ids, roles = numbers[1:].reshape(2, -1)
+    return Tokens(ids, roles.astype(np.uint8), int(numbers[0]))

@@ -1,5 +1,6 @@
 """LightningModules. The names in `__all__` are public; the rest is internal."""
 
 from lightning_modules.text import TextModule
+from lightning_modules.vlm import VlmModule
 
-__all__ = ["TextModule"]
+__all__ = ["TextModule", "VlmModule"]

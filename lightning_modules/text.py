@@ -1,13 +1,17 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
 import logging
+from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from torchmetrics import MeanMetric, MetricCollection
 
 from cings.batches import EvaluationBatch, PackedBatch
 from cings.decoding.greedy import GreedyDecoder
 from cings.errors import require_at_least
+from cings.layout.encoder import Encoder
+from cings.models.export import export_model
 from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference, load_merged, load_with_adapter
 from cings.models.lora import Lora
@@ -74,7 +78,7 @@ class TextModule(TokenLossModule):
         )
         require_at_least(1, "--model.max_new_tokens", max_new_tokens)
         self.source = ModelSource(pretrained, trust_remote_code, allow_pickle)
-        self.export_dtype: str = export_dtype
+        self._export_dtype = export_dtype
         self.max_new_tokens = max_new_tokens
         self._lora = Lora(lora_rank, lora_alpha, lora_dropout, lora_targets)
         self._activation_checkpointing = activation_checkpointing
@@ -87,20 +91,17 @@ class TextModule(TokenLossModule):
             compute_groups=False,
         )
 
+    def check_source(self) -> None:
+        """Refuse a model that does not suit this run. It is called before the data is read."""
+
     def configure_model(self) -> None:
         if hasattr(self, "language_model"):
             return
-        encoder = data_of(self.trainer).encoder
-        dtype = frozen_dtype(str(self.trainer.precision))
         fitting = self.trainer.state.fn == "fit"
-        if not fitting and not self.trainer.ckpt_path:
-            self.language_model = load_for_inference(self.source, encoder, dtype, self._packed)
-        elif self._lora.rank:
-            self.language_model = load_with_adapter(
-                self.source, encoder, self._lora, dtype, self._packed
-            )
-        else:
-            self.language_model = load_merged(self.source, encoder, self._packed)
+        # A checkpoint fits only a model that is built as it was for training.
+        as_in_training = fitting or bool(self.trainer.ckpt_path)
+        dtype = frozen_dtype(str(self.trainer.precision))
+        self.language_model = self._load(data_of(self.trainer).encoder, dtype, as_in_training)
         if fitting:
             self._start_training()
 
@@ -131,14 +132,13 @@ class TextModule(TokenLossModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        options = {
-            "pretrained": self.source.location,
-            "lora_rank": self._lora.rank,
-            "lora_alpha": self._lora.alpha,
-            "lora_targets": self._lora.targets,
-        }
         data = data_of(self.trainer)
-        CheckpointRecord(options, data.encoder.layout, data.steps_digest).add_to(checkpoint)
+        record = CheckpointRecord(self._defining_options, data.encoder.layout, data.steps_digest)
+        record.add_to(checkpoint)
+
+    def export(self, training: dict[str, Any], folder: Path) -> None:
+        encoder = data_of(self.trainer).encoder
+        export_model(self.language_model, encoder, training, folder, self._export_dtype)
 
     @property
     def training_summary(self) -> dict[str, Any]:
@@ -157,6 +157,24 @@ class TextModule(TokenLossModule):
             "max_new_tokens": self.max_new_tokens,
             "precision": str(self.trainer.precision),
         }
+
+    @property
+    def _defining_options(self) -> dict[str, Any]:
+        """What it takes to build the model that a checkpoint's weights belong to."""
+        return {
+            "pretrained": self.source.location,
+            "lora_rank": self._lora.rank,
+            "lora_alpha": self._lora.alpha,
+            "lora_targets": self._lora.targets,
+        }
+
+    def _load(self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool) -> LanguageModel:
+        """`dtype` is for weights that do not train."""
+        if not as_in_training:
+            return load_for_inference(self.source, encoder, dtype, self._packed)
+        if self._lora.rank:
+            return load_with_adapter(self.source, encoder, self._lora, dtype, self._packed)
+        return load_merged(self.source, encoder, self._packed)
 
     def _start_training(self) -> None:
         # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.

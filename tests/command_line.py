@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+import pytest
+import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -65,6 +68,42 @@ class CommandLine:
         return self(
             stage, "--config", CONFIGS / config, *inputs, *folder, *_EXACT, *overrides, **how
         )
+
+
+@dataclass
+class VlmCommandLine(CommandLine):
+    """`fit` is stage two, and `model` is a language model unless a call names another."""
+
+    tower: Path
+
+    def pretrain(self, root, *overrides, **how):
+        tower = ("--model.vision_tower", self.tower)
+        return super().fit(root, *tower, *overrides, config="vlm_pretrain.yaml", **how)
+
+    def fit(self, root, *overrides, **how):
+        return super().fit(root, *overrides, config="vlm_finetune.yaml", **how)
+
+    def _stage(self, stage, config, root, *overrides, **how):
+        config = {"text_eval.yaml": "vlm_eval.yaml", "text_cings.yaml": "vlm_finetune.yaml"}.get(
+            config, config
+        )
+        pictures = ("--data.images", self.data.parent / "images")
+        return super()._stage(stage, config, root, *pictures, *overrides, **how)
+
+
+def assert_same_run(root, reference):
+    for tag in ("train/loss", "train/grad_norm", "train/learning_rate"):
+        assert curves(root)[tag] == pytest.approx(curves(reference)[tag], rel=1e-4), tag
+    found, wanted = (torch.cat([*map(torch.ravel, weights(r).values())]) for r in (root, reference))
+    assert (found - wanted).norm() < 1e-5 * wanted.norm()
+
+
+def run_card(export):
+    """The variables that the example in an export's README leaves behind."""
+    (code,) = re.findall(r"```python\n(.*?)```", Path(export, "README.md").read_text(), re.DOTALL)
+    variables = {}
+    exec(code, variables)
+    return variables
 
 
 def curves(root):

@@ -28,13 +28,16 @@ PUBLIC = {
     "lightning_modules": {
         "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
         lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
-        decoder max_new_tokens trust_remote_code allow_pickle"""
+        decoder max_new_tokens trust_remote_code allow_pickle""",
+        "VlmModule": """pretrained freeze_language_model vision_tower vision_weights projector
+        image_size image_fit random_projector feature_cache kwargs""",
     },
     "datamodules": {
         "TextDataModule": """path format subset split columns limit selfrag_filter objective
         supervise_markers context_side context_marker answer_marker system chat_template max_length
         global_batch_size micro_batch_tokens validation_size context name eval_batch_size
-        cache_dir"""
+        cache_dir""",
+        "VlmDataModule": "path images captions verify_images shuffle_images kwargs",
     },
 }
 LIGHTNING_LAYER = {"lightning_modules", "datamodules", "callbacks"}

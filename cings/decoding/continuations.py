@@ -12,13 +12,18 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from cings.models.attention import LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
+from cings.pictures import Picture
 
 
 class Continuations:
     """`logits[i]` scores the next token of the prompt numbered `rows[i]`."""
 
     def __init__(
-        self, model: LanguageModel, prompts: Sequence[Sequence[int]], max_new_tokens: int
+        self,
+        model: LanguageModel,
+        prompts: Sequence[Sequence[int]],
+        pictures: Sequence[Picture],
+        max_new_tokens: int,
     ) -> None:
         self._model = model
         self._within_rows = WithinRows([len(prompt) for prompt in prompts], model.device)
@@ -29,7 +34,8 @@ class Continuations:
 
         ids = torch.tensor([token for prompt in prompts for token in prompt], device=model.device)
         positions = torch.cat([torch.arange(len(prompt)) for prompt in prompts]).to(model.device)
-        hidden = model.hidden_states(ids[None], positions[None], self._read_prompts)
+        inputs = model.inputs(ids[None], pictures)
+        hidden = model.hidden_states(inputs, positions[None], self._read_prompts)
         self.rows = list(range(len(prompts)))
         self.logits = model.logits(hidden[0, self._lengths.cumsum(0) - 1])
 
@@ -39,7 +45,7 @@ class Continuations:
             tokens = tokens[self._drop(ended)]
         if self.rows:
             hidden = self._model.hidden_states(
-                tokens[:, None], self._lengths[:, None], self._read_next_token
+                {"input_ids": tokens[:, None]}, self._lengths[:, None], self._read_next_token
             )
             self.logits = self._model.logits(hidden[:, 0])
             self._lengths = self._lengths + 1

@@ -11,7 +11,10 @@ from cings.batches import Prompt
 from cings.decoding.continuations import Continuations
 from cings.layout.encoder import Encoder
 from cings.models.language_model import LanguageModel
+from cings.pictures import Picture
 from cings.predictions import Prediction
+
+_Prompts = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class GreedyDecoder:
     max_new_tokens: int
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Prediction]:
-        answers = self.generate([prompt.tokens.ids.tolist() for prompt in prompts])
+        pictures = [prompt.picture for prompt in prompts if prompt.picture]
+        answers = self.generate([prompt.tokens.ids.tolist() for prompt in prompts], pictures)
         return [
             Prediction.of(
                 prompt.example,
@@ -33,15 +37,15 @@ class GreedyDecoder:
         ]
 
     @torch.no_grad()
-    def generate(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+    def generate(self, prompts: _Prompts, pictures: Sequence[Picture] = ()) -> list[list[int]]:
         """The tokens that follow each prompt, without the stop token."""
         if not prompts:
             return []
-        return self._packed(prompts) if self.model.packed else self._padded(prompts)
+        return (self._packed if self.model.packed else self._padded)(prompts, pictures)
 
-    def _packed(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+    def _packed(self, prompts: _Prompts, pictures: Sequence[Picture]) -> list[list[int]]:
         answers: list[list[int]] = [[] for _ in prompts]
-        continuations = Continuations(self.model, prompts, self.max_new_tokens)
+        continuations = Continuations(self.model, prompts, pictures, self.max_new_tokens)
         while continuations.rows:
             tokens = continuations.logits.argmax(dim=-1)
             ended = []
@@ -53,12 +57,12 @@ class GreedyDecoder:
             continuations.advance(tokens, ended)
         return answers
 
-    def _padded(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+    def _padded(self, prompts: _Prompts, pictures: Sequence[Picture]) -> list[list[int]]:
         rows = [torch.tensor(prompt, device=self.model.device) for prompt in prompts]
         ones = [torch.ones_like(row) for row in rows]
         input_ids = pad_sequence(rows, batch_first=True, padding_side="left")
         output = self.model.causal_lm.generate(
-            input_ids=input_ids,
+            **{"input_ids": input_ids} | self.model.inputs(input_ids, pictures),
             attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
             max_new_tokens=self.max_new_tokens,
         )

@@ -37,8 +37,12 @@ class Message(NamedTuple):
 
 def plain_template(tokenizer: PreTrainedTokenizerBase) -> str:
     """A template for base models, which needs no token that pretraining left untrained."""
-    adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
-    return ("{{ bos_token }}" if adds_bos else "") + _PLAIN_TURNS
+    return ("{{ bos_token }}" if added_bos(tokenizer) else "") + _PLAIN_TURNS
+
+
+def added_bos(tokenizer: PreTrainedTokenizerBase) -> str:
+    """The token with which the tokenizer starts every text, if there is one."""
+    return str(tokenizer.bos_token) if tokenizer.encode("a")[0] == tokenizer.bos_token_id else ""
 
 
 class ChatTemplate:

@@ -1,8 +1,8 @@
 """The one way from Examples to tokens, for training and for inference alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,47 +10,61 @@ from transformers import PreTrainedTokenizerBase
 
 from cings.errors import CingsError
 from cings.examples import Example, Turn
-from cings.layout.chat_template import ChatTemplate, Message
+from cings.layout.chat_template import ChatTemplate, Message, added_bos
 from cings.layout.placement import Layout
-from cings.layout.roles import Role, Span, Tokens
+from cings.layout.roles import IMAGE_TOKEN, Role, Span, Tokens
 from cings.layout.tokenization import SpanTokenizer
 from cings.layout.truncation import cut_to_fit
 
 _CHARACTERS_PER_CALL = 500_000
+_PICTURE = Span(IMAGE_TOKEN, Role.IMAGE, control=True)
 
 
 class Encoder:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, layout: Layout) -> None:
+    """`image_tokens` is the number of positions that a picture takes."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, layout: Layout, image_tokens: int = 0
+    ) -> None:
         self.tokenizer = tokenizer
         self.layout = layout
+        self.image_tokens = image_tokens
+        self._spans = SpanTokenizer(tokenizer, line_break_ends=layout.captions)
         self._template = ChatTemplate(tokenizer, layout.chat_template)
-        self._spans = SpanTokenizer(tokenizer)
-        self.end_of_turn = self._template.end_of_turn
+        self._bos = added_bos(tokenizer)
+        self.end_of_turn = "\n" if layout.captions else self._template.end_of_turn
         (self.end_of_turn_id,) = self._spans.special_ids(self.end_of_turn)
         self.template_token_ids = self._spans.special_ids(self._template.sample + self.end_of_turn)
 
     @property
     def identity(self) -> str:
         """Equal for two encoders only if they give the same tokens."""
-        return f"{self.layout}{self._template.sample}{self.end_of_turn}{self._spans.definition}"
+        template = f"{self._template.sample}{self.end_of_turn}{self.image_tokens}"
+        return f"{self.layout}{template}{self._spans.definition}"
 
-    def training_rows(self, examples: Sequence[Example], limit: int) -> Iterator[Tokens | None]:
+    def training_rows(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
         """Tokens of each whole conversation; None where even cut context leaves it too long."""
         for tokens, starts_character in self._encode(examples, self.render):
             yield cut_to_fit(tokens, starts_character, limit)
 
-    def prompts(self, examples: Sequence[Example], limit: int) -> Iterator[Tokens | None]:
+    def prompts(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
         """The training layout of each example, cut where its last response starts."""
         for tokens, starts_character in self._encode(examples, self._render_with_stand_in):
             end = np.flatnonzero(tokens.roles != Role.RESPONSE)[-1] + 1
             yield cut_to_fit(Tokens(tokens.ids[:end], tokens.roles[:end]), starts_character, limit)
 
     def render(self, example: Example) -> list[Span]:
+        if self.layout.captions:
+            start = Span(self._bos, Role.TEMPLATE, control=True)
+            end = Span(self.end_of_turn, Role.RESPONSE, control=True)
+            return [start, _PICTURE, Span(example.turns[-1].response, Role.RESPONSE), end]
         system = (example.system or self.layout.system).strip()
         messages = [Message("system", [Span(system, Role.TEMPLATE)])] if system else []
+        opening = [_PICTURE, Span("\n", Role.TEMPLATE)] if example.image else []
         for turn in example.turns:
             user, assistant = self.layout.messages(turn)
-            messages += [Message("user", user), Message("assistant", assistant)]
+            messages += [Message("user", [*opening, *user]), Message("assistant", assistant)]
+            opening = []
         try:
             return self._template.render(messages)
         except CingsError as error:
@@ -76,7 +90,7 @@ class Encoder:
         return self.render(replace(example, turns=(*history, stand_in)))
 
     def _encode(
-        self, examples: Sequence[Example], render: Callable[[Example], list[Span]]
+        self, examples: Iterable[Example], render: Callable[[Example], list[Span]]
     ) -> Iterator[tuple[Tokens, NDArray[np.bool_]]]:
         pending: list[list[Span]] = []
         characters = 0
@@ -84,9 +98,16 @@ class Encoder:
             pending.append(spans)
             characters += sum(len(span.text) for span in spans)
             if characters >= _CHARACTERS_PER_CALL:
-                yield from self._spans.encode(pending)
+                yield from starmap(self._with_room_for_picture, self._spans.encode(pending))
                 pending, characters = [], 0
-        yield from self._spans.encode(pending)
+        yield from starmap(self._with_room_for_picture, self._spans.encode(pending))
+
+    def _with_room_for_picture(
+        self, tokens: Tokens, starts_character: NDArray[np.bool_]
+    ) -> tuple[Tokens, NDArray[np.bool_]]:
+        copies = np.where(tokens.roles == Role.IMAGE, self.image_tokens, 1)
+        widened = Tokens(tokens.ids.repeat(copies), tokens.roles.repeat(copies))
+        return widened, starts_character.repeat(copies)
 
     def _decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         text = self.tokenizer.decode(

@@ -18,13 +18,18 @@ _PAPER_MARKERS = {"output": ("## Context", "## Answer"), "input": ("### Context:
 
 @dataclass(frozen=True)
 class Layout:
-    """All that decides how a conversation is written out. An export records it."""
+    """All that decides how a conversation is written out. An export records it.
+
+    `captions` is LLaVA's plain template: the picture, its caption and a line break, and no more.
+    The other fields then only wait for the second stage.
+    """
 
     chat_template: str
     context_side: ContextSide = "output"
     context_marker: str = _PAPER_MARKERS["output"][0]
     answer_marker: str = _PAPER_MARKERS["output"][1]
     system: str = ""
+    captions: bool = False
 
     def __post_init__(self) -> None:
         for marker in (self.context_marker, self.answer_marker):

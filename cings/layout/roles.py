@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 ObjectiveName = Literal["standard", "cings", "context_supervised"]
+IMAGE_TOKEN = "<image>"
 
 
 class Role(IntEnum):
@@ -17,7 +18,8 @@ class Role(IntEnum):
     MARKER = 1
     INSTRUCTION = 2
     CONTEXT = 3
-    RESPONSE = 4
+    IMAGE = 4
+    RESPONSE = 5
 
     @property
     def label(self) -> str:

@@ -18,9 +18,12 @@ class SpanTokenizer:
 
     A passage may quote `</s>`. So this copy of the tokenizer reads special tokens as ordinary
     characters, and the template's real ones reach it under aliases that no text can guess.
+
+    With `line_break_ends`, a template's line break is such a token too. A model can then stop at
+    it, where it would otherwise merge with a full stop before it.
     """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, line_break_ends: bool = False) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise CingsError(
                 f"{type(tokenizer).__name__} does not report character offsets, which exact loss "
@@ -35,6 +38,9 @@ class SpanTokenizer:
 
         added = self._backend.get_added_tokens_decoder()
         specials = {index: token for index, token in added.items() if token.special}
+        if line_break_ends:
+            specials[self._backend.encode("a\n").ids[-1]] = AddedToken("\n", normalized=False)
+        self._ids = {token.content: index for index, token in specials.items()}
         secret = secrets.token_hex(8)
         self._aliases = {token.content: f"<{secret}{index}>" for index, token in specials.items()}
         self._backend.add_tokens(
@@ -48,8 +54,8 @@ class SpanTokenizer:
                 for token in specials.values()
             ]
         )
-        self._vocabulary = self._backend.get_vocab()
-        alias_ids = [self._vocabulary[alias] for alias in self._aliases.values()]
+        vocabulary = self._backend.get_vocab()
+        alias_ids = [vocabulary[alias] for alias in self._aliases.values()]
         self._true_id = np.arange(max(alias_ids) + 1, dtype=np.int32)
         self._true_id[alias_ids] = list(specials)
         longest_first = sorted(self._aliases, key=len, reverse=True)
@@ -57,7 +63,7 @@ class SpanTokenizer:
 
     def special_ids(self, template_text: str) -> list[int]:
         found = self._special.findall(template_text)
-        return sorted({self._vocabulary[token] for token in found})
+        return sorted({self._ids[token] for token in found})
 
     def encode(
         self, conversations: Sequence[Sequence[Span]]

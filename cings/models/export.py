@@ -2,10 +2,13 @@
 
 import copy
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from cings.layout.encoder import Encoder
 from cings.models.language_model import LanguageModel
@@ -23,37 +26,50 @@ def export_model(
 ) -> None:
     """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
     record = ExportRecord(encoder.layout, training)
-    with replacing(folder) as draft:
+    with exporting(folder, record, model_card(record, str(folder), model.is_adapter)) as draft:
         if model.is_adapter:
             model.network.save_pretrained(draft, save_embedding_layers=False)
             model.causal_lm.generation_config.save_pretrained(draft)
         else:
-            _save_full_model(model, draft, dtype)
-        _save_tokenizer(encoder, draft)
+            save_network(model.network, draft, dtype)
+        exported_tokenizer(encoder).save_pretrained(draft)
+
+
+@contextmanager
+def exporting(folder: Path, record: ExportRecord, card: str) -> Iterator[Path]:
+    """Yield a folder for the weights and the tokenizer, which becomes the export on success."""
+    with replacing(folder) as draft:
+        yield draft
         record.write(draft)
-        write_text(draft / "README.md", model_card(record, str(folder), model.is_adapter))
+        write_text(draft / "README.md", card)
         # safetensors lets only the owner read its files, and a server may run as another user.
         for weights in draft.glob("*.safetensors"):
             shutil.copymode(draft / "README.md", weights)
 
 
-def _save_full_model(model: LanguageModel, folder: Path, dtype: str) -> None:
+def save_network(network: Any, folder: Path, dtype: str) -> None:
     # Tied weights must still be one tensor after the cast, or both copies would be saved.
-    state = model.network.state_dict(keep_vars=True)
+    state = network.state_dict(keep_vars=True)
     cast = {
         id(tensor): tensor.detach().to("cpu", getattr(torch, dtype))
         for tensor in state.values()
         if tensor.is_floating_point()
     }
     weights = {name: cast.get(id(tensor), tensor) for name, tensor in state.items()}
-    model.network.save_pretrained(folder, state_dict=weights)
-    config = folder / "config.json"
-    write_json(config, read_json(config) | {"dtype": dtype})
+    network.save_pretrained(folder, state_dict=weights)
+    config = read_json(folder / "config.json")
+    for part in (
+        config,
+        *(config[name] for name in network.config.sub_configs if config.get(name)),
+    ):
+        part["dtype"] = dtype
+    write_json(folder / "config.json", config)
 
 
-def _save_tokenizer(encoder: Encoder, folder: Path) -> None:
+def exported_tokenizer(encoder: Encoder) -> PreTrainedTokenizerBase:
     tokenizer = copy.deepcopy(encoder.tokenizer)
     tokenizer.chat_template = encoder.layout.chat_template
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    tokenizer.eos_token = encoder.end_of_turn
-    tokenizer.save_pretrained(folder)
+    if not encoder.layout.captions:  # A line break must not become a special token.
+        tokenizer.eos_token = encoder.end_of_turn
+    return tokenizer

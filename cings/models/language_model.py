@@ -1,7 +1,7 @@
 """A causal language model that takes packed batches."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -14,10 +14,13 @@ from transformers import GenerationConfig
 from cings.batches import PackedBatch
 from cings.errors import CingsError
 from cings.models.attention import IMPLEMENTATION, Attend, WithinRows, obstacle_to_packing
+from cings.pictures import Picture
 
 logger = logging.getLogger("cings")
 
 _TOKENS_PER_LOGIT_CHUNK = 1024
+
+Inputs = dict[str, Tensor]  # for transformers: `input_ids`, or `inputs_embeds` in their place
 
 
 class LanguageModel(nn.Module):
@@ -64,12 +67,16 @@ class LanguageModel(nn.Module):
         if not self.packed:
             return cross_entropy(self._padded_logits(batch), batch.targets, reduction="none")
         attend = WithinRows(batch.lengths, self.device)
-        hidden = self.hidden_states(batch.input_ids[None], batch.position_ids[None], attend)
+        inputs = self.inputs(batch.input_ids[None], batch.pictures)
+        hidden = self.hidden_states(inputs, batch.position_ids[None], attend)
         return self._head_loss_in_chunks(hidden[0, batch.predict_at], batch.targets)
 
-    def hidden_states(self, input_ids: Tensor, position_ids: Tensor, attend: Attend) -> Tensor:
+    def inputs(self, input_ids: Tensor, pictures: Sequence[Picture]) -> Inputs:
+        return {"input_ids": input_ids}
+
+    def hidden_states(self, inputs: Inputs, position_ids: Tensor, attend: Attend) -> Tensor:
         output = self.causal_lm.base_model(
-            input_ids=input_ids, position_ids=position_ids, use_cache=False, attend=attend
+            **inputs, position_ids=position_ids, use_cache=False, attend=attend
         )
         return output.last_hidden_state
 
@@ -92,7 +99,7 @@ class LanguageModel(nn.Module):
     def _padded_logits(self, batch: PackedBatch) -> Tensor:
         rows = list(batch.input_ids.split(batch.lengths))
         is_real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        input_ids = pad_sequence(rows, batch_first=True)
-        logits = self.network(input_ids=input_ids, attention_mask=is_real, use_cache=False).logits
+        inputs = self.inputs(pad_sequence(rows, batch_first=True), batch.pictures)
+        logits = self.network(**inputs, attention_mask=is_real, use_cache=False).logits
         row, column = is_real.nonzero()[batch.predict_at].T
         return logits[row, column].float()

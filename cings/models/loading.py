@@ -1,6 +1,7 @@
 """Builds a LanguageModel for training or for inference."""
 
 import logging
+from typing import Any
 
 import torch
 
@@ -21,11 +22,14 @@ def load_for_inference(
 
 
 def load_merged(source: ModelSource, encoder: Encoder, packed: bool = True) -> LanguageModel:
-    """All weights in fp32 and trainable, with any adapter folded in."""
-    network = source.load_network(torch.float32)
-    if source.adapter_config:
-        network = network.merge_and_unload().requires_grad_()
-    return LanguageModel(network, source.stop_ids(encoder), packed)
+    """All weights in fp32 and trainable."""
+    return LanguageModel(merged_network(source, torch.float32), source.stop_ids(encoder), packed)
+
+
+def merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
+    """The transformers model, with any adapter folded in."""
+    network = source.load_network(dtype)
+    return network.merge_and_unload().requires_grad_() if source.adapter_config else network
 
 
 def load_with_adapter(
@@ -39,11 +43,11 @@ def load_with_adapter(
         )
     network = source.load_network(frozen_dtype, train_adapter=True)
     if not source.adapter_config:
-        network = lora.attach(network, _untrained_tokens(source, encoder))
+        network = lora.attach(network, untrained_tokens(source, encoder))
     return LanguageModel(network, source.stop_ids(encoder), packed)
 
 
-def _untrained_tokens(source: ModelSource, encoder: Encoder) -> list[int]:
+def untrained_tokens(source: ModelSource, encoder: Encoder) -> list[int]:
     """A model that does not know the template's end of turn has not learnt its other tokens."""
     if encoder.end_of_turn_id in source.eos_ids:
         return []

@@ -9,10 +9,10 @@ from cings.layout.placement import Layout
 from cings.layout.roles import Role, Span
 from cings.models.record import ExportRecord
 
-_CARD = """\
+_HEAD = """\
 ---
 library_name: {library}
-pipeline_tag: text-generation
+pipeline_tag: {task}
 {base_model}tags:
 - cings
 ---
@@ -25,7 +25,9 @@ Trained with cings, which implements
 ```json
 {training}
 ```
+"""
 
+_USAGE = """
 ## Give it context
 
 {placement} The last message is left open, and the model continues it until it stops by itself.
@@ -59,16 +61,12 @@ _PLACEMENT = {
     "input": "The passage goes in the **user's** message, after the question.",
 }
 _FULL_MODEL = {
-    "title": "A fine-tuned language model",
-    "library": "transformers",
     "imports": "from transformers import AutoModelForCausalLM, AutoTokenizer",
     "loader": "AutoModelForCausalLM",
     "settings": "",
     "closing": "",
 }
 _ADAPTER = {
-    "title": "A LoRA adapter",
-    "library": "peft",
     "imports": "from peft import AutoPeftModelForCausalLM\n"
     "from transformers import AutoTokenizer, GenerationConfig",
     "loader": "AutoPeftModelForCausalLM",
@@ -79,13 +77,23 @@ _ADAPTER = {
 }
 
 
-def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
+def card_head(record: ExportRecord, title: str, library: str, task: str) -> str:
     base = str(record.training.get("base_model", ""))
     on_hub = could_be_hub_id(base) and not Path(base).exists()
-    return _CARD.format(
-        **(_ADAPTER if is_adapter else _FULL_MODEL),
+    return _HEAD.format(
+        title=title,
+        library=library,
+        task=task,
         base_model=f"base_model: {base}\n" if on_hub else "",
         training=json.dumps(record.training, indent=2, ensure_ascii=False),
+    )
+
+
+def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
+    title = "A LoRA adapter" if is_adapter else "A fine-tuned language model"
+    head = card_head(record, title, "peft" if is_adapter else "transformers", "text-generation")
+    return head + _USAGE.format(
+        **(_ADAPTER if is_adapter else _FULL_MODEL),
         placement=_PLACEMENT[record.layout.context_side],
         path=path,
         messages=_messages(record.layout),

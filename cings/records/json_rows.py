@@ -1,4 +1,4 @@
-"""JSON Lines, a JSON array, or a single JSON object."""
+"""JSON Lines, a JSON array, or a single JSON object. Only one row is in memory at a time."""
 
 import json
 import re
@@ -9,7 +9,9 @@ from typing import Any, TextIO
 from cings.errors import CingsError
 
 MAX_CHARACTERS = 2**30
-_BLANK = re.compile(r"\s*")
+_CHARACTERS_PER_READ = 2**20
+_LONGEST_LITERAL = 16  # The parser blames the start of a literal or escape that is cut short.
+_FILLED = re.compile(r"\S")
 _TOO_LARGE = f"one JSON value may have at most {MAX_CHARACTERS:,} characters; use JSON Lines"
 
 Row = tuple[str, object]
@@ -17,41 +19,105 @@ Row = tuple[str, object]
 
 def json_rows(file: TextIO, name: str) -> Iterator[Row]:
     """Each row with its origin. The content tells the layout, since file endings often lie."""
-    lines = iter(lambda: file.readline(MAX_CHARACTERS + 1), "")
-    first = next((line.strip() for line in lines if line.strip()), "")
+    starts_object = _Window(file, name).peek() == "{"
     file.seek(0)
-    is_one_object = first.startswith("{") and first.endswith("}")
-    yield from _by_line(file, name) if is_one_object else _whole_file(file, name)
+    is_by_line = starts_object and next(filter(str.strip, _lines(file))).rstrip().endswith("}")
+    file.seek(0)
+    yield from _by_line(file, name) if is_by_line else _by_value(_Window(file, name), name)
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    return iter(lambda: file.readline(MAX_CHARACTERS + 1), "")
 
 
 def _by_line(file: TextIO, name: str) -> Iterator[Row]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), start=1):
+    for number, line in enumerate(_lines(file), start=1):
+        origin = f"{name}, line {number}"
         if len(line) > MAX_CHARACTERS:
-            raise CingsError(f"{name}, line {number}: {_TOO_LARGE}.")
+            raise CingsError(f"{origin}: {_TOO_LARGE}.")
         if line.strip():
-            with _explained(name, number):
-                row = _DECODER.decode(line.strip())
-            yield f"{name}, line {number}", row
+            with _explained(origin):
+                try:
+                    row = _DECODER.decode(line.strip())
+                except json.JSONDecodeError as error:
+                    raise _invalid(name, number, error.colno, error.msg) from error
+            yield origin, row
 
 
-def _whole_file(file: TextIO, name: str) -> Iterator[Row]:
-    text = file.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS:
-        raise CingsError(f"{name}: {_TOO_LARGE}.")
-    position, number = _skip_blank(text, 0), 0
-    while position < len(text):
-        with _explained(name):
-            value, end = _DECODER.raw_decode(text, position)
-        position = _skip_blank(text, end)
-        is_alone = number == 0 and position == len(text) and not isinstance(value, list)
-        for row in value if isinstance(value, list) else [value]:
+def _by_value(window: "_Window", name: str) -> Iterator[Row]:
+    number = 0
+    while first := window.peek():
+        for row in window.elements() if first == "[" else [window.value()]:
             number += 1
+            is_alone = number == 1 and first != "[" and not window.peek()
             yield name if is_alone else f"{name}, row {number}", row
 
 
-def _skip_blank(text: str, position: int) -> int:
-    blank = _BLANK.match(text, position)
-    return blank.end() if blank else position
+class _Window:
+    """The part of a file that is being parsed. It widens only for a value that does not fit."""
+
+    def __init__(self, file: TextIO, name: str) -> None:
+        self._file = file
+        self._name = name
+        self._text = ""
+        self._position = 0
+        self._corner = (1, 1)  # the line and column at which `_text` starts
+
+    def peek(self) -> str:
+        """The next character that is not blank, or nothing at the end of the file."""
+        while not (found := _FILLED.search(self._text, self._position)):
+            self._position = len(self._text)
+            if not self._read_more():
+                return ""
+        self._position = found.start()
+        return found[0]
+
+    def elements(self) -> Iterator[object]:
+        self._take("[")
+        if self.peek() != "]":
+            yield self.value()
+        while self.peek() != "]":
+            self._take(",")
+            yield self.value()
+        self._take("]")
+
+    def value(self) -> object:
+        self.peek()
+        while True:
+            with _explained(self._name):
+                try:
+                    value, end = _DECODER.raw_decode(self._text, self._position)
+                except json.JSONDecodeError as error:
+                    is_open = error.msg.startswith("Unterminated") or self._nears_end(error.pos)
+                    if not (is_open and self._read_more()):
+                        raise _invalid(self._name, *self._place(error.pos), error.msg) from error
+                    continue
+            if not (self._nears_end(end) and self._read_more()):
+                self._position = end
+                return value
+
+    def _take(self, character: str) -> None:
+        if self.peek() != character:
+            raise _invalid(self._name, *self._place(self._position), "Expecting ',' or ']'")
+        self._position += 1
+
+    def _nears_end(self, position: int) -> bool:
+        return len(self._text) - position < _LONGEST_LITERAL
+
+    def _read_more(self) -> bool:
+        pending = len(self._text) - self._position
+        if pending >= MAX_CHARACTERS:
+            raise CingsError(f"{self._name}: {_TOO_LARGE}.")
+        if more := self._file.read(max(_CHARACTERS_PER_READ, pending)):
+            self._corner = self._place(self._position)
+            self._text, self._position = self._text[self._position :] + more, 0
+        return bool(more)
+
+    def _place(self, position: int) -> tuple[int, int]:
+        line, column = self._corner
+        if breaks := self._text.count("\n", 0, position):
+            return line + breaks, position - self._text.rindex("\n", 0, position)
+        return line, column + position
 
 
 def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,15 +130,18 @@ def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys)
 
 
+def _invalid(name: str, line: int, column: int, cause: str) -> CingsError:
+    where = f"{name}, line {line}, column {column}"
+    return CingsError(f"{where}: not valid JSON ({cause.removesuffix(' at')}).")
+
+
 @contextmanager
-def _explained(name: str, line: int | None = None) -> Iterator[None]:
-    where = f"{name}, line {line}" if line else name
+def _explained(where: str) -> Iterator[None]:
     try:
         yield
-    except json.JSONDecodeError as error:
-        where = f"{name}, line {line or error.lineno}, column {error.colno}"
-        raise CingsError(f"{where}: not valid JSON ({error.msg.removesuffix(' at')}).") from error
     except RecursionError as error:
         raise CingsError(f"{where}: the JSON is nested too deeply.") from error
     except ValueError as error:
+        if isinstance(error, UnicodeDecodeError):  # from reading on, and explained by the caller
+            raise
         raise CingsError(f"{where}: {error}.") from error

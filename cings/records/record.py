@@ -41,6 +41,8 @@ class Record:
 
     def renamed(self, columns: Mapping[str, str]) -> Record:
         """`columns` maps our name for a column to the source's."""
+        if not columns:
+            return self
         ours = {column_key(theirs): column_key(name) for name, theirs in columns.items()}
         kept = {k: v for k, v in self.fields.items() if k not in ours and k not in ours.values()}
         moved = {ours[name]: value for name, value in self.fields.items() if name in ours}

@@ -1,9 +1,11 @@
 """Our own format: a question with context and answers, or a conversation in `messages`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
 from cings.examples import Example, Passage, Turn
+from cings.layout.roles import IMAGE_TOKEN
 from cings.records.record import Record
 from datamodules.sources.reader import Reader
 
@@ -11,7 +13,7 @@ _QUESTION = ("instruction", "question", "query", "prompt")
 _CONTEXT = ("context", "contexts", "passage", "passages", "ctxs", "top_contexts", "docs")
 _RESPONSE = ("response", "output", "completion")
 _ANSWERS = ("answers", "answer")
-_OTHERS = ("id", "system", "messages", "input", "original_answers")
+_OTHERS = ("id", "system", "messages", "input", "original_answers", "image")
 
 
 class NativeReader(Reader):
@@ -36,6 +38,11 @@ class NativeReader(Reader):
                 record.require(*_RESPONSE, *_ANSWERS)
             turns = [Turn(instruction_of(record), (record.optional_text(*_RESPONSE),))]
 
+        image = picture_of(record) if self.takes_pictures else ""
+        if image:  # The layout places the picture, so a placeholder out of habit is not needed.
+            asked = turns[0].instruction.strip().removeprefix(IMAGE_TOKEN)
+            turns[0] = replace(turns[0], instruction=asked.removesuffix(IMAGE_TOKEN))
+
         *history, last = turns
         reply: tuple[Passage | str, ...] = last.reply
         if not last.response:
@@ -47,7 +54,15 @@ class NativeReader(Reader):
             answers or ((last.response,) if last.response else ()),
             record.texts("original_answers"),
             record.origin,
+            image,
         )
+
+
+def picture_of(record: Record) -> str:
+    names = record.texts("image")
+    if len(names) > 1:
+        raise record.error(f"'image' names {len(names)} pictures, and a row can have one")
+    return names[0] if names else ""
 
 
 def instruction_of(record: Record) -> str:

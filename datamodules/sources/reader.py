@@ -15,8 +15,10 @@ SelfRagFilter = Literal["relevant", "all_relevant", "supported", "none"]
 class Reader(ABC):
     need_answers: bool = True
     selfrag_filter: SelfRagFilter = "relevant"
+    takes_pictures: bool = False
 
     columns: ClassVar[tuple[str, ...]]
+    ids_may_repeat: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -1,6 +1,5 @@
 """Exports work without cings."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from cings import Answerer
 from cings.examples import Example, Passage
 from cings.layout.encoder import Encoder
 from cings.models.source import ModelSource
-from command_line import weights
+from command_line import run_card, weights
 from files import FACTS, read_json, write_rows
 
 CARD_ROW = {
@@ -22,13 +21,6 @@ CARD_ROW = {
     "answers": ["Ana built it."],
 }
 LORA = ("--model.lora_rank", 16, "--model.lora_dropout", 0)
-
-
-def run_card(export):
-    (code,) = re.findall(r"```python\n(.*?)```", Path(export, "README.md").read_text(), re.DOTALL)
-    variables = {}
-    exec(code, variables)
-    return variables
 
 
 def own_prompt(export):

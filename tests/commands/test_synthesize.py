@@ -1,7 +1,10 @@
 import re
+from collections import Counter
 from pathlib import Path
 
-from files import read_rows
+from PIL import Image
+
+from files import read_json, read_rows
 
 NAME = re.compile(r"\b[A-Z][aeiou](?:[b-z][aeiou]){2}[b-z]\b")
 
@@ -27,3 +30,17 @@ def test_the_same_seed_gives_the_same_files_and_another_does_not_replace_them(ci
     cings("synthesize", "facts", "--out", "facts")
     cings("synthesize", "facts", "--out", "facts", "--seed", 1, refused=True)
     assert Path("facts/train.jsonl").read_bytes() == first
+
+
+def test_each_picture_shows_its_colour_and_no_guess_beats_one_in_four(cings):
+    cings("synthesize", "shapes", "--out", "shapes", "--train_pictures", 16, "--test_pictures", 32)
+    train, test = (read_json(f"shapes/{name}.json") for name in ("conversations", "test"))
+    assert not {row["image"] for row in train} & {row["image"] for row in test}
+    answers = [row["conversations"][1]["value"] for row in test]
+    assert set(Counter(answers).values()) == {8}
+
+    channels = {"red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1), "yellow": (1, 1, 0)}
+    for row, colour in zip(test[::2], answers[::2], strict=True):
+        with Image.open(f"shapes/images/{row['image']}") as picture:
+            _, (_, drawn) = sorted(picture.getcolors(), reverse=True)
+        assert tuple(level > 128 for level in drawn) == channels[colour]

@@ -11,19 +11,12 @@ from transformers import AutoModelForCausalLM
 
 import tiny
 from cings.layout.roles import Role
-from command_line import curves, weights
+from command_line import assert_same_run, curves, weights
 from datamodules.sources.source import DataSource
 from files import FACTS, read_json, write_rows
 
 ONE_STEP = ("--data.global_batch_size", 5)
 LORA = ("--model.lora_rank", 4)
-
-
-def assert_same_run(root, reference):
-    for tag in ("train/loss", "train/grad_norm", "train/learning_rate"):
-        assert curves(root)[tag] == pytest.approx(curves(reference)[tag], rel=1e-4), tag
-    found, wanted = (torch.cat([*map(torch.ravel, weights(r).values())]) for r in (root, reference))
-    assert (found - wanted).norm() < 1e-5 * wanted.norm()
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,9 @@ EXAMPLES = [
 
 @pytest.mark.parametrize(("size", "rows"), [(0, 0), (1, 3), (7, 9), (0.2, 6)])
 def test_questions_about_one_passage_are_held_out_together(size, rows):
-    held = held_out(EXAMPLES, size)
+    held = np.flatnonzero(held_out(EXAMPLES, size))
     assert len(held) == rows == 3 * len({index // 3 for index in held})
-    assert held_out(EXAMPLES[::-1], size) == {29 - index for index in held}
+    assert np.array_equal(held_out(EXAMPLES[::-1], size)[::-1], held_out(EXAMPLES, size))
 
 
 def test_holding_out_everything_is_refused():

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 from pathlib import Path
+from unittest import mock
 
 import datasets
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from cings import CingsError
 from cings.examples import Passage
+from cings.records import json_rows
 from datamodules.sources.source import MAX_ROW_CHARACTERS, DataSource
 
 ROWS = [
@@ -73,6 +75,29 @@ def test_a_file_reads_alike_however_it_was_saved(name):
     assert read(name, SAVED[name]) == EXPECTED
 
 
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats(allow_nan=False) | st.integers() | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=8,
+)
+
+
+@given(st.lists(JSON_VALUES), st.sampled_from([None, 2]), st.integers(1, 40), st.data())
+def test_an_array_read_in_pieces_equals_the_array_read_whole(rows, indent, piece, data):
+    text = json.dumps(rows, indent=indent)
+    cut = text[: data.draw(st.integers(1, len(text) - 1))]
+
+    def outcome(text, characters_per_read):
+        with mock.patch.object(json_rows, "_CHARACTERS_PER_READ", characters_per_read):
+            try:
+                return [row for _, row in json_rows.json_rows(io.StringIO(text), "rows")]
+            except CingsError as error:
+                return str(error)
+
+    assert outcome(text, piece) == rows
+    assert "not valid JSON" in outcome(cut, piece) == outcome(cut, len(text))
+
+
 def test_parquet_reads_like_json():
     datasets.Dataset.from_list(ROWS).to_parquet("rows.parquet")
     assert read("rows.parquet") == EXPECTED
@@ -116,6 +141,7 @@ BROKEN = {
     "rows.xlsx": ("PK", "rows.xlsx: the name must end in"),
     "empty.jsonl": ("\n", "empty.jsonl has no rows"),
     "cut.jsonl": (LINES[:-9], "cut.jsonl, line 2, column 74: not valid JSON"),
+    "comma.json": (f"[\n{LINES}]", "comma.json, line 3, column 1: not valid JSON (Expecting ','"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-9], "cut.jsonl.gz cannot be read"),
     "cut.parquet": ("PAR1", "cut.parquet cannot be read as Parquet"),
     "latin.jsonl": (LINES.encode("latin-1"), "latin.jsonl is not UTF-8"),

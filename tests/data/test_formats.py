@@ -90,7 +90,7 @@ def test_squad_reads_alike_nested_and_flat():
     for (example,), census in (read(nested), read(*flat)):
         assert example.turns == (Turn("Who?", (Passage(ANA.text), "Ana")),)
         assert (example.id, example.answers) == ("1", ("Ana", "by Ana"))
-        assert [row.reason for row in census.dropped] == ["the question is unanswerable"]
+        assert list(census.by_reason) == ["the question is unanswerable"]
 
 
 def test_nq_swap_asks_for_the_substituted_answer_and_keeps_the_original():
@@ -122,7 +122,7 @@ SELF_RAG_ROWS = [{"id": k, "instruction": "Who?", "output": v} for k, v in SELF_
 def test_each_self_rag_rule_keeps_its_rows_and_counts_the_others(rule, kept):
     examples, census = read(*SELF_RAG_ROWS, selfrag_filter=rule)
     assert [example.id for example in examples] == list(SELF_RAG)[:kept]
-    assert len(census.dropped) == 5 - kept
+    assert census.dropped == 5 - kept
 
 
 def test_self_rag_loses_its_markup_and_irrelevant_passages_but_no_text():

@@ -1,0 +1,71 @@
+"""A folder or a Hub id that holds a model's files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from safetensors import SafetensorError
+
+from cings.errors import CingsError, abridged, first_line
+from cings.hub import could_be_hub_id
+
+PICKLE_ADVICE = "Weights in pickle files (.bin) are loaded only with the allow_pickle option."
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    trust_remote_code: bool = False
+    allow_pickle: bool = False
+
+    @property
+    def location(self) -> str:
+        """A name that means the same from any working directory."""
+        folder = Path(self.name).expanduser()
+        return str(folder.resolve()) if folder.is_dir() else self.name
+
+    def find(self, file_name: str) -> Path | None:
+        if Path(self.location).is_dir():
+            path = Path(self.location) / file_name
+            return path if path.is_file() else None
+        if not could_be_hub_id(self.name):
+            raise CingsError(f"There is no model folder {self.name}.")
+        try:
+            return Path(hf_hub_download(self.name, file_name))
+        except EntryNotFoundError:
+            return None
+        except (OSError, ValueError) as error:
+            raise CingsError(
+                f"{self.name} is not a folder, and the Hub did not serve it: {first_line(error)} "
+                "Check the name. A gated model needs HF_TOKEN in the environment."
+            ) from error
+
+    @contextmanager
+    def loading(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, SafetensorError) as error:
+            cause = first_line(error)
+            raise CingsError(f"Cannot load the {part} of {self.name}: {cause}") from error
+
+    def load_weights(
+        self, model_class: Any, unused: Callable[[str], bool] = lambda name: False, **options: Any
+    ) -> Any:
+        """A transformers model. Only `unused` weights may be absent, which leaves them random."""
+        safetensors = ("model.safetensors", "model.safetensors.index.json")
+        with self.loading("weights"):
+            if not (self.allow_pickle or any(map(self.find, safetensors))):
+                raise CingsError(f"{self.name} has no model.safetensors. {PICKLE_ADVICE}")
+            network, report = model_class.from_pretrained(
+                self.location,
+                trust_remote_code=self.trust_remote_code,
+                output_loading_info=True,
+                **options,
+            )
+        if missing := sorted(name for name in report["missing_keys"] if not unused(name)):
+            raise CingsError(f"{self.name} lacks weights that it needs: {abridged(missing)}.")
+        return network

@@ -1,0 +1,72 @@
+"""The frozen tower's features on disk, one file to a picture.
+
+A file is named after the picture's content and is renamed into place whole. So any number of
+datasets, backbones and processes can share a cache, and a kill costs at most one batch's work.
+"""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from cings.errors import CingsError
+from cings.pictures import Picture
+from cings.storage import write_bytes
+from cings.vision.tower import VisionTower
+
+logger = logging.getLogger("cings")
+
+_FORMAT_VERSION = 1
+
+
+class FeatureCache:
+    def __init__(self, root: Path, tower: VisionTower, dtype: torch.dtype) -> None:
+        self._tower = tower
+        self._dtype = dtype
+        precision = str(dtype).removeprefix("torch.")
+        self._folder = root / f"v{_FORMAT_VERSION}-{tower.fingerprint}-{precision}"
+
+    def announce(self, pictures: int) -> None:
+        """State the size, and refuse now if the disk cannot hold it."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        each = self._tower.spec.positions * self._tower.spec.width * self._dtype.itemsize
+        held = sum(1 for _ in self._folder.glob("*/*.safetensors"))
+        free = shutil.disk_usage(self._folder).free
+        size = (
+            f"The features of {pictures:,} pictures take {_size(pictures * each)} in {self._folder}"
+            f", which holds {held:,} pictures so far and has {_size(free)} free."
+        )
+        if (pictures - held) * each > free:
+            raise CingsError(f"{size} Choose another --model.feature_cache, or none.")
+        logger.info("%s", size)
+
+    def __call__(self, pictures: Sequence[Picture]) -> Tensor:
+        digests = [picture.digest for picture in pictures]
+        known = self._stored(digests)
+        new = {key: one for key, one in zip(digests, pictures, strict=True) if key not in known}
+        if new:
+            computed = self._tower(list(new.values())).to("cpu", self._dtype)
+            for digest, features in zip(new, computed, strict=True):
+                write_bytes(self._path(digest), save({"features": features.contiguous()}))
+                known[digest] = features
+        return torch.stack([known[digest] for digest in digests])
+
+    def _stored(self, digests: Sequence[str]) -> dict[str, Tensor]:
+        found = {}
+        for digest in digests:
+            with suppress(FileNotFoundError, SafetensorError):  # A damaged one is computed again.
+                found[digest] = load(self._path(digest).read_bytes())["features"]
+        return found
+
+    def _path(self, digest: str) -> Path:
+        return self._folder / digest[:2] / f"{digest}.safetensors"
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,61 @@
+"""Builds a VisionLanguageModel for training or for inference."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from cings.layout.encoder import Encoder
+from cings.models.loading import merged_network, untrained_tokens
+from cings.models.lora import Lora
+from cings.vision.llava import split_llava
+from cings.vision.model import VisionLanguageModel
+from cings.vision.projector import Projector
+from cings.vision.source import VlmSource
+from cings.vision.tower import VisionTower
+
+
+def load_vlm(
+    source: VlmSource,
+    encoder: Encoder,
+    dtype: torch.dtype,
+    packed: bool = True,
+    lora: Lora | None = None,
+) -> VisionLanguageModel:
+    """A LLaVA folder's three parts, or a language model with a new tower and a random projector."""
+    if source.takes_pictures:
+        llava = source.load_weights(transformers.LlavaForConditionalGeneration, dtype=dtype)
+        network, tower, projector = split_llava(llava)
+    else:
+        # Loading draws random numbers. Backbones that are compared must get the same projector.
+        with torch.random.fork_rng(devices=[]):
+            tower, network = source.new_tower.load(), merged_network(source, dtype)
+            _make_room(network, source.image_id)
+        width = network.get_input_embeddings().embedding_dim
+        projector = Projector.random(source.projector or "linear", source.spec.width, width)
+    if lora:
+        network = lora.attach(network, untrained_tokens(source, encoder))
+    return VisionLanguageModel(
+        network,
+        VisionTower(tower, source.spec),
+        projector.float(),
+        source.image_id,
+        source.stop_ids(encoder),
+        packed,
+    ).eval()
+
+
+def lossless_dtype(source: VlmSource, wanted: torch.dtype) -> torch.dtype:
+    """For weights that are frozen but then exported, and so must not be rounded on the way."""
+    is_stored_so = source.config.dtype == wanted and not source.adapter_config
+    return wanted if is_stored_so else torch.float32
+
+
+@torch.no_grad()
+def _make_room(network: Any, token: int) -> None:
+    """A new row is the mean of the others, so that its token is never the likeliest."""
+    rows = network.get_input_embeddings().num_embeddings
+    if token >= rows:
+        network.resize_token_embeddings(token + 1, mean_resizing=False)
+        for table in (network.get_input_embeddings(), network.get_output_embeddings()):
+            table.weight[rows:] = table.weight[:rows].mean(dim=0)

@@ -1,0 +1,47 @@
+"""A language model whose image positions hold projected features."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cings.models.language_model import Inputs, LanguageModel
+from cings.pictures import Picture
+from cings.vision.feature_cache import FeatureCache
+from cings.vision.projector import Projector
+from cings.vision.tower import VisionTower
+
+
+class VisionLanguageModel(LanguageModel):
+    """Features overwrite placeholder tokens, so packing, loss and decoding are those of text."""
+
+    def __init__(
+        self,
+        network: Any,
+        tower: VisionTower,
+        projector: Projector,
+        image_id: int,
+        stop_ids: Collection[int],
+        packed: bool = True,
+    ) -> None:
+        super().__init__(network, stop_ids, packed)
+        self.tower = tower
+        self.projector = projector
+        self.image_id = image_id
+        self.feature_cache: FeatureCache | None = None
+
+    def inputs(self, input_ids: Tensor, pictures: Sequence[Picture]) -> Inputs:
+        embeddings = self.causal_lm.get_input_embeddings()(input_ids)
+        projected = self.projector(self._features(pictures).to(self.device))
+        is_image = (input_ids == self.image_id)[..., None]
+        return {
+            "inputs_embeds": embeddings.masked_scatter(is_image, projected.to(embeddings.dtype))
+        }
+
+    def _features(self, pictures: Sequence[Picture]) -> Tensor:
+        if (
+            not pictures
+        ):  # The projector still runs, or other processes would wait for its gradient.
+            return torch.empty(0, self.tower.spec.width, dtype=self.tower.feature_dtype)
+        return (self.feature_cache or self.tower)(pictures)

@@ -1,0 +1,96 @@
+"""Conversations about pictures, for both stages of a VLM and for its evaluation."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cings.errors import CingsError
+from cings.examples import Dropped, Example
+from cings.pictures import Picture
+from datamodules.census import Census
+from datamodules.picture_check import first_of_each_picture, require_pictures
+from datamodules.picture_store import PictureStore
+from datamodules.text import TextDataModule, warn_of_missed_column
+
+logger = logging.getLogger("cings")
+
+
+class VlmDataModule(TextDataModule):
+    """Reads rows that may each have a picture, and lays them out for the model.
+
+    Args:
+        path: A file, a dataset folder or a Hub id.
+        images: The folder or zip that holds the pictures. By default the data file's folder.
+        captions: Lay rows out as a picture and its caption, without the question or a chat
+            template. By default false in fit, and otherwise what the export records.
+        verify_images: Decode every picture before the run. False only checks that each exists.
+        shuffle_images: In evaluation, give every row another row's picture, as a control.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        *,
+        images: str | None = None,
+        captions: bool | None = None,
+        verify_images: bool = True,
+        shuffle_images: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(path, **kwargs)
+        self._source = replace(self._source, takes_pictures=True)
+        self._layout = replace(self._layout, captions=captions)
+        self._images = images
+        self._verify_images = verify_images
+        self._shuffle_images = shuffle_images
+        if shuffle_images and not kwargs.get("name"):
+            self._name += "-shuffled"
+
+    @cached_property
+    def _store(self) -> PictureStore:
+        data = Path(self._source.path).expanduser()
+        beside = data if data.is_dir() else data.parent
+        return PictureStore(Path(self._images).expanduser() if self._images else beside)
+
+    def _screened(self, example: Example) -> Example | Dropped:
+        is_caption = example.image and len(example.turns) == 1
+        if self.encoder.layout.captions and not is_caption:
+            return Dropped(example.origin, "--data.captions needs a picture and one exchange")
+        return example
+
+    def _check(self, examples: Sequence[Example]) -> None:
+        if self.trainer and self.trainer.local_rank > 0:  # The node's first process has done it.
+            return
+        distinct = first_of_each_picture(examples)
+        self.picture_count = len(distinct)
+        if distinct and not self.encoder.image_tokens:
+            raise CingsError("The rows have pictures, and this model takes none.")
+        if distinct:
+            check = self._store.verify if self._verify_images else self._store.locate
+            require_pictures(distinct, check, self._cache / f"bad_pictures-{self._name}.txt")
+
+    def _as_evaluated(self, examples: list[Example]) -> list[Example]:
+        return _with_other_pictures(examples) if self._shuffle_images else examples
+
+    def _picture(self, example: Example) -> Picture | None:
+        return self._store.picture(example.image) if example.image else None
+
+    def _report(self, census: Census, expect_context: bool) -> None:
+        logger.info("%s", census)
+        if not census.with_picture:
+            warn_of_missed_column("image", census)
+
+
+def _with_other_pictures(examples: list[Example]) -> list[Example]:
+    """Pass the pictures round a fixed, random circle, so that no row keeps its own."""
+    names = sorted({example.image for example in examples} - {""})
+    if len(names) < 2:
+        raise CingsError("--data.shuffle_images needs at least two pictures.")
+    circle = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+    following = dict(zip(circle, [*circle[1:], circle[0]], strict=True))
+    return [replace(example, image=following.get(example.image, "")) for example in examples]

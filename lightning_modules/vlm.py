@@ -1,0 +1,123 @@
+"""A vision-language model, trained in LLaVA's two stages on the text module's path."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cings.errors import CingsError, require_at_least
+from cings.layout.encoder import Encoder
+from cings.precision import autocast_dtype
+from cings.protocols import data_of
+from cings.vision.export import export_vlm
+from cings.vision.feature_cache import FeatureCache
+from cings.vision.loading import load_vlm, lossless_dtype
+from cings.vision.model import VisionLanguageModel
+from cings.vision.projector import ProjectorKind
+from cings.vision.source import ImageFit, VlmSource
+from lightning_modules.text import TextModule
+
+
+class VlmModule(TextModule):
+    """A frozen vision tower and a projector in front of a causal language model.
+
+    Args:
+        pretrained: For stage one, a language model. After it, a VLM export, which brings its own
+            tower and projector.
+        freeze_language_model: Train the projector alone, as in stage one.
+        vision_tower: An open_clip name, or a transformers id or folder. By default the export's,
+            or else ViT-L-14-quickgelu.
+        vision_weights: An open_clip tag or file, or `random`. By default the tower's own or, for
+            an open_clip name, `openai`.
+        projector: One layer, or two with a GELU. By default the export's, or else linear.
+        image_size: The side of a picture in pixels, for a tower that takes several.
+        image_fit: How a picture becomes square. By default as in the export, or else by a crop.
+        random_projector: Allow a projector that has had no first stage.
+        feature_cache: A folder in which to keep the tower's features for later epochs and runs.
+    """
+
+    source: VlmSource
+    language_model: VisionLanguageModel
+
+    def __init__(
+        self,
+        pretrained: str,
+        *,
+        freeze_language_model: bool = False,
+        vision_tower: str | None = None,
+        vision_weights: str | None = None,
+        projector: ProjectorKind | None = None,
+        image_size: int | None = None,
+        image_fit: ImageFit | None = None,
+        random_projector: bool = False,
+        feature_cache: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(pretrained, **kwargs)
+        require_at_least(1, "--model.image_size", image_size)
+        if freeze_language_model and self._lora.rank:
+            raise CingsError("A frozen language model takes no LoRA. Set --model.lora_rank 0.")
+        self.source = VlmSource(
+            pretrained,
+            self.source.trust_remote_code,
+            self.source.allow_pickle,
+            vision_tower,
+            vision_weights,
+            projector,
+            image_size,
+            image_fit,
+        )
+        self._freeze_language_model = freeze_language_model
+        self._random_projector = random_projector
+        self._feature_cache = feature_cache
+
+    def check_source(self) -> None:
+        is_stage_one = self._freeze_language_model and self.trainer.state.fn == "fit"
+        has_projector = self.source.takes_pictures or self.trainer.ckpt_path
+        if not (has_projector or is_stage_one or self._random_projector):
+            raise CingsError(
+                f"{self.source.name} is a language model, with no trained projector. Train one "
+                "with `fit --config configs/vlm_pretrain.yaml`, and name that run's export here. "
+                "To go without, set --model.random_projector true."
+            )
+
+    def export(self, training: dict[str, Any], folder: Path) -> None:
+        encoder = data_of(self.trainer).encoder
+        export_vlm(self.language_model, encoder, training, folder, self._export_dtype)
+
+    @property
+    def training_summary(self) -> dict[str, Any]:
+        trained = {"freeze_language_model": self._freeze_language_model}
+        return super().training_summary | trained | self.source.vision_summary
+
+    @property
+    def answer_settings(self) -> dict[str, Any]:
+        return super().answer_settings | self._vision_options
+
+    @property
+    def _vision_options(self) -> dict[str, Any]:
+        spec = self.source.spec
+        fit = "pad" if spec.pad else "crop"
+        return self.source.vision_summary | {"image_size": spec.size, "image_fit": fit}
+
+    @property
+    def _defining_options(self) -> dict[str, Any]:
+        trained = {"freeze_language_model": self._freeze_language_model}
+        return super()._defining_options | trained | self._vision_options
+
+    def _load(
+        self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool
+    ) -> VisionLanguageModel:
+        lora = self._lora if as_in_training and self._lora.rank else None
+        if as_in_training:
+            is_frozen = self._freeze_language_model or lora
+            dtype = lossless_dtype(self.source, dtype) if is_frozen else torch.float32
+        model = load_vlm(self.source, encoder, dtype, self._packed, lora)
+        if self._freeze_language_model:
+            model.network.requires_grad_(False)
+        if self._feature_cache:
+            precision = autocast_dtype(str(self.trainer.precision))
+            folder = Path(self._feature_cache).expanduser()
+            model.feature_cache = FeatureCache(folder, model.tower, precision)
+            model.feature_cache.announce(data_of(self.trainer).picture_count)
+        return model
