@@ -42,5 +42,5 @@ def test_each_picture_shows_its_colour_and_no_guess_beats_one_in_four(cings):
     channels = {"red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1), "yellow": (1, 1, 0)}
     for row, colour in zip(test[::2], answers[::2], strict=True):
         with Image.open(f"shapes/images/{row['image']}") as picture:
-            _, (_, drawn) = sorted(picture.getcolors(), reverse=True)
+            (drawn,) = (rgb for _, rgb in picture.getcolors() if len(set(rgb)) > 1)  # not grey
         assert tuple(level > 128 for level in drawn) == channels[colour]
