@@ -12,7 +12,7 @@ VISION = ["open_clip_torch>=4.3,<5", "torchvision"]
 setup(
     name="cings",
     version=VERSION,
-    description="Train language models to follow their context, and show that they do.",
+    description="Train language and vision-language models to follow their context.",
     long_description=(HERE / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",

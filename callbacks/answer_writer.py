@@ -10,6 +10,7 @@ from cings.models.source import file_stamp
 from cings.predictions import Prediction
 from cings.protocols import data_of, model_of
 from cings.runs.answer_folder import AnswerFolder
+from cings.runs.checkpoint import MANIFEST
 from cings.runs.folder import RunFolder
 from cings.scoring.accuracy import Scores, score_answers
 from cings.storage import write_text
@@ -32,7 +33,7 @@ class AnswerWriter(Callback):
         self._folder = AnswerFolder(parent / data.evaluation.name)
         self._settings = {
             **model_of(trainer).answer_settings,
-            "checkpoint": trainer.ckpt_path and file_stamp(Path(trainer.ckpt_path)),
+            "checkpoint": trainer.ckpt_path and file_stamp(Path(trainer.ckpt_path, MANIFEST)),
             "prompts": data.evaluation.digest,
         }
         if not self._overwrite:

@@ -1,45 +1,65 @@
-"""Keeps `checkpoints/last.ckpt` up to date."""
+"""Decides when to save a checkpoint, and which to keep."""
 
-from pathlib import Path
+import time
+from dataclasses import dataclass
 from typing import Any
 
-import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cings.storage import replacing
+from cings.errors import require_at_least
+from cings.runs.checkpoint_series import CheckpointSeries
 
 
-class LastCheckpoint(Checkpoint):
-    """Saves after each epoch's last step, and after the run's."""
+@dataclass
+class CheckpointPolicy:
+    """When to save, besides at the end of each epoch and on SIGTERM or Ctrl-C.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._saved_step = 0
+    Args:
+        every_minutes: Save when this long has passed since the last checkpoint.
+        every_steps: Save at each multiple of this many steps.
+        keep: How many of the newest checkpoints stay on disk.
+    """
+
+    every_minutes: float | None = 30
+    every_steps: int | None = None
+    keep: int = 2
+
+    def __post_init__(self) -> None:
+        require_at_least(0, "--checkpoints.every_minutes", self.every_minutes)
+        require_at_least(1, "--checkpoints.every_steps", self.every_steps)
+        require_at_least(1, "--checkpoints.keep", self.keep)
+
+
+class SaveCheckpoints(Checkpoint):
+    def __init__(self, series: CheckpointSeries, policy: CheckpointPolicy) -> None:
+        self._series = series
+        self._policy = policy
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._saved_step = trainer.global_step
+        self._note_saved(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        ends_epoch = trainer.global_step % trainer.num_training_batches == 0
-        if ends_epoch or trainer.global_step == trainer.max_steps or trainer.should_stop:
-            self._save(trainer)
+        step, minutes = trainer.global_step, self._policy.every_minutes
+        periods = (trainer.num_training_batches, self._policy.every_steps)
+        is_due = any(period and step % period == 0 for period in periods)
+        is_late = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
+        # Clocks differ, and all processes must save together.
+        is_late = trainer.strategy.reduce_boolean_decision(is_late, all=False)
+        if is_due or is_late or step == trainer.max_steps or trainer.should_stop:
+            self.save(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.global_step != self._saved_step:
-            self._save(trainer)
+        self.save(trainer)
 
-    def _save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self._path, weights_only=False)  # with the optimizer's state
-        self._saved_step = trainer.global_step
+    def save(self, trainer: Trainer) -> None:
+        if trainer.global_step == self._saved_step:
+            return
+        path = self._series.at(trainer.global_step)
+        trainer.save_checkpoint(path, weights_only=False)  # with the optimizer's state
+        if trainer.is_global_zero:
+            self._series.make_newest(path, self._policy.keep)
+        self._note_saved(trainer)
 
-
-class StreamingCheckpointIO(TorchCheckpointIO):
-    """Writes straight to disk, where Lightning would first copy the whole file into memory."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
-    ) -> None:
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            torch.save(checkpoint, file)
+    def _note_saved(self, trainer: Trainer) -> None:
+        self._saved_step, self._saved_at = trainer.global_step, time.monotonic()

@@ -5,7 +5,7 @@ import logging
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from cings.models.record import FILE_NAME, ExportRecord
-from cings.protocols import data_of, model_of
+from cings.protocols import model_of
 from cings.runs.folder import RunFolder
 
 logger = logging.getLogger("cings")
@@ -16,15 +16,13 @@ class Export(Callback):
         self._run = run
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.is_global_zero:
-            return
-        model, data = model_of(trainer), data_of(trainer)
-        summary = {**model.training_summary, **data.training_summary}
-        exported = self._run.export / FILE_NAME
-        if exported.exists() and ExportRecord.read(exported).training == summary:
+        model, exported = model_of(trainer), self._run.export / FILE_NAME
+        stands = exported.exists() and ExportRecord.read(exported).training == model.record.training
+        if trainer.strategy.broadcast(stands):
             logger.info("Nothing was left to train, so %s stands.", self._run.export)
             return
-        model.export(summary, self._run.export)
-        logger.info("The model is in %s.", self._run.export)
-        if self._run.metrics.exists():
-            logger.warning("%s is of the earlier model; test again.", self._run.metrics)
+        model.export(self._run.export)
+        if trainer.is_global_zero:
+            logger.info("The model is in %s.", self._run.export)
+            if self._run.metrics.exists():
+                logger.warning("%s is of the earlier model; test again.", self._run.metrics)

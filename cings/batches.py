@@ -23,6 +23,11 @@ class TrainingRow(NamedTuple):
     loss_mask: NDArray[np.bool_]
     picture: Picture | None = None
 
+    @classmethod
+    def filler(cls, token: int) -> TrainingRow:
+        """The least row with which a process can join in a pass. It carries no loss."""
+        return cls("filler", np.array([token], np.int32), np.zeros(1, bool))
+
 
 @dataclass(frozen=True)
 class PackedBatch:
@@ -68,14 +73,30 @@ class PackedBatch:
 
 @dataclass(frozen=True)
 class TrainingStep:
-    """This process's share of one optimizer step. The counts cover all processes."""
+    """This process's share of one optimizer step. The names and counts cover all processes."""
 
     micro_batches: tuple[PackedBatch, ...]
+    dropout_seed: int
+    names: tuple[str, ...]
     tokens: int
     supervised_tokens: int
 
     def to(self, device: torch.device) -> TrainingStep:
         return replace(self, micro_batches=tuple(batch.to(device) for batch in self.micro_batches))
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """One epoch in figures. `pass_tokens` is about the most that a forward pass will hold.
+
+    `digest` is equal only for steps that learn the same from the same rows, however divided.
+    """
+
+    rows: int
+    tokens: int
+    supervised_tokens: int
+    pass_tokens: int
+    digest: str
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,20 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from cings.batches import EvaluationSet
+from cings.batches import EvaluationSet, TrainingSet
 from cings.layout.encoder import Encoder
+from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
+from cings.runs.checkpoint_record import CheckpointRecord
 
 
 class Model(Protocol):
     source: ModelSource
+    language_model: LanguageModel
     max_new_tokens: int
 
     @property
-    def training_summary(self) -> Mapping[str, Any]: ...
+    def record(self) -> CheckpointRecord: ...
 
     @property
     def answer_settings(self) -> Mapping[str, Any]:
@@ -22,19 +25,18 @@ class Model(Protocol):
 
     def check_source(self) -> None: ...
 
-    def export(self, training: dict[str, Any], folder: Path) -> None: ...
+    def export(self, folder: Path) -> None:
+        """Every process calls this, and the first writes."""
 
 
 class Data(Protocol):
     encoder: Encoder
+    training: TrainingSet
     evaluation: EvaluationSet
     picture_count: int
 
     @property
     def training_summary(self) -> Mapping[str, Any]: ...
-
-    @property
-    def steps_digest(self) -> str: ...
 
     def skip_answered(self, ids: Collection[str]) -> None: ...
 

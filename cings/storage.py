@@ -18,14 +18,30 @@ def replacing(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
     try:
         yield draft
-        # A folder cannot be renamed over another, so the old one steps aside until that is done.
-        former = draft.with_suffix(".former")
-        if draft.is_dir() and target.is_dir():
-            target.rename(former)
-        draft.replace(target)
-        remove(former)
+        put_in_place(draft, target)
     finally:
         remove(draft)
+
+
+def put_in_place(draft: Path, target: Path) -> None:
+    # A folder cannot be renamed over another, so the old one steps aside until that is done.
+    former = draft.with_suffix(".former.draft")
+    if draft.is_dir() and not draft.is_symlink() and target.is_dir():
+        target.rename(former)
+    draft.replace(target)
+    remove(former)
+
+
+def remove_drafts(folder: Path, of: str) -> None:
+    """Clear away what a killed process left of the files that match the pattern `of`."""
+    for draft in folder.glob(f".{of}.*draft"):
+        remove(draft)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Without this, a machine that loses power may keep a rename and lose the content."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def remove(path: Path) -> None:

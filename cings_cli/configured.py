@@ -9,6 +9,7 @@ from jsonargparse import get_loader, set_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from yaml import YAMLError
 
+from callbacks.checkpoint import CheckpointPolicy
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
 from cings_cli.prerequisites import require_prerequisites
 from cings_cli.process import prepare_process
@@ -69,10 +70,11 @@ class ConfiguredCommand(LightningCLI):
         for key, name in DEFAULT_CLASSES.items():
             meaning = f"The class that takes the --{key.removesuffix('_class')} options."
             parser.add_argument(f"--{key}", type=str, default=name, help=meaning)
+        parser.add_class_arguments(CheckpointPolicy, "checkpoints")
         parser.add_argument(
             "--ckpt_path",
             type=str | None,
-            help="A checkpoint to continue or evaluate. `last` is the run folder's.",
+            help="A checkpoint to continue or evaluate. `last` is the run folder's newest.",
         )
         parser.add_argument(
             "--overwrite",

@@ -18,7 +18,7 @@ _COMMANDS = {
     "score": ("score", "Score saved answers."),
     "compare": ("compare", "Compare runs, with confidence intervals."),
     "ask": ("ask", "Answer one question."),
-    "export": ("export", "Merge a LoRA adapter into a standalone model."),
+    "export": ("export", "Make a standalone model of a checkpoint or an adapter."),
     "synthesize": ("synthesize", "Generate a dataset."),
     "init": ("init", "Copy the shipped configs."),
 }
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cings",
-        description="Train language models to follow their context, and show that they do.",
+        description="Train language and vision-language models to follow their context.",
         epilog="`cings COMMAND --help` lists a command's options.",
     )
     parser.add_argument("--version", action="version", version=f"cings {__version__}")
@@ -60,5 +60,7 @@ def _send_messages_to_stderr() -> None:
     logger = logging.getLogger("cings")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.propagate = False
-    is_first_process = os.environ.get("LOCAL_RANK", "0") == "0"
+    is_first_process = all(
+        os.environ.get(name, "0") == "0" for name in ("LOCAL_RANK", "SLURM_LOCALID")
+    )
     logger.setLevel(logging.INFO if is_first_process else logging.ERROR)

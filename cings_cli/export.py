@@ -1,4 +1,4 @@
-"""`export`: a standalone model from an adapter."""
+"""`export`: a standalone model from a checkpoint or an adapter."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,13 +10,50 @@ from cings_cli.model_options import add_model_options
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(f"cings {command}", description=description)
-    add_model_options(parser, "An adapter to merge, or a full export to convert.")
+    meaning = "A checkpoint, an adapter to merge, or a full export to convert."
+    add_model_options(parser, meaning, "--ckpt_path")
     parser.add_argument("--out", type=Path, required=True, help="A new folder.")
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
+    parser.add_argument(
+        "--adapter", action="store_true", help="Leave a text checkpoint's adapter unmerged."
+    )
     options = parser.parse_args(arguments)
     if options.out.exists() and (options.out.is_file() or any(options.out.iterdir())):
         raise CingsError(f"{options.out} already exists. Choose another --out.")
 
+    from cings.runs.checkpoint import MANIFEST
+    from cings_cli.process import prepare_process
+
+    prepare_process()
+    path = Path(options.model).expanduser()
+    if path.suffix == ".ckpt" or (path / MANIFEST).exists():
+        _export_checkpoint(path, options)
+    else:
+        _export_model(options)
+    print(f"The model is in {options.out}.")
+
+
+def _export_checkpoint(path: Path, options: argparse.Namespace) -> None:
+    from cings.runs.checkpoint import Checkpoint
+    from cings_cli.resuming import offering_an_earlier_one
+    from lightning_modules import TextModule, VlmModule
+
+    with offering_an_earlier_one(path.resolve()):
+        checkpoint = Checkpoint.open(path)
+        built_with = checkpoint.record.model
+        is_vlm = "vision_tower" in built_with
+        if options.adapter and (is_vlm or not built_with["lora_rank"]):
+            raise _no_adapter(path)
+        module = (VlmModule if is_vlm else TextModule)(
+            **built_with,
+            export_dtype=options.dtype,
+            trust_remote_code=options.trust_remote_code,
+            allow_pickle=options.allow_pickle,
+        )
+        module.export_checkpoint(checkpoint, options.out, merge=not options.adapter)
+
+
+def _export_model(options: argparse.Namespace) -> None:
     import torch
 
     from cings.models.export import export_model
@@ -24,9 +61,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     from cings.vision.export import export_vlm
     from cings.vision.loading import load_vlm
     from cings.vision.source import VlmSource, open_model
-    from cings_cli.process import prepare_process
 
-    prepare_process()
+    if options.adapter:
+        raise _no_adapter(options.model)
     source = open_model(options.model, options.trust_remote_code, options.allow_pickle)
     encoder = source.encoder()
     training = source.record.training if source.record else {}
@@ -36,4 +73,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     else:
         model = load_merged(source, encoder, packed=False)
         export_model(model, encoder, training, options.out, options.dtype)
-    print(f"The model is in {options.out}.")
+
+
+def _no_adapter(model: object) -> CingsError:
+    return CingsError(f"--adapter needs a checkpoint of a text model with LoRA, not {model}.")

@@ -3,8 +3,8 @@
 import argparse
 
 
-def add_model_options(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument("--model", required=True, help=meaning)
+def add_model_options(parser: argparse.ArgumentParser, meaning: str, *aliases: str) -> None:
+    parser.add_argument("--model", *aliases, required=True, help=meaning)
     parser.add_argument(
         "--trust_remote_code", action="store_true", help="Run code that comes with the model."
     )

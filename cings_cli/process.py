@@ -1,13 +1,12 @@
 """Process-wide settings, which suit a command but which a library should not impose."""
 
-import ctypes
 import logging
-import platform
 import warnings
 
 import transformers
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+from cings.allocator import keep_freed_memory
+
 _NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
     ".*dataloader is not resumable",  # Ours find their place from the step count.
@@ -20,17 +19,9 @@ _NEEDLESS_WARNINGS = (
 
 
 def prepare_process() -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
     transformers.logging.disable_progress_bar()
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the system, and the next step faults it back in."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -4,33 +4,41 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jsonargparse import Namespace
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar as AnyProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks.answer_writer import AnswerWriter
-from callbacks.checkpoint import LastCheckpoint, StreamingCheckpointIO
+from callbacks.checkpoint import SaveCheckpoints
+from callbacks.checkpoint_io import FolderCheckpointIO
 from callbacks.export import Export
+from callbacks.plan import Plan
 from callbacks.progress import ProgressBar
 from callbacks.run_start import RunStart
 from callbacks.samples import SampleGenerations
+from callbacks.shared_folder import SharedFolderCheck
+from callbacks.stop_signals import StopSignals
 from callbacks.throughput import Throughput
 from cings.errors import CingsError
-from cings.runs.checkpoint import CheckpointRecord
+from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder
 from cings_cli.configured import ConfiguredCommand
+from cings_cli.failures import explaining_failures
+from cings_cli.resuming import adopt, checkpoint_path, offering_an_earlier_one
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     stage = _Stage(command, description, arguments)
-    with redirect_stdout(sys.stderr):  # Progress bars must not get among the results.
+    with (
+        redirect_stdout(sys.stderr),  # Progress bars must not get among the results.
+        offering_an_earlier_one(stage.checkpoint.folder if stage.checkpoint else None),
+        explaining_failures(stage.trainer),
+    ):
         scores = stage.run()
     if scores and stage.trainer.is_global_zero:
         print(json.dumps(scores, indent=2))
@@ -41,7 +49,7 @@ class _Stage(ConfiguredCommand):
 
     def run(self) -> Mapping[str, Any] | None:
         if self.checkpoint:  # Set early, since it decides how the model is built.
-            self.trainer.ckpt_path = self.checkpoint
+            self.trainer.ckpt_path = self.checkpoint.folder
         stage = partial(
             getattr(self.trainer, self.command),
             self.model,
@@ -63,10 +71,13 @@ class _Stage(ConfiguredCommand):
     def before_instantiate_classes(self) -> None:
         self.folder = RunFolder(self.run_root)
         self.config.trainer.default_root_dir = str(self.folder.root)
-        name = self.config.ckpt_path
-        self.checkpoint = self.folder.checkpoint if name == "last" else name and Path(name)
+        path = checkpoint_path(
+            self.config.ckpt_path, self.folder.checkpoints, self.command == "fit"
+        )
+        with offering_an_earlier_one(path):
+            self.checkpoint = Checkpoint.open(path) if path else None
         if self.checkpoint:
-            self._adopt(CheckpointRecord.read(self.checkpoint))
+            adopt(self.checkpoint, self.config)
         super().before_instantiate_classes()
         if self.command == "fit":
             self._require_length()
@@ -74,14 +85,20 @@ class _Stage(ConfiguredCommand):
             self._protect_earlier_run()
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        options = self.config_init.trainer
+        options, fitting = self.config_init.trainer, self.command == "fit"
         kwargs["callbacks"] = self._callbacks(_as_list(options.callbacks))
-        kwargs["plugins"] = options.plugins or [StreamingCheckpointIO()]
+        kwargs["plugins"] = [*_as_list(options.plugins), FolderCheckpointIO(fitting)]
         if self.command in ("test", "predict"):
             kwargs["logger"] = False
         elif options.logger in (None, True):
+            first_step = self.checkpoint.step + 1 if self.checkpoint else 1
             kwargs["logger"] = TensorBoardLogger(
-                self.folder.tensorboard, name="", version="", default_hp_metric=False
+                self.folder.tensorboard,
+                name="",
+                version="",
+                default_hp_metric=False,
+                # Hides what a killed run logged after its last checkpoint.
+                purge_step=first_step if fitting else None,
             )
         try:
             return super().instantiate_trainer(**kwargs)
@@ -90,21 +107,8 @@ class _Stage(ConfiguredCommand):
 
     @property
     def _continues_own_run(self) -> bool:
-        own = self.folder.checkpoint.parent.resolve()
-        return bool(self.checkpoint) and self.checkpoint.resolve().parent == own
-
-    def _adopt(self, record: CheckpointRecord) -> None:
-        """A checkpoint's weights only make sense on their own base model, in their own layout."""
-        if not all(option in self.config.model for option in record.model):
-            raise CingsError(
-                f"{self.checkpoint} is not of a {self.config.model_class}. "
-                "Pass its run's config.yaml as --config."
-            )
-        self.config.model.update(Namespace(record.model))
-        data = self.config.data
-        for option, value in asdict(record.layout).items():
-            if option in data and data[option] is None:
-                data[option] = value
+        own = self.folder.checkpoints.folder.resolve()
+        return self.checkpoint is not None and self.checkpoint.folder.resolve().parent == own
 
     def _require_length(self) -> None:
         """Lightning would train for 1,000 epochs, or export a model that it never trained."""
@@ -126,16 +130,21 @@ class _Stage(ConfiguredCommand):
     def _callbacks(self, given: list[Callback]) -> list[Callback]:
         options, config = self.config.trainer, self.resolved_config()
         has_bar = any(isinstance(callback, AnyProgressBar) for callback in given)
-        ours: list[Callback] = [SampleGenerations()]
+        ours: list[Callback] = [SharedFolderCheck(self.folder), SampleGenerations()]
+        save = None
         if self.command in ("test", "predict"):
             self.answers = AnswerWriter(self.folder, config, self.config.overwrite)
             ours.append(self.answers)
         if self.command == "fit":
-            ours.append(Throughput())
+            ours += [Plan(), Throughput()]
         if self.command == "fit" and not options.fast_dev_run:
-            ours += [RunStart(self.folder, config, self._continues_own_run), Export(self.folder)]
+            ours.append(RunStart(self.folder, config, self.checkpoint, self._continues_own_run))
+            ours.append(Export(self.folder))
             if options.enable_checkpointing is not False:
-                ours.append(LastCheckpoint(self.folder.checkpoint))
+                policy = self.config_init.checkpoints
+                ours.append(saver := SaveCheckpoints(self.folder.checkpoints, policy))
+                save = saver.save
+        ours.append(StopSignals(save))
         if options.enable_progress_bar is not False and not has_bar:
             ours.append(ProgressBar())  # after Throughput, whose figure it shows
         return [*ours, *given]

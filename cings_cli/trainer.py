@@ -1,4 +1,4 @@
-"""Lightning's Trainer, with automatic precision and without the settings that would mislead."""
+"""Lightning's Trainer, with automatic precision and our FSDP, and without what would mislead."""
 
 from typing import Any, Literal
 
@@ -7,35 +7,51 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
 from cings.errors import CingsError
 from cings.precision import default_device_type, resolve_precision
+from lightning_modules.fsdp import FsdpStrategy
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
 
 _LIGHTNING_NAMES = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+_STRATEGIES = "--trainer.strategy can be auto, ddp or fsdp."
 
 
 class Trainer(LightningTrainer):
-    def __init__(self, *, precision: Precision = "auto", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        precision: Precision = "auto",
+        cpu_offload: bool = False,
+        hybrid_sharding: bool = False,
+        **kwargs: Any,
+    ) -> None:
         """Lightning's Trainer.
 
         Args:
             precision: auto is bf16-mixed where the hardware has bf16, and 32-true elsewhere.
                 Trained weights are always fp32, since 16 bits would round small steps away.
+            cpu_offload: With strategy fsdp, keep weights, gradients and optimizer on the host.
+            hybrid_sharding: With strategy fsdp, shard within each node and replicate across them.
         """
         accelerator = str(kwargs.get("accelerator", "auto"))
         device_type = accelerator if accelerator in ("cpu", "mps") else default_device_type()
         name = _LIGHTNING_NAMES.get(str(precision), str(precision))
         resolved: Any = resolve_precision(name, device_type)
-        if "fsdp" in str(kwargs.get("strategy")).lower():
-            raise _unsupported_strategy()
+        strategy = str(kwargs.get("strategy")).lower()
+        if strategy == "fsdp":
+            if resolved == "16-mixed":
+                raise CingsError("fsdp needs --trainer.precision bf16-mixed or 32, not 16.")
+            kwargs["strategy"] = FsdpStrategy(cpu_offload, hybrid_sharding)
+            kwargs["inference_mode"] = False  # FSDP writes into tensors that it made earlier.
+        elif "fsdp" in strategy:
+            raise CingsError(f"{_STRATEGIES} To offload, add --trainer.cpu_offload true.")
+        elif cpu_offload or hybrid_sharding:
+            option = "cpu_offload" if cpu_offload else "hybrid_sharding"
+            raise CingsError(f"--trainer.{option} needs --trainer.strategy fsdp.")
         super().__init__(precision=resolved, **kwargs)
-        if not isinstance(self.strategy, SingleDeviceStrategy | DDPStrategy):
-            raise _unsupported_strategy()
+        if not isinstance(self.strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy):
+            raise CingsError(_STRATEGIES)
         if self.accumulate_grad_batches != 1:
             raise CingsError(
                 "Accumulation is derived: set --data.global_batch_size, "
                 "not --trainer.accumulate_grad_batches."
             )
-
-
-def _unsupported_strategy() -> CingsError:
-    return CingsError("Sharding is not supported yet. Use one device, or --trainer.strategy ddp.")

@@ -6,8 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cings.batches import EvaluationBatch, PackedBatch, Prompt, TrainingRow, TrainingStep
+from cings.batches import (
+    EvaluationBatch,
+    PackedBatch,
+    Prompt,
+    TrainingRow,
+    TrainingSet,
+    TrainingStep,
+)
 
 _PROMPT_TOKENS_PER_BATCH = 16_384
 
@@ -20,7 +28,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class TrainingSteps:
-    """One epoch of optimizer steps. A step's rows depend on the seed and its number alone.
+    """One epoch of optimizer steps. A step's rows and dropout depend on the seed and its number.
 
     `position` gives the epoch and the step within it at which to start, so a resumed run
     carries on where it stopped.
@@ -36,36 +44,57 @@ class TrainingSteps:
     def __len__(self) -> int:
         return math.ceil(len(self.rows) / self.global_batch_size)
 
-    @property
-    def digest(self) -> str:
-        """Equal only for steps that learn the same from the same rows, however they are divided."""
+    def survey(self) -> TrainingSet:
         digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
-        for row in self.rows:
+        lengths, supervised = np.zeros(len(self.rows), int), 0
+        for index, row in enumerate(self.rows):
             picture = row.picture.name if row.picture else ""
             digest.update(row.ids.tobytes() + row.loss_mask.tobytes() + picture.encode())
-        return digest.hexdigest()[:16]
+            lengths[index] = len(row.ids)
+            supervised += _supervised_tokens(row)
+        own_rows = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
+        steps = np.resize(lengths[self._order(epoch=0)], (len(self), own_rows))
+        pass_tokens = max(lengths.max(), min(self.micro_batch_tokens, steps.sum(axis=1).max()))
+        return TrainingSet(
+            len(lengths), int(lengths.sum()), supervised, int(pass_tokens), digest.hexdigest()[:16]
+        )
 
     def __iter__(self) -> Iterator[TrainingStep]:
         epoch, first_step = self.position()
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.rows))
-        for start in range(first_step * self.global_batch_size, len(order), self.global_batch_size):
-            rows = [self.rows[index] for index in order[start : start + self.global_batch_size]]
-            yield self._step(rows)
+        order, size = self._order(epoch), self.global_batch_size
+        for step in range(first_step, len(self)):
+            rows = [self.rows[index] for index in order[step * size : (step + 1) * size]]
+            seeds = np.random.SeedSequence([self.seed, epoch, step, self.rank.index])
+            yield TrainingStep(
+                micro_batches=self._own_share(rows),
+                dropout_seed=int(seeds.generate_state(1)[0]),
+                names=tuple(row.name for row in rows),
+                tokens=sum(len(row.ids) for row in rows),
+                supervised_tokens=sum(map(_supervised_tokens, rows)),
+            )
 
-    def _step(self, rows: list[TrainingRow]) -> TrainingStep:
-        rows.sort(key=lambda row: -len(row.ids))
-        # A process without rows must still join the backward pass, so it gets one without loss.
-        filler = rows[-1]._replace(loss_mask=np.zeros_like(rows[-1].loss_mask))
-        own = rows[self.rank.index :: self.rank.total] or [filler]
-        return TrainingStep(
-            micro_batches=pack(own, self.micro_batch_tokens),
-            tokens=sum(len(row.ids) for row in rows),
-            supervised_tokens=sum(int(row.loss_mask[1:].sum()) for row in rows),
-        )
+    def _order(self, epoch: int) -> NDArray[np.int64]:
+        return np.random.default_rng([self.seed, epoch]).permutation(len(self.rows))
+
+    def _own_share(self, rows: list[TrainingRow]) -> tuple[PackedBatch, ...]:
+        """All processes get equally many micro-batches, since a sharded pass needs them all."""
+        rows, total = sorted(rows, key=lambda row: -len(row.ids)), self.rank.total
+        shares = [_grouped(rows[rank::total], self.micro_batch_tokens) for rank in range(total)]
+        own = shares[self.rank.index]
+        fillers = [[TrainingRow.filler(rows[0].ids[-1])]] * (max(map(len, shares)) - len(own))
+        return tuple(map(PackedBatch.of, own + fillers))
+
+
+def _supervised_tokens(row: TrainingRow) -> int:
+    return int(row.loss_mask[1:].sum())
 
 
 def pack(rows: Sequence[TrainingRow], budget: int) -> tuple[PackedBatch, ...]:
-    """Micro-batches of at most `budget` tokens. A longer row goes alone."""
+    return tuple(map(PackedBatch.of, _grouped(rows, budget)))
+
+
+def _grouped(rows: Sequence[TrainingRow], budget: int) -> list[list[TrainingRow]]:
+    """Groups of at most `budget` tokens. A longer row goes alone."""
     groups: list[list[TrainingRow]] = []
     room = 0
     for row in rows:
@@ -74,7 +103,7 @@ def pack(rows: Sequence[TrainingRow], budget: int) -> tuple[PackedBatch, ...]:
             room = budget
         groups[-1].append(row)
         room -= len(row.ids)
-    return tuple(map(PackedBatch.of, groups))
+    return groups
 
 
 def by_length(prompts: Sequence[Prompt], max_rows: int) -> list[list[int]]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from lightning.pytorch import LightningDataModule
 
-from cings.batches import EvaluationBatch, EvaluationSet, Prompt, TrainingRow
+from cings.batches import EvaluationBatch, EvaluationSet, Prompt, TrainingRow, TrainingSet
 from cings.decoding.prompts import prompt_limit
 from cings.errors import CingsError, require_at_least
 from cings.examples import Dropped, Example
@@ -20,7 +20,6 @@ from cings.layout.roles import Objective, ObjectiveName, Tokens
 from cings.pictures import Picture
 from cings.predictions import with_unique_ids
 from cings.protocols import Model, model_of
-from cings.runs.checkpoint import CheckpointRecord
 from datamodules.batching import EvaluationBatches, Rank, TrainingSteps, by_length, pack
 from datamodules.census import Census
 from datamodules.disk_lists import Lazy, mapped, on_disk
@@ -67,6 +66,7 @@ class TextDataModule(LightningDataModule):
     """
 
     encoder: Encoder
+    training: TrainingSet
     evaluation: EvaluationSet
     picture_count = 0
 
@@ -121,7 +121,6 @@ class TextDataModule(LightningDataModule):
         self._cache = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
         self._stage: str | None = None
         self._training: Sequence[TrainingRow] = []
-        self._steps_digest = ""
         self._validation: list[EvaluationBatch] = []
         self._answered: Collection[str] = ()
 
@@ -141,10 +140,10 @@ class TextDataModule(LightningDataModule):
             self.prepare_evaluation(model, need_answers=stage == "test")
             return
         training, validation = self.prepare_training(model, validate_only=stage == "validate")
-        self._training, self._steps_digest = mapped(self._training_row, training), ""
+        self._training = mapped(self._training_row, training)
         self._validation = self._validation_batches(validation, model)
-        if stage == "fit" and self.trainer and self.trainer.ckpt_path:
-            self._require_same_steps(Path(self.trainer.ckpt_path))
+        if stage == "fit":
+            self.training = self.train_dataloader().survey()
 
     def teardown(self, stage: str) -> None:
         self._stage = None
@@ -198,11 +197,6 @@ class TextDataModule(LightningDataModule):
             "global_batch_size": self._global_batch_size,
         }
 
-    @property
-    def steps_digest(self) -> str:
-        self._steps_digest = self._steps_digest or self.train_dataloader().digest
-        return self._steps_digest
-
     def train_dataloader(self) -> TrainingSteps:
         trainer = self.trainer
         assert trainer is not None
@@ -234,14 +228,6 @@ class TextDataModule(LightningDataModule):
     def _rank(self) -> Rank:
         assert self.trainer is not None
         return Rank(self.trainer.global_rank, self.trainer.world_size)
-
-    def _require_same_steps(self, checkpoint: Path) -> None:
-        if CheckpointRecord.read(checkpoint).steps_digest != self.steps_digest:
-            raise CingsError(
-                f"{checkpoint} was trained on other rows, or with another objective, batch size "
-                "or seed. Continue it with its run's config.yaml, or start a new run from its "
-                "export with --model.pretrained."
-            )
 
     def _training_row(self, row: tuple[Example, Tokens]) -> TrainingRow:
         example, tokens = row

@@ -1,6 +1,6 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
-import logging
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,15 +16,16 @@ from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference, load_merged, load_with_adapter
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, Schedule
+from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.precision import frozen_dtype
 from cings.predictions import Prediction
 from cings.protocols import data_of
-from cings.runs.checkpoint import CheckpointRecord
+from cings.runs.checkpoint import Checkpoint
+from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
 from cings.scoring import AnswerAccuracy, ExactMatch, TokenF1
+from cings.shards import gathered
 from lightning_modules.token_loss import TokenLossModule
-
-logger = logging.getLogger("cings")
 
 
 class TextModule(TokenLossModule):
@@ -100,10 +101,12 @@ class TextModule(TokenLossModule):
         fitting = self.trainer.state.fn == "fit"
         # A checkpoint fits only a model that is built as it was for training.
         as_in_training = fitting or bool(self.trainer.ckpt_path)
-        dtype = frozen_dtype(str(self.trainer.precision))
-        self.language_model = self._load(data_of(self.trainer).encoder, dtype, as_in_training)
+        self.language_model = self._load_for_trainer(as_in_training)
         if fitting:
-            self._start_training()
+            # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.
+            self.language_model.train()
+            if self._activation_checkpointing:
+                self.language_model.checkpoint_activations()
 
     def forward(self, batch: PackedBatch) -> Any:
         return self.language_model(batch)
@@ -120,6 +123,8 @@ class TextModule(TokenLossModule):
     def on_validation_epoch_end(self) -> None:
         scores = {"val/loss": self._validation_loss.compute(), **self._validation_scores.compute()}
         self.log_dict(scores, prog_bar=True)
+        if self.trainer.state.fn == "fit":
+            self.log_step_number(self.global_step)
         self._validation_loss.reset()
         self._validation_scores.reset()
 
@@ -132,22 +137,43 @@ class TextModule(TokenLossModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        data = data_of(self.trainer)
-        record = CheckpointRecord(self._defining_options, data.encoder.layout, data.steps_digest)
-        record.add_to(checkpoint)
+        checkpoint[RECORD_KEY] = asdict(self.record)
 
-    def export(self, training: dict[str, Any], folder: Path) -> None:
-        encoder = data_of(self.trainer).encoder
-        export_model(self.language_model, encoder, training, folder, self._export_dtype)
+    def export(self, folder: Path) -> None:
+        """Every process calls this, and the first writes."""
+        model, writes = self.language_model, self.trainer.is_global_zero
+        if is_sharded(model):  # The first process fills a fresh copy on the host, weight by weight.
+            trained = [(name, w) for name, w in model.named_parameters() if w.requires_grad]
+            model = self._load_for_trainer(as_in_training=True) if writes else model
+            for name, weight in trained:
+                whole = gathered(weight)
+                if writes:
+                    model.get_parameter(name).detach().copy_(whole)
+        if writes:
+            self._write(model, data_of(self.trainer).encoder, self.record.training, folder)
+
+    def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
+        """Needs no trainer and no data. This module must have the checkpoint's own options."""
+        encoder = self.source.encoder(checkpoint.record.layout)
+        self.language_model = model = self._load(encoder, torch.float32, as_in_training=True)
+        state = checkpoint.state()
+        self.on_load_checkpoint(state)
+        for name, weight in self.trained_weights().items():
+            state["state_dict"][name].copy_to(weight)
+        if merge and model.is_adapter:
+            model.network = model.network.merge_and_unload()
+        self._write(model, encoder, checkpoint.record.training, folder)
 
     @property
-    def training_summary(self) -> dict[str, Any]:
-        return {
-            "base_model": self.source.name,
-            "learning_rate": self.optimization.learning_rate,
-            "lora_rank": self._lora.rank,
-            "steps": self.global_step,
-        }
+    def record(self) -> CheckpointRecord:
+        data = data_of(self.trainer)
+        return CheckpointRecord(
+            model=self._defining_options,
+            recipe=asdict(self.optimization) | {"lora_dropout": self._lora.dropout},
+            layout=data.encoder.layout,
+            steps_digest=data.training.digest,
+            training={**self._training_summary, **data.training_summary},
+        )
 
     @property
     def answer_settings(self) -> dict[str, Any]:
@@ -168,6 +194,19 @@ class TextModule(TokenLossModule):
             "lora_targets": self._lora.targets,
         }
 
+    @property
+    def _training_summary(self) -> dict[str, Any]:
+        return {
+            "base_model": self.source.name,
+            "learning_rate": self.optimization.learning_rate,
+            "lora_rank": self._lora.rank,
+            "steps": self.global_step,
+        }
+
+    def _load_for_trainer(self, as_in_training: bool) -> LanguageModel:
+        dtype = frozen_dtype(str(self.trainer.precision))
+        return self._load(data_of(self.trainer).encoder, dtype, as_in_training)
+
     def _load(self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool) -> LanguageModel:
         """`dtype` is for weights that do not train."""
         if not as_in_training:
@@ -176,15 +215,5 @@ class TextModule(TokenLossModule):
             return load_with_adapter(self.source, encoder, self._lora, dtype, self._packed)
         return load_merged(self.source, encoder, self._packed)
 
-    def _start_training(self) -> None:
-        # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.
-        self.language_model.train()
-        if self._activation_checkpointing:
-            self.language_model.checkpoint_activations()
-        sizes = [(parameter.numel(), parameter.requires_grad) for parameter in self.parameters()]
-        logger.info(
-            "Training %s of %s parameters, in %s.",
-            f"{sum(size for size, trainable in sizes if trainable):,}",
-            f"{sum(size for size, _ in sizes):,}",
-            self.trainer.precision,
-        )
+    def _write(self, model: Any, encoder: Encoder, training: dict[str, Any], folder: Path) -> None:
+        export_model(model, encoder, training, folder, self._export_dtype)

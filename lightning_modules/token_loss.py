@@ -1,7 +1,7 @@
 """The one training step: a loss weighted by supervised token over a whole optimizer step."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,13 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torch.nn.utils import clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from cings.batches import PackedBatch, TrainingStep
 from cings.errors import CingsError, abridged
 from cings.models.optimization import Optimization
+from cings.shards import local, total_norm
 
 _ADVICE = "Try a lower --model.learning_rate, or --trainer.precision 32."
 
@@ -30,11 +30,12 @@ class TokenLossModule(LightningModule):
         super().__init__()
         self.optimization = optimization
         self.strict_loading = False  # Frozen weights are left out of checkpoints.
-        self._step_rows: list[str] = []
+        self._step_rows: Sequence[str] = ()
 
     def training_step(self, step: TrainingStep) -> Tensor:
         self.zero_grad()
-        self._step_rows = [name for batch in step.micro_batches for name in batch.names]
+        self._step_rows = step.names
+        torch.manual_seed(step.dropout_seed)  # so a checkpoint needs no random state
         # Gradients are averaged over processes, where a sum is wanted.
         weight = self.trainer.world_size / step.supervised_tokens
         token_losses = []
@@ -49,7 +50,12 @@ class TokenLossModule(LightningModule):
 
         total = self.finite_sum(token_losses) * weight
         self.log("train/loss", total, prog_bar=True, sync_dist=True)
+        self.log_step_number(self.global_step + 1)
         return loss
+
+    def log_step_number(self, number: int) -> None:
+        """Lightning's own count for the loggers slips when a run resumes at an epoch's end."""
+        self.log("step", float(number), reduce_fx="max", sync_dist=True)
 
     def finite_sum(self, token_losses: list[tuple[PackedBatch, Tensor]]) -> Tensor:
         total = torch.stack([losses.sum() for _, losses in token_losses]).sum()
@@ -72,13 +78,16 @@ class TokenLossModule(LightningModule):
         gradient_clip_algorithm: str | None = None,
     ) -> None:
         # Lightning's own clipping refuses fused optimizers, and does not tell the norm.
-        norm = get_total_norm([p.grad for p in self.parameters() if p.grad is not None])
+        gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
+        norm = total_norm(gradients)
         if not norm.isfinite() and not self._scales_loss:
             raise self._not_finite("gradient", self._step_rows)
         if gradient_clip_val and gradient_clip_algorithm == "value":
-            clip_grad_value_(self.parameters(), gradient_clip_val)
-        elif gradient_clip_val:
-            clip_grads_with_norm_(self.parameters(), gradient_clip_val, norm)
+            for gradient in gradients:
+                local(gradient).clamp_(-gradient_clip_val, gradient_clip_val)
+        elif gradient_clip_val and norm > gradient_clip_val:
+            for gradient in gradients:
+                local(gradient).mul_(gradient_clip_val / norm)
         self.log("train/grad_norm", norm)
         self.log("train/learning_rate", optimizer.param_groups[0]["lr"])
 
@@ -96,25 +105,27 @@ class TokenLossModule(LightningModule):
         schedule = LambdaLR(optimizer, lambda step: factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        for name, parameter in self.named_parameters(remove_duplicate=False):
-            if not parameter.requires_grad:
-                checkpoint["state_dict"].pop(name, None)
+    def trained_weights(self) -> dict[str, Tensor]:
+        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored: Mapping[str, Tensor] = checkpoint["state_dict"]
-        own = self.state_dict()
-        strangers = [n for n in stored if n not in own or own[n].shape != stored[n].shape]
-        absent = [n for n, p in self.named_parameters() if p.requires_grad and n not in stored]
-        if strangers or absent:
-            raise CingsError(f"The checkpoint is of another model: {abridged(strangers + absent)}.")
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        state = checkpoint["state_dict"]
+        checkpoint["state_dict"] = {name: state[name] for name in self.trained_weights()}
+
+    def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
+        stored, own = (
+            {(name, weight.shape) for name, weight in weights.items()}
+            for weights in (checkpoint["state_dict"], self.trained_weights())
+        )
+        if misfits := sorted({name for name, _ in stored ^ own}):
+            raise CingsError(f"The checkpoint is of another model: {abridged(misfits)}.")
 
     @property
     def _scales_loss(self) -> bool:
         """fp16 training overflows on purpose now and then, and skips those steps."""
         return getattr(self.trainer.precision_plugin, "scaler", None) is not None
 
-    def _not_finite(self, what: str, rows: list[str]) -> CingsError:
+    def _not_finite(self, what: str, rows: Sequence[str]) -> CingsError:
         return CingsError(
             f"The {what} is not finite at step {self.global_step + 1}, so the run stops before "
             f"that update. {_ADVICE} The rows: {abridged(rows, limit=20)}"

@@ -81,14 +81,14 @@ class VlmModule(TextModule):
                 "To go without, set --model.random_projector true."
             )
 
-    def export(self, training: dict[str, Any], folder: Path) -> None:
-        encoder = data_of(self.trainer).encoder
-        export_vlm(self.language_model, encoder, training, folder, self._export_dtype)
-
-    @property
-    def training_summary(self) -> dict[str, Any]:
-        trained = {"freeze_language_model": self._freeze_language_model}
-        return super().training_summary | trained | self.source.vision_summary
+    def configure_model(self) -> None:
+        super().configure_model()
+        model = self.language_model
+        if self._feature_cache and not model.feature_cache:
+            precision = autocast_dtype(str(self.trainer.precision))
+            folder = Path(self._feature_cache).expanduser()
+            model.feature_cache = FeatureCache(folder, model.tower, precision)
+            model.feature_cache.announce(data_of(self.trainer).picture_count)
 
     @property
     def answer_settings(self) -> dict[str, Any]:
@@ -105,6 +105,11 @@ class VlmModule(TextModule):
         trained = {"freeze_language_model": self._freeze_language_model}
         return super()._defining_options | trained | self._vision_options
 
+    @property
+    def _training_summary(self) -> dict[str, Any]:
+        trained = {"freeze_language_model": self._freeze_language_model}
+        return super()._training_summary | trained | self.source.vision_summary
+
     def _load(
         self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool
     ) -> VisionLanguageModel:
@@ -115,9 +120,7 @@ class VlmModule(TextModule):
         model = load_vlm(self.source, encoder, dtype, self._packed, lora)
         if self._freeze_language_model:
             model.network.requires_grad_(False)
-        if self._feature_cache:
-            precision = autocast_dtype(str(self.trainer.precision))
-            folder = Path(self._feature_cache).expanduser()
-            model.feature_cache = FeatureCache(folder, model.tower, precision)
-            model.feature_cache.announce(data_of(self.trainer).picture_count)
         return model
+
+    def _write(self, model: Any, encoder: Encoder, training: dict[str, Any], folder: Path) -> None:
+        export_vlm(model, encoder, training, folder, self._export_dtype)

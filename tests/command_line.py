@@ -16,8 +16,10 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from cings.runs.checkpoint import Checkpoint
 from cings_cli import main
 from files import CONFIGS, REPOSITORY
+from processes import Job
 
 _EXACT = ("--trainer.accelerator", "cpu", "--trainer.precision", "32")
 
@@ -34,13 +36,23 @@ class Outcome:
 
 @dataclass
 class CommandLine:
-    """`refused=True` expects a clean failure. `spawn=True` starts a process, which is slow."""
+    """`refused=True` expects a clean failure.
+
+    A command runs in this process. Given any of `Job`'s options, such as `devices=2`, it runs in
+    others. `spawn=True` starts it from `run.py`, as users do, which is slow.
+    """
 
     model: Path
     data: Path
 
-    def __call__(self, *arguments, refused=False, spawn=False):
-        code, out, err = (_in_new_process if spawn else _in_this_process)(list(map(str, arguments)))
+    def __call__(self, *arguments, refused=False, spawn=False, wait=True, **job):
+        arguments = list(map(str, arguments))
+        if not wait:
+            return Job(arguments, **job)
+        if job:
+            code, out, err = Job(arguments, **job).wait()
+        else:
+            code, out, err = (_in_new_process if spawn else _in_this_process)(arguments)
         assert (code != 0) == refused, err
         assert "Traceback" not in err, err
         return Outcome(out, err)
@@ -91,11 +103,23 @@ class VlmCommandLine(CommandLine):
         return super()._stage(stage, config, root, *pictures, *overrides, **how)
 
 
-def assert_same_run(root, reference):
+def assert_same_run(root, reference, ignoring=()):
     for tag in ("train/loss", "train/grad_norm", "train/learning_rate"):
         assert curves(root)[tag] == pytest.approx(curves(reference)[tag], rel=1e-4), tag
-    found, wanted = (torch.cat([*map(torch.ravel, weights(r).values())]) for r in (root, reference))
+    found, wanted = (
+        torch.cat([w.ravel() for name, w in weights(run).items() if not name.endswith(ignoring)])
+        for run in (root, reference)
+    )
     assert (found - wanted).norm() < 1e-5 * wanted.norm()
+
+
+def assert_identical_weights(root, reference):
+    torch.testing.assert_close(weights(root), weights(reference), rtol=0, atol=0)
+
+
+def stored_weights(root):
+    """The names of the weights in a run's last checkpoint."""
+    return set(Checkpoint.open(Path(root, "checkpoints/last.ckpt")).state()["state_dict"])
 
 
 def run_card(export):
@@ -108,8 +132,15 @@ def run_card(export):
 
 def curves(root):
     """Each TensorBoard scalar's values, in order."""
-    events = EventAccumulator(str(Path(root) / "tensorboard")).Reload()
-    return {tag: [event.value for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+    log = events(root)
+    return {tag: [event.value for event in log.Scalars(tag)] for tag in log.Tags()["scalars"]}
+
+
+def events(root):
+    """TensorBoard orders files by the second in their names, and we restart faster than that."""
+    files = sorted(Path(root, "tensorboard").glob("events*"), key=os.path.getmtime)
+    Path("joined.tfevents").write_bytes(b"".join(map(Path.read_bytes, files)))
+    return EventAccumulator("joined.tfevents").Reload()
 
 
 def weights(root):

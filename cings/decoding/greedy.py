@@ -65,6 +65,7 @@ class GreedyDecoder:
             **{"input_ids": input_ids} | self.model.inputs(input_ids, pictures),
             attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
             max_new_tokens=self.max_new_tokens,
+            synced_gpus=False,  # Sharded processes are kept in step by `in_lockstep`.
         )
         return [
             list(takewhile(lambda token: token not in self.model.stop_ids, row))

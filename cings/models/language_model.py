@@ -18,7 +18,7 @@ from cings.pictures import Picture
 
 logger = logging.getLogger("cings")
 
-_TOKENS_PER_LOGIT_CHUNK = 1024
+TOKENS_PER_LOGIT_CHUNK = 1024
 
 Inputs = dict[str, Tensor]  # for transformers: `input_ids`, or `inputs_embeds` in their place
 
@@ -30,6 +30,7 @@ class LanguageModel(nn.Module):
         super().__init__()
         self.network = network
         self.stop_ids = list(stop_ids)
+        self.checkpoints_activations = False
         # Starting afresh discards stored sampling settings and penalties.
         self.causal_lm.generation_config = GenerationConfig(
             eos_token_id=self.stop_ids, pad_token_id=self.stop_ids[0]
@@ -54,6 +55,17 @@ class LanguageModel(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def blocks(self) -> nn.ModuleList:
+        """The transformer's layers, whatever this architecture calls them."""
+        stacks = (part for part in self.causal_lm.modules() if isinstance(part, nn.ModuleList))
+        return max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
+
+    @property
+    def unsharded_parts(self) -> nn.Module:
+        """Frozen parts that not every process runs in every pass, and that each must hold whole."""
+        return nn.Identity()
+
     def checkpoint_activations(self) -> None:
         model = self.causal_lm
         if not model.supports_gradient_checkpointing:
@@ -61,6 +73,7 @@ class LanguageModel(nn.Module):
         renamed = getattr(model, "activation_checkpointing_enable", None)
         # The reentrant kind gives no gradient to adapters behind frozen embeddings.
         (renamed or model.gradient_checkpointing_enable)({"use_reentrant": False})
+        self.checkpoints_activations = True
 
     def forward(self, batch: PackedBatch) -> Tensor:
         """The loss of each supervised token, [S]."""
@@ -86,8 +99,8 @@ class LanguageModel(nn.Module):
     def _head_loss_in_chunks(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """Hold one chunk's logits at a time: all but the last are recomputed going backward."""
         *earlier, last = zip(
-            hidden.split(_TOKENS_PER_LOGIT_CHUNK),
-            targets.split(_TOKENS_PER_LOGIT_CHUNK),
+            hidden.split(TOKENS_PER_LOGIT_CHUNK),
+            targets.split(TOKENS_PER_LOGIT_CHUNK),
             strict=True,
         )
         losses = [checkpoint(self._head_loss, *chunk, use_reentrant=False) for chunk in earlier]

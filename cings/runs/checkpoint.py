@@ -1,46 +1,126 @@
-"""What a checkpoint says about itself, beside Lightning's state."""
+"""A checkpoint is a folder, the same whichever strategy and however many processes wrote it.
+
+checkpoint.json             the record, the step, and each file's size and checksum
+state.pt                    Lightning's loops, schedule and callbacks
+rank-R-part-N.safetensors   trained weights and optimizer state
+"""
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
-from cings.errors import CingsError, require_known_version
-from cings.layout.placement import Layout
+from cings.errors import CingsError, first_line, require_known_version
+from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
+from cings.runs.tensor_files import DamagedFile, index_tensors, write_tensors
+from cings.storage import flush_to_disk, put_in_place, read_json, remove, write_json
 
-_KEY = "cings"
+MANIFEST = "checkpoint.json"
+_STATE = "state.pt"
 _FORMAT_VERSION = 1
+_HEAD_BYTES = 2**20
+
+Gather = Callable[[Any], list[Any]]  # from one value to every writing process's
 
 
 @dataclass(frozen=True)
-class CheckpointRecord:
-    """Enough to rebuild the model that the weights belong to, and to prompt it.
-
-    `steps_digest` stands for the rows, masks and order of training, which a continued run needs.
-    """
-
-    model: dict[str, Any]
-    layout: Layout
-    steps_digest: str
-
-    def add_to(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[_KEY] = {"format_version": _FORMAT_VERSION, **asdict(self)}
+class Checkpoint:
+    folder: Path
+    step: int
+    record: CheckpointRecord
+    files: tuple[str, ...]
 
     @classmethod
-    def read(cls, path: Path) -> CheckpointRecord:
-        if not path.is_file():
-            raise CingsError(f"There is no checkpoint {path}.")
+    def open(cls, folder: Path) -> Checkpoint:
+        """Quickly checks all but the tensors, which are checked as they are read."""
+        if not folder.exists():
+            raise CingsError(f"There is no checkpoint {folder}.")
+        if not (folder / MANIFEST).is_file():
+            raise DamagedFile(f"{folder} is damaged, or is not a checkpoint: it has no {MANIFEST}.")
         try:
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except (OSError, RuntimeError, pickle.UnpicklingError) as error:
-            raise CingsError(f"{path} is damaged, or is not a checkpoint.") from error
-        if not isinstance(checkpoint, Mapping) or _KEY not in checkpoint:
-            raise CingsError(f"{path} was not written by cings.")
-        content = checkpoint[_KEY]
-        require_known_version(content["format_version"], _FORMAT_VERSION, path)
-        return cls(content["model"], Layout(**content["layout"]), content["steps_digest"])
+            manifest = read_json(folder / MANIFEST)
+        except CingsError as error:
+            raise DamagedFile(str(error)) from error
+        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, folder)
+        try:
+            record = CheckpointRecord.from_dict(manifest["record"])
+            checkpoint = cls(folder, manifest["step"], record, tuple(manifest["files"]))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise DamagedFile(f"{folder / MANIFEST} is damaged: {error!r}") from error
+        for name, stamp in manifest["files"].items():
+            if not (folder / name).is_file() or _stamp(folder / name) != stamp:
+                raise DamagedFile(f"{folder / name} is damaged: it is missing, cut or changed.")
+        return checkpoint
+
+    def state(self) -> dict[str, Any]:
+        """Lightning's dictionary, with a `StoredTensor` for each weight and optimizer state."""
+        state = torch.load(self.folder / _STATE, map_location="cpu", weights_only=True)
+        files = (self.folder / name for name in self.files if name != _STATE)
+        for name, tensor in index_tensors(files).items():
+            match name.split("/"):
+                case ["model", weight]:
+                    state["state_dict"][weight] = tensor
+                case ["optimizer", number, kind]:
+                    state["optimizer_states"][0]["state"].setdefault(int(number), {})[kind] = tensor
+        return state
+
+
+def write_checkpoint(
+    state: Mapping[str, Any], folder: Path, rank: int = 0, gather: Gather = lambda own: [own]
+) -> None:
+    """Each process writes its own rows. `folder` appears only when all have succeeded."""
+    draft = folder.with_name(f".{folder.name}.draft")
+    own: dict[str, list[int]] | str
+    try:
+        own = _write_own_files(state, draft, rank)
+    except (OSError, SafetensorError, RuntimeError) as error:  # Each library has its own.
+        own = first_line(error)
+    outcomes = gather(own)
+    if causes := [outcome for outcome in outcomes if isinstance(outcome, str)]:
+        if rank == 0:
+            remove(draft)
+        raise CingsError(
+            f"Cannot write the checkpoint {folder}: {causes[0]}. Earlier checkpoints are "
+            "untouched. If the disk is full, make room and continue with `--ckpt_path last`."
+        )
+    if rank == 0:
+        manifest = {
+            "format_version": _FORMAT_VERSION,
+            "step": state["global_step"],
+            "record": state[RECORD_KEY],
+            "files": {name: stamp for files in outcomes for name, stamp in files.items()},
+        }
+        write_json(draft / MANIFEST, manifest)
+        flush_to_disk(draft / MANIFEST)
+        put_in_place(draft, folder)
+
+
+def _write_own_files(state: Mapping[str, Any], draft: Path, rank: int) -> dict[str, list[int]]:
+    tensors = {f"model/{name}": weight for name, weight in state["state_dict"].items()}
+    rest = {**state, "state_dict": {}}
+    for optimizer in state.get("optimizer_states", ()):
+        rest["optimizer_states"] = [optimizer | {"state": {}}]
+        for number, kinds in optimizer["state"].items():
+            tensors |= {f"optimizer/{number}/{kind}": tensor for kind, tensor in kinds.items()}
+
+    draft.mkdir(parents=True, exist_ok=True)
+    paths = list(write_tensors(tensors, draft, rank))
+    if rank == 0:
+        paths.append(draft / _STATE)
+        torch.save(rest, paths[-1])
+    for path in paths:
+        path.chmod(draft.stat().st_mode & 0o666)  # safetensors would let only the owner read
+        flush_to_disk(path)
+    return {path.name: _stamp(path) for path in paths}
+
+
+def _stamp(path: Path) -> list[int]:
+    """The size, and a checksum of the start, which covers `state.pt` and any file's header."""
+    with path.open("rb") as file:
+        return [path.stat().st_size, zlib.crc32(file.read(_HEAD_BYTES))]

@@ -6,8 +6,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from cings.errors import CingsError
+from cings.runs.checkpoint_series import CheckpointSeries
 from cings.scoring.accuracy import Scores
-from cings.storage import read_json, remove, write_json
+from cings.storage import read_json, remove, remove_drafts, write_json
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class RunFolder:
         return self.root / "tensorboard"
 
     @property
-    def checkpoint(self) -> Path:
-        return self.root / "checkpoints" / "last.ckpt"
+    def checkpoints(self) -> CheckpointSeries:
+        return CheckpointSeries(self.root / "checkpoints")
 
     @property
     def export(self) -> Path:
@@ -43,9 +44,10 @@ class RunFolder:
         return self.root / "predict"
 
     def refuse_if_used(self) -> None:
-        results = (self.export, self.checkpoint, self.scored, self.predicted)
+        saved = self.checkpoints.saved()[-1:]
+        results = (self.export, *saved, self.scored, self.predicted)
         if found := [str(path.relative_to(self.root)) for path in results if path.exists()]:
-            resume = "continue it with `--ckpt_path last`, " if self.checkpoint.exists() else ""
+            resume = "continue it with `--ckpt_path last`, " if saved else ""
             raise CingsError(
                 f"{self.root} already holds a run ({', '.join(found)}). Choose another "
                 f"--trainer.default_root_dir, {resume}or replace it with --overwrite."
@@ -53,8 +55,13 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove an earlier run's results, and nothing that cings did not write."""
-        for path in (self.export, self.checkpoint, self.metrics, self.scored, self.predicted):
+        self.checkpoints.clear()
+        for path in (self.export, self.metrics, self.scored, self.predicted):
             remove(path)
+
+    def remove_drafts(self) -> None:
+        remove_drafts(self.root, of=self.export.name)
+        remove_drafts(self.checkpoints.folder, of="*.ckpt")
 
     def set_scores(self, dataset: str, scores: Scores | None) -> None:
         """Add, replace or (with None) remove one dataset's entry in `metrics.json`."""

@@ -31,6 +31,10 @@ class VisionLanguageModel(LanguageModel):
         self.image_id = image_id
         self.feature_cache: FeatureCache | None = None
 
+    @property
+    def unsharded_parts(self) -> VisionTower:
+        return self.tower
+
     def inputs(self, input_ids: Tensor, pictures: Sequence[Picture]) -> Inputs:
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
         projected = self.projector(self._features(pictures).to(self.device))
@@ -40,8 +44,7 @@ class VisionLanguageModel(LanguageModel):
         }
 
     def _features(self, pictures: Sequence[Picture]) -> Tensor:
-        if (
-            not pictures
-        ):  # The projector still runs, or other processes would wait for its gradient.
+        # Without pictures the projector still runs, or other processes would await its gradient.
+        if not pictures:
             return torch.empty(0, self.tower.spec.width, dtype=self.tower.feature_dtype)
         return (self.feature_cache or self.tower)(pictures)

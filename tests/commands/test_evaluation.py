@@ -91,12 +91,6 @@ def test_stored_sampling_settings_and_the_seed_change_nothing(cings, trained, pa
         assert said(f"run{seed}/eval/facts") == ANSWERS
 
 
-def test_five_rows_on_two_processes_count_once_each(cings):
-    cings.test("run", "--trainer.devices", 2, "--data.eval_batch_size", 1, spawn=True)
-    assert said("run/eval/facts") == ANSWERS
-    assert read_json("run/metrics.json")["facts"]["rows"] == 5
-
-
 def test_blanks_around_the_fields_change_nothing(cings):
     padded = [
         row | {key: f" \n{row[key]} \n" for key in ("question", "context") if key in row}

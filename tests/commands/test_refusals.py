@@ -37,12 +37,15 @@ def contents(root):
         (("--model.pretrained", "."), "it has no config.json"),
         (("--trainer.accumulate_grad_batches", 2), "set --data.global_batch_size"),
         (("--trainer.precision", "bf16-true"), "bf16-true"),
-        (("--trainer.strategy", "fsdp"), "Sharding is not supported yet"),
+        (("--trainer.strategy", "fsdp_cpu_offload"), "add --trainer.cpu_offload true"),
+        (("--trainer.cpu_offload", "true"), "needs --trainer.strategy fsdp"),
+        (("--trainer.strategy", "fsdp", "--trainer.precision", 16), "bf16-mixed or 32"),
+        (("--checkpoints.keep", 0), "--checkpoints.keep must be at least 1"),
         (("--trainer.devices", 0), "--trainer:"),
         (("--trainer.max_epochs", -1), "Training has no end"),
         (("--trainer.max_epochs", "null"), "Training has no end"),
         (("--trainer.max_epochs", 0), "Training has no steps"),
-        (("--ckpt_path", "last"), "There is no checkpoint run/checkpoints/last.ckpt"),
+        (("--ckpt_path", "absent.ckpt"), "There is no checkpoint absent.ckpt"),
         (("--ckpt_path", "broken.jsonl"), "broken.jsonl is damaged, or is not a checkpoint"),
         (("--config", "absent.yaml"), "absent.yaml"),
     ],
@@ -81,16 +84,28 @@ def test_continuing_a_finished_run_leaves_its_export_alone(cings):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [("--data.objective", "standard"), ("--data.limit", 4), ("--data.global_batch_size", 1)],
+    ("change", "message"),
+    [
+        (("--data.objective", "standard"), "other rows, or another objective"),
+        (("--data.limit", 4), "other rows, or another objective"),
+        (("--data.global_batch_size", 1), "other rows, or another objective"),
+        (("--seed_everything", 3), "other rows, or another objective"),
+        (("--model.learning_rate", 0.5), "--model.learning_rate 0.001, not 0.5"),
+    ],
 )
-def test_a_run_cannot_be_continued_on_other_rows(cings, change):
+def test_a_run_cannot_be_continued_as_another(cings, monkeypatch, change, message):
     cings.fit("run", "--trainer.max_steps", 1)
     before = contents("run")
-    assert (
-        "was trained on other" in cings.fit("run", "--ckpt_path", "last", *change, refused=True).err
-    )
+    monkeypatch.delattr(ModelSource, "load_network")
+    error = cings.fit("run", "--ckpt_path", "last", *change, refused=True).err
+    assert f"step-1.ckpt was trained with {message}" in error
     assert contents("run") == before
+
+
+def test_running_out_of_memory_names_the_options_that_help(cings):
+    error = cings.fit("run", "--model.lora_rank", 10**15, refused=True).err
+    assert "Out of memory" in error
+    assert "--data.micro_batch_tokens" in error
 
 
 def test_pickled_weights_load_only_on_request(cings):

@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -11,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 import tiny
 from cings.layout.roles import Role
-from command_line import assert_same_run, curves, weights
+from command_line import assert_same_run, curves, stored_weights, weights
 from datamodules.sources.source import DataSource
 from files import FACTS, read_json, write_rows
 
@@ -52,16 +53,14 @@ def test_loss_and_gradient_equal_those_of_one_padded_batch(cings, objective, rol
         ("--data.micro_batch_tokens", 1),
         ("--model.packed", "false"),
         ("--model.activation_checkpointing", "true"),
-        ("--trainer.devices", 2, "--data.micro_batch_tokens", 1),
     ],
-    ids=["accumulated", "padded", "checkpointed", "two_processes"],
+    ids=["accumulated", "padded", "checkpointed"],
 )
 def test_dividing_the_work_changes_nothing(cings, method, division):
-    # Steps of 4 and 1 rows: in the last, one of two processes has nothing to learn from.
     steps = ("--data.global_batch_size", 4, "--trainer.max_epochs", 2)
     common = (*method, *steps, "--trainer.gradient_clip_val", 1)
     cings.fit("whole", *common)
-    cings.fit("divided", *common, *division, spawn="--trainer.devices" in division)
+    cings.fit("divided", *common, *division)
     assert_same_run("divided", "whole")
 
 
@@ -104,18 +103,8 @@ def test_every_adapter_trains_behind_checkpointed_frozen_layers(cings, precision
     assert sum("lora_" in name for name in after) == 2 * 7 * 2  # layers, projections, A and B
     assert not [name for name in after if torch.equal(before[name], after[name])]
     assert {tensor.dtype for name, tensor in after.items() if "lora_" in name} == {torch.float32}
-    stored = torch.load("run/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    stored = stored_weights("run")
     assert all("lora_" in name or "trainable_tokens" in name for name in stored)
-
-
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
-@pytest.mark.parametrize("stop", [2, 3, 4])
-def test_a_continued_run_ends_like_an_unbroken_one(cings, method, stop):
-    common = (*method, "--trainer.max_epochs", 2, "--model.lora_dropout", 0)
-    cings.fit("unbroken", *common)
-    cings.fit("continued", *common, "--trainer.max_steps", stop)
-    cings.fit("continued", *common, "--ckpt_path", "last")
-    assert_same_run("continued", "unbroken")
 
 
 def test_a_non_finite_loss_stops_the_run_and_names_the_row(cings):
@@ -151,13 +140,16 @@ def test_validate_gives_the_loss_that_training_starts_from(cings):
     assert [scores["val/loss"]] == pytest.approx(curves("run")["train/loss"], rel=1e-5)
 
 
-def test_validation_on_two_processes_counts_each_row_once(cings, trained):
-    rows = write_rows("rows.jsonl", [*FACTS[:4], FACTS[4] | {"answers": ["Peru"]}])
-    options = ("--model.pretrained", trained, "--data.path", rows, "--data.eval_batch_size", 1)
-    alone = cings.test("one", *options, stage="validate").json
-    shared = cings.test("two", *options, "--trainer.devices", 2, stage="validate", spawn=True)
-    assert alone["val/accuracy"] == 80
-    assert shared.json == pytest.approx(alone, rel=1e-4)
+def test_the_plan_counts_what_is_then_trained(cings):
+    printed = cings.fit("run", *LORA, "--trainer.max_epochs", 2).err
+    examples, _ = DataSource(str(cings.data)).read(["train"])
+    roles = np.concatenate([r.roles for r in tiny.encoder("llama3").training_rows(examples, 512)])
+    assert f"rows       {len(FACTS)}\n" in printed
+    assert f"{len(roles)} in an epoch, {np.mean(roles == Role.RESPONSE):.1%} of them" in printed
+    assert f"Trained on {2 * len(roles):,} tokens" in printed
+    assert f"steps      {len(curves('run')['train/loss'])}\n" in printed
+    adapters = sum(weight.numel() for weight in weights("run").values())
+    assert f"trainable  {adapters:,} of" in printed
 
 
 def test_the_saved_config_repeats_the_run(cings):

@@ -40,7 +40,8 @@ def test_a_step_has_the_same_rows_however_it_is_divided(lengths, size, budget, p
     divided = [steps(rows, size, budget, (index, processes)) for index in range(processes)]
     for step, *shares in zip(whole, *divided, strict=True):
         assert trained_on(*shares) == trained_on(step)
-        assert all(share.micro_batches for share in shares)
+        assert len({len(share.micro_batches) for share in shares}) == 1
+        assert len({share.dropout_seed for share in shares}) == processes
         batches = [batch for share in shares for batch in share.micro_batches]
         assert all(sum(batch.lengths) <= budget or len(batch.lengths) == 1 for batch in batches)
         supervised = sum(len(batch.predict_at) for batch in batches)

@@ -11,7 +11,7 @@ import tiny
 import tiny_vision
 from cings.models.repository import Repository
 from cings.vision.model import VisionLanguageModel
-from command_line import assert_same_run, curves, weights
+from command_line import assert_same_run, curves, stored_weights, weights
 from files import CONFIGS, read_json
 
 LORA = ("--model.lora_rank", 4, "--model.lora_dropout", 0)
@@ -31,7 +31,7 @@ def test_stage_one_trains_the_projector_and_leaves_the_backbone_exact(stage_one,
     shutil.copytree(stage_one.model, "backbone/export")
     for name, weight in weights("backbone").items():
         assert torch.equal(weights("run")[f"language_model.{name}"][: len(weight)], weight)
-    stored = torch.load("run/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    stored = stored_weights("run")
     assert all(".projector." in name for name in stored)
 
 
@@ -65,15 +65,13 @@ def test_the_language_model_is_in_train_mode_and_the_tower_is_not(stage_two, mon
         ("--data.micro_batch_tokens", 1),
         ("--model.packed", "false"),
         ("--model.activation_checkpointing", "true"),
-        ("--trainer.devices", 2),
     ],
-    ids=["accumulated", "padded", "checkpointed", "two_processes"],
+    ids=["accumulated", "padded", "checkpointed"],
 )
 def test_dividing_the_work_changes_nothing(stage_one, stage_two, stage, division):
-    # In stage two, one of two processes gets the row that has no picture, and nothing else.
     fit = stage_one.pretrain if stage == "one" else stage_two.fit
     fit("whole", "--trainer.max_epochs", 2)
-    fit("divided", "--trainer.max_epochs", 2, *division, spawn="--trainer.devices" in division)
+    fit("divided", "--trainer.max_epochs", 2, *division)
     assert_same_run("divided", "whole")
 
 

@@ -1,0 +1,99 @@
+"""Works out memory and time for runs that we have not made, from the models' shapes alone.
+
+python -m benchmarks.estimates
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+from benchmarks.measure import print_header, print_row
+from cings.models.language_model import LanguageModel
+from cings.models.lora import Lora
+from cings.models.memory import Workload, count_weights, estimate_memory
+
+_SUSTAINED_FLOPS = 0.4 * 312e12  # an assumed 40% of an A100's bf16 peak
+_TOWER_WEIGHTS, _PICTURE_POSITIONS = 304e6, 256  # ViT-L/14
+_PASS_TOKENS = 8192
+
+# width, inner width, layers, heads, key heads, vocabulary
+_SHAPES = {
+    "Llama 2 7B": (4096, 11008, 32, 32, 32, 32000),
+    "Qwen 2.5 7B": (3584, 18944, 28, 28, 4, 152064),
+    "Llama 3.1 8B": (4096, 14336, 32, 32, 8, 128256),
+    "Llama 3.1 70B": (8192, 28672, 80, 64, 8, 128256),
+}
+
+
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    model: str
+    trains: Literal["all", "LoRA", "projector"]
+    gpus: int
+    rows: int = 3 * 29_000  # over all epochs
+    row_tokens: int = 500
+    batch: int = 128
+    has_pictures: bool = False
+
+
+_RUNS = [
+    _Run("text", "Llama 2 7B", "all", 4),
+    _Run("text", "Qwen 2.5 7B", "all", 4),
+    _Run("text", "Llama 3.1 8B", "all", 4),
+    _Run("text", "Llama 3.1 8B", "LoRA", 4),
+    _Run("VLM stage one", "Llama 3.1 8B", "projector", 8, 595_000, 275, 128, True),
+    _Run("VLM stage two", "Llama 3.1 8B", "all", 8, 3 * 158_000, 550, 32, True),
+    _Run("text", "Llama 3.1 70B", "all", 32),
+    _Run("text", "Llama 3.1 70B", "LoRA", 8),
+]
+
+
+def _outline(run: _Run) -> LanguageModel:
+    width, inner, layers, heads, key_heads, vocabulary = _SHAPES[run.model]
+    config = LlamaConfig(
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        num_key_value_heads=key_heads,
+        vocab_size=vocabulary,
+    )
+    dtype = torch.float32 if run.trains == "all" else torch.bfloat16
+    with torch.device("meta"):
+        network = AutoModelForCausalLM.from_config(config, dtype=dtype)
+        network.requires_grad_(run.trains == "all")
+        if run.trains == "LoRA":
+            network = Lora(16, 32, 0.05, None).attach(network, ())
+    model = LanguageModel(network, stop_ids=[0])
+    model.checkpoint_activations()
+    return model
+
+
+def main() -> None:
+    print_header(
+        "run", "model", "trains", "GPUs", "tokens", "GB per GPU", "hours", "checkpoint, GB"
+    )
+    for run in _RUNS:
+        model, tokens = _outline(run), run.rows * run.row_tokens
+        in_pass = min(_PASS_TOKENS, run.batch * run.row_tokens // run.gpus)
+        work = Workload(in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus)
+        memory = estimate_memory(model, work).total + run.has_pictures * 4 * _TOWER_WEIGHTS
+        # Two for each of: forward, recomputation, the inputs' gradient, the weights' gradient.
+        flops = (8 if run.trains == "all" else 6) * count_weights(model) * tokens
+        flops += run.has_pictures * 2 * _TOWER_WEIGHTS * _PICTURE_POSITIONS * run.rows
+        hours = flops / (run.gpus * _SUSTAINED_FLOPS) / 3600
+        saved = 12 * count_weights(model, trained=True)
+        figures = (
+            f"{tokens / 1e6:.0f} M",
+            f"{memory / 1e9:.0f}",
+            f"{hours:.1f}",
+            f"{saved / 1e9:.1f}",
+        )
+        print_row(run.name, run.model, run.trains, run.gpus, *figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""On SIGTERM or Ctrl-C, finishes the step, saves it and stops."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+logger = logging.getLogger("cings")
+
+# SLURM can be told to send SIGUSR1, on which Lightning would save in the middle of a step.
+_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
+
+
+class Stopped(SystemExit):
+    """All processes raise this together."""
+
+
+class StopSignals(Callback):
+    """A signal to any one process stops them all, at the same step."""
+
+    def __init__(self, save: Callable[[Trainer], None] | None) -> None:
+        self._save = save
+        self._received = 0
+        self._agreed = 0
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _handle(_SIGNALS, self._note if self._save else signal.SIG_DFL)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        self._save_if_signalled(trainer)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._stop_if_agreed(trainer)  # only now, so that the saved step is logged
+
+    def on_validation_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._save_if_signalled(trainer)
+        self._stop_if_agreed(trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Outside training Lightning ignores SIGTERM, though there is nothing to wait for.
+        if trainer.state.fn != "fit":
+            _handle([signal.SIGTERM], signal.SIG_DFL)
+
+    on_test_start = on_predict_start = on_validation_start
+
+    def _note(self, number: int, frame: object) -> None:
+        self._received = number
+        if number == signal.SIGINT:
+            logger.warning("\nSaving after this step. Press Ctrl-C again to stop at once.")
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _save_if_signalled(self, trainer: Trainer) -> None:
+        if not self._save:
+            return
+        own = torch.tensor(self._received, device=trainer.strategy.root_device)
+        self._agreed = int(trainer.strategy.reduce(own, reduce_op="max"))
+        if self._agreed:
+            self._save(trainer)
+
+    def _stop_if_agreed(self, trainer: Trainer) -> None:
+        if self._agreed:
+            logger.warning(
+                "\nStopped by %s, and saved at step %d. Continue with `--ckpt_path last`.",
+                signal.Signals(self._agreed).name,
+                trainer.global_step,
+            )
+            # Lightning's launcher would kill the first process if another ended in failure.
+            raise Stopped(0 if trainer.local_rank else 128 + self._agreed)
+
+
+def _handle(signals: list[signal.Signals], handler: Any) -> None:
+    """Lightning puts the former handlers back when the run ends."""
+    if threading.current_thread() is threading.main_thread():
+        for one in signals:
+            signal.signal(one, handler)

@@ -1,0 +1,72 @@
+"""Shards a model with FSDP2, and lets it answer while it is sharded."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import (
+    CPUOffloadPolicy,
+    FSDPModule,
+    MixedPrecisionPolicy,
+    OffloadPolicy,
+    fully_shard,
+)
+
+from cings.batches import PackedBatch, TrainingRow
+from cings.models.language_model import LanguageModel
+
+_Result = TypeVar("_Result")
+
+
+def is_sharded(model: LanguageModel) -> bool:
+    return isinstance(model, FSDPModule)
+
+
+def shard(
+    model: LanguageModel, mesh: DeviceMesh, compute_dtype: torch.dtype, cpu_offload: bool
+) -> None:
+    """Each block goes to the device and is cut in turn, so the device never holds them all."""
+    on_cpu = mesh.device_type == "cpu"
+    policies: dict[str, Any] = {
+        "mesh": mesh,
+        "mp_policy": MixedPrecisionPolicy(compute_dtype, torch.float32, cast_forward_inputs=False),
+        "offload_policy": CPUOffloadPolicy(not on_cpu) if cpu_offload else OffloadPolicy(),
+    }
+    for block in model.blocks:
+        fully_shard(block, reshard_after_forward=True, **policies)
+    whole = model.unsharded_parts.to(mesh.device_type)
+    # The rest stays gathered after a pass: the head is the first thing that backward needs.
+    fully_shard(
+        model, reshard_after_forward=False, ignored_params=set(whole.parameters()), **policies
+    )
+
+
+def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _Result]) -> _Result:
+    """Do work that takes a different number of forward passes in each process.
+
+    Every pass needs all the processes' shards, so one that has finished keeps making passes
+    over a single token until the others have too.
+    """
+    assert isinstance(model, FSDPModule)
+    idle = PackedBatch.of([TrainingRow.filler(model.stop_ids[0])]).to(device)
+
+    def anyone_busy(busy: bool) -> bool:
+        count = torch.tensor(int(busy), device=device)
+        dist.all_reduce(count)
+        return bool(count)
+
+    def announce_pass(*_: object) -> None:
+        anyone_busy(True)
+
+    # FSDP sets itself up in its first pass, and prefetches by the order of its last. So those two
+    # are the same everywhere. The first also gathers the embeddings and the head for the decoder.
+    model(idle)
+    with model.blocks[0].register_forward_pre_hook(announce_pass, prepend=True):
+        result = work()
+    while anyone_busy(False):
+        model(idle)
+    model(idle)
+    model.reshard()
+    return result

@@ -1,0 +1,32 @@
+"""Turns the ways in which a long run dies into messages, and leaves no process behind."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from lightning.pytorch import Trainer
+
+from callbacks.plan import memory_advice
+from cings.errors import CingsError, first_line
+
+# On a CPU, torch tells these apart from other RuntimeErrors only by their text.
+_OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
+_LOST_CONNECTION = "gloo/transport"
+
+
+@contextmanager
+def explaining_failures(trainer: Trainer) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if trainer.strategy.launcher:  # The others would wait for this one, holding their GPUs.
+            trainer.strategy.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
+        cause = first_line(error)
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or _OUT_OF_HOST_MEMORY in cause:
+            raise CingsError(f"Out of memory. {memory_advice(trainer)} ({cause})") from error
+        if isinstance(error, torch.distributed.DistError) or _LOST_CONNECTION in cause:
+            raise CingsError(
+                f"Another process has stopped or cannot be reached; see its output. ({cause})"
+            ) from error
+        raise

@@ -1,0 +1,59 @@
+"""`--ckpt_path`: finds the checkpoint, and takes over the options that it depends on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from jsonargparse import Namespace
+
+from cings.errors import CingsError
+from cings.runs.checkpoint import Checkpoint
+from cings.runs.checkpoint_series import CheckpointSeries
+from cings.runs.tensor_files import DamagedFile
+
+logger = logging.getLogger("cings")
+
+
+def checkpoint_path(name: str | None, own: CheckpointSeries, fitting: bool) -> Path | None:
+    if name != "last":
+        path = Path(name).expanduser() if name else None
+        return path.resolve() if path and path.is_symlink() else path  # The link will move on.
+    if saved := own.saved():
+        return saved[-1]
+    if not fitting:
+        return own.link
+    # So one command both starts a job and continues it, however early it was killed.
+    logger.warning("%s holds no checkpoint yet, so training starts afresh.", own.folder)
+    return None
+
+
+@contextmanager
+def offering_an_earlier_one(checkpoint: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except DamagedFile as error:
+        saved = CheckpointSeries(checkpoint.parent).saved() if checkpoint else []
+        if checkpoint not in saved[1:]:
+            raise
+        earlier = saved[saved.index(checkpoint) - 1]
+        raise CingsError(f"{error} The checkpoint before it is --ckpt_path {earlier}") from error
+
+
+def adopt(checkpoint: Checkpoint, config: Namespace) -> None:
+    """A checkpoint's weights only make sense on their own base model, in their own layout."""
+    options = dict(checkpoint.record.model)
+    if not all(option in config.model for option in options):
+        raise CingsError(
+            f"{checkpoint.folder} is not of a {config.model_class}. "
+            "Pass its run's config.yaml as --config."
+        )
+    base = Path(options["pretrained"])
+    if base.is_absolute() and not base.exists():
+        logger.warning("%s is gone, so %s stands in for it.", base, config.model.pretrained)
+        del options["pretrained"]
+    config.model.update(Namespace(options))
+    for option, value in asdict(checkpoint.record.layout).items():
+        if option in config.data and config.data[option] is None:
+            config.data[option] = value

@@ -1,0 +1,132 @@
+"""The strategy behind `--trainer.strategy fsdp`."""
+
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from lightning.pytorch.strategies import ModelParallelStrategy
+from torch import Tensor
+from torch.optim import Optimizer
+
+from cings.allocator import release_freed_memory
+from cings.models.sharding import in_lockstep, is_sharded, shard
+from cings.precision import autocast_dtype
+from cings.runs.checkpoint import Checkpoint, write_checkpoint
+
+
+class FsdpStrategy(ModelParallelStrategy):
+    """Shards a module's `language_model`, over all processes or, if `hybrid`, within each node."""
+
+    def __init__(self, cpu_offload: bool = False, hybrid: bool = False) -> None:
+        super().__init__()
+        self.cpu_offload = cpu_offload
+        self._hybrid = hybrid
+
+    @property
+    def shards(self) -> int:
+        return self.num_processes if self._hybrid else self.num_nodes * self.num_processes
+
+    @property
+    def _language_model(self) -> Any:
+        return getattr(self.lightning_module, "language_model", None)
+
+    def setup_environment(self) -> None:
+        # We use the two axes of Lightning's mesh for replicas and shards, whatever it calls them.
+        self._data_parallel_size = self.num_nodes * self.num_processes // self.shards
+        self._tensor_parallel_size = self.shards
+        super().setup_environment()
+
+    @contextmanager
+    def model_sharded_context(self) -> Iterator[None]:
+        """A node's processes take turns to load the model, so it holds one whole copy at most."""
+        for _ in range(self.local_rank):
+            self.barrier()
+        yield
+        if not is_sharded(self._language_model):
+            mesh = self.device_mesh if self._hybrid else self.device_mesh["tensor_parallel"]
+            dtype = autocast_dtype(self.precision_plugin.precision)
+            shard(self._language_model, mesh, dtype, self.cpu_offload)
+            gc.collect()
+            release_freed_memory()
+        for _ in range(self.local_rank, self.num_processes):
+            self.barrier()
+
+    def model_to_device(self) -> None:
+        assert self.lightning_module is not None
+        for part in self.lightning_module.children():
+            if part is not self._language_model:  # FSDP has placed that, perhaps on the CPU.
+                part.to(self.root_device)
+
+    def backward(
+        self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any
+    ) -> Tensor:
+        # Only a step's last pass comes with the optimizer, and only it need cross between nodes.
+        self._language_model.set_requires_all_reduce(optimizer is not None or not self._hybrid)
+        return super().backward(closure_loss, optimizer, *args, **kwargs)
+
+    def validation_step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._in_lockstep(partial(super().validation_step, *args, **kwargs))
+
+    def test_step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._in_lockstep(partial(super().test_step, *args, **kwargs))
+
+    def predict_step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._in_lockstep(partial(super().predict_step, *args, **kwargs))
+
+    def _in_lockstep(self, step: Callable[[], Any]) -> Any:
+        with self.precision_plugin.forward_context():
+            return in_lockstep(self._language_model, self.root_device, step)
+
+    # Lightning's own checkpoints for this strategy hold a pickle, and are not written atomically.
+
+    @property
+    def restore_checkpoint_after_setup(self) -> bool:
+        return False
+
+    @property
+    def lightning_restore_optimizer(self) -> bool:
+        return True
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        assert self.lightning_module is not None
+        return self.lightning_module.state_dict()
+
+    def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
+        return optimizer.state_dict()
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], filepath: str | Path, storage_options: Any = None
+    ) -> None:
+        write_checkpoint(checkpoint, Path(filepath), self.global_rank, _from_every_process)
+
+    def load_checkpoint(
+        self, checkpoint_path: str | Path, weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        return Checkpoint.open(Path(checkpoint_path)).state()
+
+    def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:
+        weights = self.lightning_module_state_dict()
+        for name, stored in checkpoint["state_dict"].items():
+            stored.copy_to(weights[name])
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        (optimizer,), (state,) = self.optimizers, checkpoint["optimizer_states"]
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        for number, kinds in state["state"].items():
+            for kind, stored in kinds.items():
+                if stored.shape:  # a moment, sharded like its weight; otherwise the step count
+                    kinds[kind] = stored.copy_to(torch.empty_like(weights[number]))
+                else:
+                    kinds[kind] = stored.whole()
+        optimizer.load_state_dict(state)
+
+
+def _from_every_process(own: Any) -> list[Any]:
+    values = [None] * dist.get_world_size()
+    dist.all_gather_object(values, own)
+    return values
