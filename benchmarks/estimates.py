@@ -82,7 +82,7 @@ def main() -> None:
         work = Workload(in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus)
         memory = estimate_memory(model, work).total + run.has_pictures * 4 * _TOWER_WEIGHTS
         # Two for each of: forward, recomputation, the inputs' gradient, the weights' gradient.
-        flops = (8 if run.trains == "all" else 6) * count_weights(model) * tokens
+        flops: float = (8 if run.trains == "all" else 6) * count_weights(model) * tokens
         flops += run.has_pictures * 2 * _TOWER_WEIGHTS * _PICTURE_POSITIONS * run.rows
         hours = flops / (run.gpus * _SUSTAINED_FLOPS) / 3600
         saved = 12 * count_weights(model, trained=True)

@@ -1,6 +1,8 @@
 """Makes the run folder ready, once the data and the weights are known to be good."""
 
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from cings.protocols import model_of
 from cings.runs.checkpoint import Checkpoint
@@ -35,3 +37,13 @@ class RunStart(Callback):
                     remove(path)
             write_text(self._run.config, self._config)
         trainer.strategy.barrier()
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Hide what a killed run logged after its last checkpoint.
+
+        The logger's own `purge_step` would do so even for a run that is then refused.
+        """
+        restart = Event(session_log=SessionLog(status=SessionLog.START))
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger) and trainer.is_global_zero:
+                logger.experiment.file_writer.add_event(restart, step=trainer.global_step + 1)

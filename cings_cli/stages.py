@@ -91,14 +91,8 @@ class _Stage(ConfiguredCommand):
         if self.command in ("test", "predict"):
             kwargs["logger"] = False
         elif options.logger in (None, True):
-            first_step = self.checkpoint.step + 1 if self.checkpoint else 1
             kwargs["logger"] = TensorBoardLogger(
-                self.folder.tensorboard,
-                name="",
-                version="",
-                default_hp_metric=False,
-                # Hides what a killed run logged after its last checkpoint.
-                purge_step=first_step if fitting else None,
+                self.folder.tensorboard, name="", version="", default_hp_metric=False
             )
         try:
             return super().instantiate_trainer(**kwargs)

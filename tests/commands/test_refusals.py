@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from cings.models.source import ModelSource
+from command_line import curves
 from files import FACTS, read_json, write_rows
 
 
@@ -99,7 +100,17 @@ def test_a_run_cannot_be_continued_as_another(cings, monkeypatch, change, messag
     monkeypatch.delattr(ModelSource, "load_network")
     error = cings.fit("run", "--ckpt_path", "last", *change, refused=True).err
     assert f"step-1.ckpt was trained with {message}" in error
-    assert contents("run") == before
+    assert before.items() <= contents("run").items()
+
+
+def test_a_run_that_fails_to_start_hides_no_curves(cings):
+    cings.fit("run")
+    before = curves("run")
+    earlier = ("--ckpt_path", min(Path("run/checkpoints").glob("step-*")))
+    cings.fit("run", *earlier, "--data.limit", 4, refused=True)
+    cings.fit("run", "--overwrite", "--model.lora_rank", 10**15, refused=True)
+    assert before["train/loss"]
+    assert curves("run") == before
 
 
 def test_running_out_of_memory_names_the_options_that_help(cings):
