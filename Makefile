@@ -4,7 +4,7 @@ CINGS := $(BIN)/python run.py
 QUICK := runs/quickstart
 VLM := runs/quickstart-vlm
 
-.PHONY: install quickstart quickstart-vlm test lint
+.PHONY: install quickstart quickstart-vlm test-standard test-cings test lint
 
 install: .venv/installed
 
@@ -13,13 +13,18 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
+# The standard model has never seen CInGS's markers, so it gets an ordinary RAG prompt.
+standard_PROMPT := --data.context_side input --data.answer_marker ''
+
 # A second `make quickstart` does only what the first left undone.
-quickstart: $(QUICK)/standard/export $(QUICK)/cings/export
-	for run in standard cings; do for rows in unseen conflict; do \
-		$(CINGS) test --config configs/text_eval.yaml --model.pretrained $(QUICK)/$$run/export \
-			--data.path $(QUICK)/data/$$rows.jsonl --model.max_new_tokens 24 || exit; \
-	done; done
+quickstart: test-standard test-cings
 	$(CINGS) compare $(QUICK)/standard $(QUICK)/cings --out $(QUICK)
+
+test-standard test-cings: test-%: $(QUICK)/%/export
+	for rows in unseen conflict; do \
+		$(CINGS) test --config configs/text_eval.yaml --model.pretrained $< $($*_PROMPT) \
+			--data.path $(QUICK)/data/$$rows.jsonl --model.max_new_tokens 24 || exit; \
+	done
 
 $(QUICK)/data/train.jsonl: | install
 	$(CINGS) synthesize facts --out $(@D)

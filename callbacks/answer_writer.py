@@ -17,6 +17,8 @@ from cings.storage import write_text
 
 logger = logging.getLogger("cings")
 
+_TOLERABLE_EMPTY_SHARE = 0.1
+
 
 class AnswerWriter(Callback):
     """After a complete `test`, `scores` holds the dataset's entry of `metrics.json`."""
@@ -71,6 +73,11 @@ class AnswerWriter(Callback):
             self.scores[evaluation.name] = score_answers(rows) | _caveats(rows)
             self.scores[evaluation.name]["dropped_rows"] = evaluation.dropped_rows
             self._run.set_scores(evaluation.name, self.scores[evaluation.name])
+        if sum(row.is_empty for row in rows if row.context) > _TOLERABLE_EMPTY_SHARE * len(rows):
+            logger.warning(
+                "Many answers are empty. If the model was not trained on this layout, ask it the "
+                "ordinary way too: --data.context_side input --data.answer_marker ''"
+            )
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.on_test_start(trainer, pl_module)
@@ -86,4 +93,5 @@ def _caveats(rows: list[Prediction]) -> Scores:
     return {
         "cut_rows": sum(row.context_cut for row in rows),
         "unfinished_rows": sum(row.unfinished for row in rows),
+        "empty_rows": sum(row.is_empty for row in rows),
     }

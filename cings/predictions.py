@@ -30,6 +30,12 @@ class Prediction:
     unfinished: bool = False
     image: str = ""
 
+    @property
+    def is_empty(self) -> bool:
+        """No letter or digit, as when a model only finishes the prompt's last line with `:`."""
+        said = self.prediction.strip()
+        return not any(map(str.isalnum, said)) and said not in self.answers
+
     @classmethod
     def of(cls, example: Example, text: str, context_cut: bool, unfinished: bool) -> Prediction:
         turn = example.turns[-1]

@@ -126,9 +126,6 @@ class _Stage(ConfiguredCommand):
         has_bar = any(isinstance(callback, AnyProgressBar) for callback in given)
         ours: list[Callback] = [SharedFolderCheck(self.folder), SampleGenerations()]
         save = None
-        if self.command in ("test", "predict"):
-            self.answers = AnswerWriter(self.folder, config, self.config.overwrite)
-            ours.append(self.answers)
         if self.command == "fit":
             ours += [Plan(), Throughput()]
         if self.command == "fit" and not options.fast_dev_run:
@@ -141,6 +138,9 @@ class _Stage(ConfiguredCommand):
         ours.append(StopSignals(save))
         if options.enable_progress_bar is not False and not has_bar:
             ours.append(ProgressBar())  # after Throughput, whose figure it shows
+        if self.command in ("test", "predict"):
+            self.answers = AnswerWriter(self.folder, config, self.config.overwrite)
+            ours.append(self.answers)  # after the bar, so that its messages start a line
         return [*ours, *given]
 
 

@@ -52,7 +52,8 @@ class TextDataModule(LightningDataModule):
         context_side: Context goes in the assistant's turn (output) or the user's (input). This
             and the next four default to what an export records, or else to the paper's layout.
         context_marker: The text before a passage.
-        answer_marker: The text between a passage and the response.
+        answer_marker: The text between a passage and the response. On the input side it may be
+            empty, which gives the ordinary prompt of retrieval-augmented generation.
         system: The system text for rows that have none.
         chat_template: plain, a .jinja file, a template's text, or a model to borrow one from.
         max_length: Tokens per training row, or per prompt. Context is cut to fit.

@@ -33,8 +33,12 @@ class Layout:
 
     def __post_init__(self) -> None:
         for marker in (self.context_marker, self.answer_marker):
-            if not marker or marker != marker.strip():
-                raise CingsError(f"A marker cannot be empty, or start or end blank: {marker!r}.")
+            if marker != marker.strip():
+                raise CingsError(f"A marker cannot start or end blank: {marker!r}.")
+        if not self.context_marker or (not self.answer_marker and self.context_side == "output"):
+            raise CingsError(
+                "A marker cannot be empty, except the answer's with --data.context_side input."
+            )
 
     def on_side(self, side: ContextSide) -> Layout:
         """Move the context. Each side has its own markers, so these change with it."""
@@ -46,15 +50,14 @@ class Layout:
     def messages(self, turn: Turn) -> tuple[list[Span], list[Span]]:
         """The content of the user's message and of the assistant's."""
         user = [Span(turn.instruction.strip(), Role.INSTRUCTION)]
-        if not turn.passages:
-            return user, [Span(turn.response, Role.RESPONSE)]
-        if self.context_side == "input":
-            assistant = [
-                Span(self.answer_marker, Role.MARKER),
-                Span(f" {turn.response}", Role.RESPONSE),
-            ]
-            return [*user, *self._context(turn.passages, gap=" ")], assistant
-        return user, self._interleaved(turn.reply)
+        if turn.passages and self.context_side == "output":
+            return user, self._interleaved(turn.reply)
+        if turn.passages:
+            user += self._context(turn.passages, gap=" ")
+        if turn.passages and self.answer_marker:
+            marker = Span(self.answer_marker, Role.MARKER)
+            return user, [marker, Span(f" {turn.response}", Role.RESPONSE)]
+        return user, [Span(turn.response, Role.RESPONSE)]
 
     def _interleaved(self, reply: Sequence[Passage | str]) -> list[Span]:
         # A space belongs to the span after it, because that is where tokenizers attach it.

@@ -30,7 +30,7 @@ Trained with cings, which implements
 _USAGE = """
 ## Give it context
 
-{placement} The last message is left open, and the model continues it until it stops by itself.
+{placement} The model stops by itself.
 
 ```python
 {imports}
@@ -45,19 +45,19 @@ messages = [
 {messages}
 ]
 inputs = tokenizer.apply_chat_template(
-    messages, continue_final_message=True, return_dict=True, return_tensors="pt"
+    messages, {opening}=True, return_dict=True, return_tensors="pt"
 )
 output = model.generate(**inputs, max_new_tokens=64)
 answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 print(answer.strip())
 ```
 
-Without context, send the question alone, leave out the assistant's message, and pass
-`add_generation_prompt=True` in place of `continue_final_message=True`.
+Without context, send the question alone as the last message, with `add_generation_prompt=True` and
+no `continue_final_message`.
 {closing}"""
 
 _PLACEMENT = {
-    "output": "The passage goes at the start of the **assistant's** message.",
+    "output": "The passage goes at the start of the **assistant's** message, which is left open.",
     "input": "The passage goes in the **user's** message, after the question.",
 }
 _FULL_MODEL = {
@@ -97,6 +97,9 @@ def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
         placement=_PLACEMENT[record.layout.context_side],
         path=path,
         messages=_messages(record.layout),
+        opening="continue_final_message"
+        if record.layout.answer_marker
+        else "add_generation_prompt",
     )
 
 
@@ -104,7 +107,9 @@ def _messages(layout: Layout) -> str:
     """Python source for the messages, taken from the layout itself so that it cannot drift."""
     user, assistant = layout.messages(Turn("?", (Passage("."), ".")))
     contents = {"system": repr(layout.system.strip())} if layout.system.strip() else {}
-    contents |= {"user": _expression(user), "assistant": _expression(assistant[:-1])}
+    contents["user"] = _expression(user)
+    if layout.answer_marker:
+        contents["assistant"] = _expression(assistant[:-1])
     return "\n".join(
         f"    {{'role': {role!r}, 'content': {content}}}," for role, content in contents.items()
     )

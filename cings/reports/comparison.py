@@ -164,6 +164,7 @@ def _notes(run: EvaluatedRun, dataset: str, saved: Answers, answers: Answers) ->
         "left out, which another run lacks": len(saved[run.name]) - len(rows),
         "with context cut": sum(row.context_cut for row in rows),
         "answered up to the token limit": sum(row.unfinished for row in rows),
+        "with an empty answer": sum(row.is_empty for row in rows),
     }
     return [
         f"{run.name}: {count:,} {'row' if count == 1 else 'rows'} {what}."

@@ -48,6 +48,16 @@ def test_rows_are_paired_by_id_and_the_unpaired_are_reported(cings):
     assert "old was not tested on this dataset" in table
 
 
+def test_empty_answers_are_pointed_out(cings):
+    answer("old", ["", " :", "Bo", "7", "*"], answers=["*"])
+    answer("new", ["*"] * 5, answers=["*"])
+    table, datasets, page = compared(cings, "old", "new")
+    (note,) = datasets["qa"]["notes"]
+    assert note == "old: 2 rows with an empty answer."
+    assert note in table
+    assert note in page
+
+
 def test_the_page_loads_nothing_and_users_text_stays_text(cings):
     markup = '<script src="x"></script>{{ 6 * 7 }}'
     for run, said in (("<i>[bold]old", markup), ("new", "Ana")):

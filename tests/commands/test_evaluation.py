@@ -114,6 +114,15 @@ def test_cut_dropped_and_unfinished_rows_are_counted(cings):
     assert [row["unfinished"] for row in saved[1:]] == [True, False, False]
 
 
+def test_a_model_that_answers_with_punctuation_is_not_scored_in_silence(cings):
+    assert "empty" not in cings.test("talker").err
+    rows = write_rows("colons.jsonl", [fact | {"response": ":"} for fact in FACTS])
+    cings.overfit("mute", "--data.path", rows, "--trainer.max_epochs", 30)
+    outcome = cings.test("mute", "--model.pretrained", "mute/export")
+    assert outcome.json["facts"]["empty_rows"] == len(FACTS)
+    assert "--data.answer_marker" in outcome.err
+
+
 def test_an_interrupted_test_resumes_and_asks_no_row_twice(cings, asked):
     cings.test("run", "--data.eval_batch_size", 2, "--trainer.limit_test_batches", 1)
     assert len(asked) == 2

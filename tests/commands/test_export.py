@@ -37,6 +37,7 @@ def own_prompt(export):
         *((style, ()) for style in tiny.STYLES),
         ("llama3", LORA),
         ("qwen", (*LORA, "--data.context_side", "input")),
+        ("llama2", ("--data.context_side", "input", "--data.answer_marker", "")),
         ("llama3", ("--data.system", "Say '{it}'.", "--data.answer_marker", '"{So}":')),
     ],
     ids=str,

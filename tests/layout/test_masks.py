@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -77,6 +79,15 @@ def test_the_passage_opens_the_assistants_turn():
 def test_placement_is_the_papers(side, reply, user, assistant):
     messages = Layout("").on_side(side).messages(Turn("Q", reply))
     assert ["".join(span.text for span in spans) for spans in messages] == [user, assistant]
+
+
+def test_without_an_answer_marker_the_assistant_starts_as_it_does_without_context():
+    layout = replace(Layout("").on_side("input"), answer_marker="")
+    user, assistant = layout.messages(ONE_PAIR)
+    assert "".join(span.text for span in user) == f"Who built Zed? ### Context: {BUILT}"
+    assert assistant == layout.messages(Turn("Who built Zed?", ("Ana",)))[1]
+    with pytest.raises(CingsError, match="cannot be empty"):
+        replace(layout, context_side="output")
 
 
 @every_style
