@@ -31,10 +31,16 @@ _VARIANTS = {
 
 class _MallocInfo(ctypes.Structure):
     _fields_ = (
-        ("before", ctypes.c_size_t * 7),
-        ("in_use", ctypes.c_size_t),
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("on_heap", ctypes.c_size_t),
         ("after", ctypes.c_size_t * 2),
     )
+
+    @property
+    def in_use(self) -> int:
+        return int(self.mapped + self.on_heap)
 
 
 class AllocatedPeak(Callback):

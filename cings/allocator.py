@@ -1,9 +1,9 @@
-"""Tells glibc when to keep freed memory, and when to hand it back."""
+"""Tells glibc whether to keep freed memory, or to hand it back."""
 
 import ctypes
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -14,6 +14,11 @@ def keep_freed_memory() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def release_freed_memory() -> None:
+def return_freed_memory() -> None:
+    """For sharded runs, where kept memory would grow to a whole model in every process.
+
+    The hole that one gathered block leaves in the heap is just too small for the next, aligned one.
+    """
     if _GLIBC:
-        _GLIBC.malloc_trim(0)
+        _GLIBC.mallopt(_M_MMAP_MAX, 2**16)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 2**20)

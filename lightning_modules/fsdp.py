@@ -13,7 +13,7 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor
 from torch.optim import Optimizer
 
-from cings.allocator import release_freed_memory
+from cings.allocator import return_freed_memory
 from cings.models.sharding import in_lockstep, is_sharded, shard
 from cings.precision import autocast_dtype
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
@@ -36,6 +36,7 @@ class FsdpStrategy(ModelParallelStrategy):
         return getattr(self.lightning_module, "language_model", None)
 
     def setup_environment(self) -> None:
+        return_freed_memory()
         # We use the two axes of Lightning's mesh for replicas and shards, whatever it calls them.
         self._data_parallel_size = self.num_nodes * self.num_processes // self.shards
         self._tensor_parallel_size = self.shards
@@ -52,7 +53,6 @@ class FsdpStrategy(ModelParallelStrategy):
             dtype = autocast_dtype(self.precision_plugin.precision)
             shard(self._language_model, mesh, dtype, self.cpu_offload)
             gc.collect()
-            release_freed_memory()
         for _ in range(self.local_rank, self.num_processes):
             self.barrier()
 
