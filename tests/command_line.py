@@ -28,6 +28,7 @@ _EXACT = ("--trainer.accelerator", "cpu", "--trainer.precision", "32")
 class Outcome:
     out: str
     err: str
+    status: int
 
     @property
     def json(self):
@@ -55,7 +56,7 @@ class CommandLine:
             code, out, err = (_in_new_process if spawn else _in_this_process)(arguments)
         assert (code != 0) == refused, err
         assert "Traceback" not in err, err
-        return Outcome(out, err)
+        return Outcome(out, err, code)
 
     def fit(self, root, *overrides, config="text_cings.yaml", **how):
         small = ("--data.global_batch_size", 2, "--model.learning_rate", 1e-3)

@@ -37,8 +37,9 @@ def test_a_run_that_is_stopped_at_every_step_ends_bit_identical(cings, method, i
     cings.fit("unbroken", *common, "--model.max_new_tokens", 1)
     common += (*RESUME, "--model.max_new_tokens", 1)
     for step, name in enumerate(["SIGTERM", "SIGINT", "SIGUSR1", "SIGTERM", "SIGINT"], start=1):
-        error = cings.fit("run", *common, *signal_at(name, step), refused=True).err
-        assert f"Stopped by {name}, and saved at step {step}" in error
+        stopped = cings.fit("run", *common, *signal_at(name, step), refused=True)
+        assert f"Stopped by {name}, and saved at step {step}" in stopped.err
+        assert stopped.status == 128 + signal.Signals[name]
         assert not Path("run/export").exists()
     cings.fit("run", *common)
     assert_identical_weights("run", "unbroken")
