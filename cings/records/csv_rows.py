@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 from typing import TextIO
 
@@ -11,6 +12,8 @@ from cings.records.record import Cell, column_key
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 20
 _MAX_CELL_CHARACTERS = 10_000_000
+# People type a space after the separator, which would turn a cell's quotes into text.
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[tuple[str, object]]:
@@ -20,7 +23,7 @@ def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[tuple[
     try:
         skipped, separator = _find_header(file, name, known)
         file.seek(0)
-        rows = csv.reader(islice(file, skipped, None), delimiter=separator, strict=True)
+        rows = _reader(islice(file, skipped, None), delimiter=separator, strict=True)
         header = [column_key(cell) for cell in next(rows)]
         if repeated := [column for column in known if header.count(column) > 1]:
             raise CingsError(f"{name}, line {skipped + 1}: two columns are named {repeated[0]!r}.")
@@ -40,7 +43,7 @@ def _find_header(file: TextIO, name: str, known: Collection[str]) -> tuple[int, 
         (index, separator): len(set(known) & set(map(column_key, cells)))
         for index, line in enumerate(lines)
         for separator in _SEPARATORS
-        for cells in csv.reader([line], delimiter=separator)
+        for cells in _reader([line], delimiter=separator)
     }
     if not any(matches.values()):
         first = next((line.strip() for line in lines if line.strip()), "")

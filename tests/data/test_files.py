@@ -64,6 +64,7 @@ SAVED = {
     "plain.csv": table(),
     "excel.csv": "\ufeff" + table(";").replace("\n", "\r\n"),
     "tabs.tsv": table("\t"),
+    "typed.csv": table("|").replace("|", ", ").replace("À Paris.", '"À Paris."'),
     "title.csv": f"Our questions, 2026\n\n{table()},,,\n\n",
     "letter_case.csv": table().replace("question", "QUESTION "),
     "packed.csv.gz": gzip.compress(table().encode()),
