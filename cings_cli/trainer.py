@@ -10,6 +10,9 @@ from cings.precision import default_device_type, resolve_precision
 from lightning_modules.fsdp import FsdpStrategy
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
+# The parser tries a union's members in order, and 1 is a batch where 1.0 is all of them. Lightning
+# says `Optional[Union[int, float]]`, which typing's cache may hand back in the other order.
+_CountOrShare = int | float | None
 
 _LIGHTNING_NAMES = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 _STRATEGIES = "--trainer.strategy can be auto, ddp or fsdp."
@@ -22,6 +25,10 @@ class Trainer(LightningTrainer):
         precision: Precision = "auto",
         cpu_offload: bool = False,
         hybrid_sharding: bool = False,
+        limit_train_batches: _CountOrShare = None,
+        limit_val_batches: _CountOrShare = None,
+        limit_test_batches: _CountOrShare = None,
+        limit_predict_batches: _CountOrShare = None,
         **kwargs: Any,
     ) -> None:
         """Lightning's Trainer.
@@ -31,6 +38,10 @@ class Trainer(LightningTrainer):
                 Trained weights are always fp32, since 16 bits would round small steps away.
             cpu_offload: With strategy fsdp, keep weights, gradients and optimizer on the host.
             hybrid_sharding: With strategy fsdp, shard within each node and replicate across them.
+            limit_train_batches: Train on this many batches an epoch, or on this share of them.
+            limit_val_batches: The same, for validation.
+            limit_test_batches: The same, for `test`.
+            limit_predict_batches: The same, for `predict`.
         """
         accelerator = str(kwargs.get("accelerator", "auto"))
         device_type = accelerator if accelerator in ("cpu", "mps") else default_device_type()
@@ -47,7 +58,14 @@ class Trainer(LightningTrainer):
         elif cpu_offload or hybrid_sharding:
             option = "cpu_offload" if cpu_offload else "hybrid_sharding"
             raise CingsError(f"--trainer.{option} needs --trainer.strategy fsdp.")
-        super().__init__(precision=resolved, **kwargs)
+        super().__init__(
+            precision=resolved,
+            limit_train_batches=limit_train_batches,
+            limit_val_batches=limit_val_batches,
+            limit_test_batches=limit_test_batches,
+            limit_predict_batches=limit_predict_batches,
+            **kwargs,
+        )
         if not isinstance(self.strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy):
             raise CingsError(_STRATEGIES)
         if self.accumulate_grad_batches != 1:

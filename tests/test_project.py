@@ -102,6 +102,15 @@ def test_text_that_looks_like_yaml_stays_text(cings, text):
     assert f"\n\n{text}<|eot_id|>" in spans[0]["text"]
 
 
+@pytest.mark.parametrize("stage", ["train", "val", "test", "predict"])
+@pytest.mark.parametrize("limit", ["1", "1.0"])
+def test_one_batch_is_not_taken_for_all_batches(cings, stage, limit):
+    option = f"limit_{stage}_batches"
+    assert (
+        f" {option}: {limit}\n" in cings("fit", f"--trainer.{option}", limit, "--print_config").out
+    )
+
+
 def test_init_keeps_edited_configs(cings):
     cings("init")
     Path("configs/lora.yaml").write_text("mine")
