@@ -50,14 +50,16 @@ class Layout:
     def messages(self, turn: Turn) -> tuple[list[Span], list[Span]]:
         """The content of the user's message and of the assistant's."""
         user = [Span(turn.instruction.strip(), Role.INSTRUCTION)]
-        if turn.passages and self.context_side == "output":
+        response = Span(turn.response, Role.RESPONSE)
+        if not turn.passages:
+            return user, [response]
+        if self.context_side == "output":
             return user, self._interleaved(turn.reply)
-        if turn.passages:
-            user += self._context(turn.passages, gap=" ")
-        if turn.passages and self.answer_marker:
-            marker = Span(self.answer_marker, Role.MARKER)
-            return user, [marker, Span(f" {turn.response}", Role.RESPONSE)]
-        return user, [Span(turn.response, Role.RESPONSE)]
+        user += self._context(turn.passages, gap=" ")
+        if not self.answer_marker:
+            return user, [response]
+        marker = Span(self.answer_marker, Role.MARKER)
+        return user, [marker, Span(f" {turn.response}", Role.RESPONSE)]
 
     def _interleaved(self, reply: Sequence[Passage | str]) -> list[Span]:
         # A space belongs to the span after it, because that is where tokenizers attach it.
