@@ -1,6 +1,7 @@
 """transformers' `generate`, and AdaCAD a row at a time, on the job that cings has just done."""
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import torch
@@ -58,11 +59,9 @@ def adacad(job: Job, use_cache: bool = True) -> Timing:
 
 def _next_logits(model: Any, ids: list[int], cache: Any) -> Tensor:
     unread = torch.tensor([ids[0 if cache is None else cache.get_seq_length() :]])
+    keyword = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
     output = model(
-        unread.to(model.device),
-        past_key_values=cache,
-        use_cache=cache is not None,
-        logits_to_keep=1,
+        unread.to(model.device), **{keyword: cache}, use_cache=cache is not None, logits_to_keep=1
     )
     return output.logits[0, -1].float()
 

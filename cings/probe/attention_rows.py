@@ -5,6 +5,7 @@ that of the position which produced it, as in transformers' `generate`.
 """
 
 from collections.abc import Callable, Sequence
+from inspect import signature
 
 import torch
 from torch import Tensor
@@ -58,11 +59,14 @@ def _plain(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit: 
         {name: x[:, part] for name, x in inputs.items()}
         for part in (slice(start), slice(start, None))
     )
-    cache = getattr(network.base_model(**prompt, use_cache=True), "past_key_values", None)
+    # transformers has renamed it, and a model ignores an argument that it does not know.
+    is_renamed = "cache" in signature(network.base_model.forward).parameters
+    keyword = "cache" if is_renamed else "past_key_values"
+    cache = {keyword: getattr(network.base_model(**prompt, use_cache=True), keyword, None)}
     usual = network.config._attn_implementation
     network.set_attn_implementation("eager")
     try:
-        output = network.base_model(**answer, past_key_values=cache, output_attentions=True)
+        output = network.base_model(**answer, **cache, output_attentions=True)
     finally:
         network.set_attn_implementation(usual)
     if not getattr(output, "attentions", None):
