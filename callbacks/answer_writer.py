@@ -10,6 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from cings.batches import EvaluationBatch, EvaluationSet
 from cings.judge.options import JudgeOptions
 from cings.predictions import Prediction
+from cings.probe.opening import wider_sink
 from cings.protocols import data_of, model_of
 from cings.reports.results import store_results
 from cings.runs.answer_folder import AnswerFolder
@@ -114,6 +115,12 @@ class AnswerWriter(Callback):
             logger.warning(
                 "Many answers are empty. If the model was not trained on this layout, ask it the "
                 "ordinary way too: --data.context_side input --data.answer_marker ''"
+            )
+        if tokens := wider_sink(rows):
+            logger.warning(
+                "The template's opening takes more attention than the sinks, and counts as "
+                "`other`, which can hide the context. To keep it apart: --model.sink_tokens %d",
+                tokens,
             )
         return rows
 

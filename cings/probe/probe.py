@@ -15,6 +15,7 @@ from cings.errors import CingsError, require_at_least
 from cings.layout.roles import Role
 from cings.predictions import Prediction
 from cings.probe.attention_rows import visit_attention
+from cings.probe.opening import opening_of
 from cings.probe.reliance import log_probabilities
 from cings.probe.segments import AttentionTally, rounded, segments_of
 from cings.vision.model import VisionLanguageModel
@@ -75,6 +76,7 @@ class Probe:
         ids = prompt.tokens.ids.tolist()
         visit_attention(generator.model, ids, answer, prompt.picture, tally.add)
         findings = tally.findings()
+        findings["opening"] = opening_of(prompt.tokens.roles, tally.weights, self.sink_tokens)
         if self.causal:
             findings["log_probability"] = log_probabilities(generator, prompt, answer, pool)
         if prompt.number < self.maps:

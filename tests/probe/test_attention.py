@@ -1,7 +1,9 @@
 """The probe against transformers' eager attention, and on attention that is planted."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import tiny
 from cings.examples import Example, Passage
 from cings.layout.roles import Role
 from cings.probe.attention_rows import visit_attention
+from cings.probe.opening import opening_of, wider_sink
 from cings.probe.probe import Probe
 from cings.probe.segments import AttentionTally, segments_of
 from command_line import curves, events
@@ -30,6 +33,7 @@ WINDOWED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_atte
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("error:`past_key_values` is deprecated")
 @pytest.mark.parametrize("answer", [[9], [9, 30, 11, 12]], ids=len)
 def test_rows_equal_those_of_eager_attention(architecture, settings, packed, answer):
     generator, prompt, found = (
@@ -63,6 +67,23 @@ def test_a_planted_sink_is_reported_apart():
         {"context": 0.175, "response": 0.15, "other": 0.125, "sink": 0.55}
     )
     assert found["context_by_head"] == [[0, 0], [0.175, 0]]
+
+
+@pytest.mark.parametrize(
+    ("weights", "sink_tokens", "wanted"),
+    [
+        ([0.1, 0.1, 0.3, 0.4, 0.1], 1, 3),
+        ([0.1, 0.1, 0.3, 0.4, 0.1], 3, None),
+        ([0.3, 0.1, 0.1, 0.1, 0.4], 1, None),  # The later template is no part of the opening.
+    ],
+)
+def test_a_sink_that_has_spread_over_the_opening_is_found(weights, sink_tokens, wanted):
+    roles = np.array([*[Role.TEMPLATE] * 3, Role.CONTEXT, Role.TEMPLATE])
+    tally = AttentionTally(segments_of(roles, 1, sink_tokens), layers=[0], heads=[0])
+    tally.add(0, torch.tensor([[weights]]))
+    older = tally.findings()
+    newer = older | {"opening": opening_of(roles, tally.weights, sink_tokens)}
+    assert wider_sink([SimpleNamespace(findings=one) for one in (newer, older, {})]) == wanted
 
 
 @torch.no_grad()
@@ -119,6 +140,13 @@ def test_shares_are_taken_per_row_and_reach_tensorboard_and_the_page(cings, trai
     assert Path("report/report.html").read_text().count("data:image/png") == 4
     assert "changed: probe" in probe(cings, "run", *model, refused=True).err
     assert "from -2 to 1" in probe(cings, "bad", "--model.layers", "[2]", refused=True).err
+
+
+def test_following_the_advice_about_sinks_ends_it(cings, trained):
+    model = ("--model.pretrained", trained, "--model.causal", "false")
+    advice = probe(cings, "none", *model, "--model.sink_tokens", 0).err
+    tokens = re.search(r"--model.sink_tokens (\d+)", advice)[1]
+    assert "sink_tokens" not in probe(cings, "all", *model, "--model.sink_tokens", tokens).err
 
 
 def test_for_a_vlm_the_picture_is_the_context(finished):
