@@ -8,7 +8,8 @@ from cings.studies.study import Study
 from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
-NAMES = ("choices", "choices further", "accuracy", "adacad", "attention", "pictures")
+ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "pictures")
+NAMES = ("choices", "choices further", "accuracy", *ON_THE_SAME_MODELS)
 
 
 def configs(names):
@@ -20,8 +21,8 @@ def jobs(names):
 
 
 def test_the_other_studies_use_the_models_of_the_first():
-    for name in ("adacad", "attention", "pictures"):
-        assert {job for job in jobs(name) if job.step == "fit"} < set(jobs("accuracy"))
+    for names in ON_THE_SAME_MODELS:
+        assert {job for job in jobs(names) if job.step == "fit"} < set(jobs("accuracy"))
 
 
 def test_every_kept_score_is_of_a_run_that_the_configs_still_describe():
