@@ -1,7 +1,6 @@
 """transformers' `generate`, and AdaCAD a row at a time, on the job that cings has just done."""
 
 from collections.abc import Callable
-from inspect import signature
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from benchmarks.speed.inputs import padded_inputs
 from benchmarks.speed.record import Job, Timing, now
+from cings.models.cache_keyword import cache_keyword
 
 
 def generate(job: Job, rows_per_pass: int | None = None, **options: Any) -> Timing:
@@ -59,7 +59,7 @@ def adacad(job: Job, use_cache: bool = True) -> Timing:
 
 def _next_logits(model: Any, ids: list[int], cache: Any) -> Tensor:
     unread = torch.tensor([ids[0 if cache is None else cache.get_seq_length() :]])
-    keyword = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
+    keyword = cache_keyword(model)
     output = model(
         unread.to(model.device), **{keyword: cache}, use_cache=cache is not None, logits_to_keep=1
     )

@@ -5,7 +5,6 @@ that of the position which produced it, as in transformers' `generate`.
 """
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 
 import torch
 from torch import Tensor
@@ -13,6 +12,7 @@ from torch.nn.functional import pad
 
 from cings.errors import CingsError
 from cings.models.attention import LayerSettings, WithinRows
+from cings.models.cache_keyword import cache_keyword
 from cings.models.language_model import Inputs, LanguageModel
 from cings.pictures import Picture
 
@@ -59,9 +59,7 @@ def _plain(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit: 
         {name: x[:, part] for name, x in inputs.items()}
         for part in (slice(start), slice(start, None))
     )
-    # transformers has renamed it, and a model ignores an argument that it does not know.
-    is_renamed = "cache" in signature(network.base_model.forward).parameters
-    keyword = "cache" if is_renamed else "past_key_values"
+    keyword = cache_keyword(network.base_model)
     cache = {keyword: getattr(network.base_model(**prompt, use_cache=True), keyword, None)}
     usual = network.config._attn_implementation
     network.set_attn_implementation("eager")
