@@ -43,9 +43,10 @@ def adacad(job: Job, use_cache: bool = True) -> Timing:
     def answer_row(model: Any, row: dict[str, Any]) -> list[int]:
         prompts, answer = (row["input_ids"], row["uninformed_ids"]), list[int]()
         caches = [transformers.DynamicCache() if use_cache else None for _ in prompts]
+        keyword = cache_keyword(model)
         while len(answer) < job.settings["max_new_tokens"]:
             informed, uninformed = (
-                _next_logits(model, prompt + answer, cache)
+                _next_logits(model, prompt + answer, cache, keyword)
                 for prompt, cache in zip(prompts, caches, strict=True)
             )
             alpha = _jensen_shannon(informed.softmax(-1), uninformed.softmax(-1))
@@ -57,9 +58,8 @@ def adacad(job: Job, use_cache: bool = True) -> Timing:
     return _timed(lambda model: [answer_row(model, row) for row in job.rows], job)
 
 
-def _next_logits(model: Any, ids: list[int], cache: Any) -> Tensor:
+def _next_logits(model: Any, ids: list[int], cache: Any, keyword: str) -> Tensor:
     unread = torch.tensor([ids[0 if cache is None else cache.get_seq_length() :]])
-    keyword = cache_keyword(model)
     output = model(
         unread.to(model.device), **{keyword: cache}, use_cache=cache is not None, logits_to_keep=1
     )
