@@ -64,7 +64,7 @@ def _draw(axes: Axes, table: Table, column: str, x: int, as_lines: bool) -> None
             axes.errorbar(at, means, marker="o", capsize=3, **style)  # type: ignore[arg-type]
         else:
             bars = axes.bar(at - 0.4 + (number + 0.5) * width, means, 0.92 * width, **style)  # type: ignore[arg-type]
-            axes.bar_label(bars, fmt="%.1f", size=7)
+            axes.bar_label(bars, fmt="%.1f", size=7 if len(places) * len(colours) <= 8 else 6)
     axes.set_xticks(range(len(places)), places, rotation=20 * (len("".join(places)) > 36))
     axes.margins(y=0.12)
     if varying:

@@ -18,6 +18,11 @@ class Table:
     columns: list[str]
     rows: dict[tuple[str, ...], dict[str, Estimate]]
 
+    @property
+    def averages_first(self) -> list[str]:
+        """The columns for a page, where the last ones of a wide table are out of sight."""
+        return sorted(self.columns, key=lambda one: not one.startswith(AVERAGE))
+
     def as_json(self) -> list[dict[str, Any]]:
         return [
             {
