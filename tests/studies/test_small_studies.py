@@ -8,7 +8,7 @@ from cings.studies.study import Study
 from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
-ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "pictures")
+ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "pictures")
 NAMES = ("choices", "choices further", "accuracy", *ON_THE_SAME_MODELS)
 
 
@@ -28,6 +28,16 @@ def test_the_other_studies_use_the_models_of_the_first():
 def test_every_kept_score_is_of_a_run_that_the_configs_still_describe():
     runs = {f"{job.folder.name}.json.gz" for names in NAMES for job in jobs(names)}
     assert set() < {path.name for path in SCORES.iterdir()} <= runs
+
+
+def test_a_wide_report_shows_its_averages_first(cings):
+    stacked = (f"--config={path}" for path in configs("adacad"))
+    cings("study", *stacked, "--scores", SCORES, "--report_only", "--out", "report")
+    page = Path("report/report.html").read_text()
+    assert page.index("average answer_words") < page.index("xquad accuracy")
+    first_row = read_json("report/report.json")["cells"][0]["figures"]
+    first_figure = re.search(r'<td class="number">\s*([\d.]+)', page)[1]
+    assert first_figure == f"{first_row['average accuracy']['mean']:.1f}"
 
 
 def test_the_figures_in_the_docs_follow_from_the_kept_scores(cings):
