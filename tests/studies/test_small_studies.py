@@ -20,6 +20,12 @@ def jobs(names):
     return Plan(Study.read(configs(names)), Path("root")).jobs
 
 
+def rebuild_report(cings, names):
+    stacked = (f"--config={path}" for path in configs(names))
+    cings("study", *stacked, "--scores", SCORES, "--report_only", "--out", "report")
+    return read_json("report/report.json")
+
+
 def test_the_other_studies_use_the_models_of_the_first():
     for names in ON_THE_SAME_MODELS:
         assert {job for job in jobs(names) if job.step == "fit"} < set(jobs("accuracy"))
@@ -31,11 +37,10 @@ def test_every_kept_score_is_of_a_run_that_the_configs_still_describe():
 
 
 def test_a_wide_report_shows_its_averages_first(cings):
-    stacked = (f"--config={path}" for path in configs("adacad"))
-    cings("study", *stacked, "--scores", SCORES, "--report_only", "--out", "report")
+    report = rebuild_report(cings, "adacad")
     page = Path("report/report.html").read_text()
     assert page.index("average answer_words") < page.index("xquad accuracy")
-    first_row = read_json("report/report.json")["cells"][0]["figures"]
+    first_row = report["cells"][0]["figures"]
     first_figure = re.search(r'<td class="number">\s*([\d.]+)', page)[1]
     assert first_figure == f"{first_row['average accuracy']['mean']:.1f}"
 
@@ -43,9 +48,7 @@ def test_a_wide_report_shows_its_averages_first(cings):
 def test_the_figures_in_the_docs_follow_from_the_kept_scores(cings):
     rebuilt = set()
     for names in NAMES:
-        stacked = (f"--config={path}" for path in configs(names))
-        cings("study", *stacked, "--scores", SCORES, "--report_only", "--out", "report")
-        report = read_json("report/report.json")
+        report = rebuild_report(cings, names)
         rebuilt |= {
             tuple(round(one[key], 1) for key in ("mean", "low", "high"))
             for row in (*report["cells"], *report["differences"])
