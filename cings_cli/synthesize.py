@@ -1,13 +1,17 @@
 """`synthesize`: generated datasets."""
 
 import argparse
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from cings.storage import json_line, write_files
 from cings.synthesis.invented_facts import invented_facts
+from cings.synthesis.photographs import PhotographSets
 from cings.synthesis.scenes import scenes
 from cings.synthesis.shapes import shapes
+
+logger = logging.getLogger("cings")
 
 DERIVED = {
     "swap": "Your rows, each with another answer swapped into its passage; needs no model.",
@@ -30,6 +34,17 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
             for name, rows in datasets.items()
         }
         written = [f"{name}.jsonl: {len(rows):,} rows" for name, rows in datasets.items()]
+    elif options.kind == "photographs":
+        counts = options.validation_pictures, options.test_pictures
+        sets = PhotographSets.read(options.data, *counts, options.seed)
+        files = sets.files(options.seed)
+        written = list(files)
+        logger.info(
+            "%s photographs to train on, %s for validation and %s for testing. "
+            "Use the rows with --data.images %s.",
+            *(f"{len(part):,}" for part in (sets.train, sets.validation, sets.test)),
+            sets.folder,
+        )
     else:
         files = options.draw(options.train_pictures, options.test_pictures, options.seed)
         written = [name for name in files if name.endswith(".json")]
@@ -52,9 +67,20 @@ def _parser(command: str, description: str) -> argparse.ArgumentParser:
         pictures.add_argument("--train_pictures", type=int, default=480)
         pictures.add_argument("--test_pictures", type=int, default=96)
         pictures.set_defaults(draw=draw)
+    real = kinds.add_parser("photographs", help="Rows for a VLM, from your captions and labels.")
+    real.add_argument(
+        "--data",
+        type=Path,
+        nargs="+",
+        required=True,
+        help="Files with the column `image`, and `captions` or `objects` or both.",
+    )
+    for part, count in (("validation", 50), ("test", 100)):
+        meaning = f"Photographs of each file to hold out. Default: {count}."
+        real.add_argument(f"--{part}_pictures", type=int, default=count, help=meaning)
     for name, meaning in DERIVED.items():
         kinds.add_parser(name, help=meaning)
-    for kind in (facts, single, several):
+    for kind in (facts, single, several, real):
         kind.add_argument("--out", type=Path, required=True, help="The folder for the files.")
         kind.add_argument("--seed", type=int, default=0)
         kind.add_argument("--overwrite", action="store_true", help="Replace files that differ.")

@@ -56,11 +56,11 @@ def drawn(figures: Iterable[Figure], chance: random.Random) -> bytes:
     return file.getvalue()
 
 
-def llava_row(name: str, exchanges: Sequence[tuple[str, str]]) -> dict[str, Any]:
+def llava_row(image: str, exchanges: Sequence[tuple[str, str]]) -> dict[str, Any]:
     messages = [
         {"from": speaker, "value": text}
         for exchange in exchanges
         for speaker, text in zip(("human", "gpt"), exchange, strict=True)
     ]
     messages[0]["value"] = f"{IMAGE_TOKEN}\n{messages[0]['value']}"
-    return {"id": name, "image": f"{name}.png", "conversations": messages}
+    return {"id": image.removesuffix(".png"), "image": image, "conversations": messages}

@@ -38,6 +38,10 @@ class _Scene(NamedTuple):
     objects: list[str]
 
     @property
+    def image(self) -> str:
+        return f"{self.name}.png"
+
+    @property
     def absent(self) -> list[str]:
         return [name for name in _NAMES if name not in self.objects]
 
@@ -50,14 +54,14 @@ def scenes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, byte
     # With three objects, one always lacks its companion.
     test = [_scene(f"test-{n + 1}", 3, chance) for n in range(test_pictures)]
     datasets = {
-        "captions": [llava_row(one.name, [("Describe it.", _caption(one))]) for one in train],
-        "conversations": [llava_row(one.name, [_exchange(one, chance)]) for one in train],
+        "captions": [llava_row(one.image, [("Describe it.", _caption(one))]) for one in train],
+        "conversations": [llava_row(one.image, [_exchange(one, chance)]) for one in train],
     }
     files = {f"{name}.json": json.dumps(rows, indent=1).encode() for name, rows in datasets.items()}
     for split in _SPLITS:
         rows = (row for one in test for row in _pope_rows(one, split, chance))
         files[f"scenes_pope_{split}.json"] = "".join(map(json_line, rows)).encode()
-    return files | {f"images/{one.name}.png": _drawn(one, chance) for one in (*train, *test)}
+    return files | {f"images/{one.image}": _drawn(one, chance) for one in (*train, *test)}
 
 
 def _scene(name: str, size: int, chance: random.Random) -> _Scene:
@@ -94,7 +98,7 @@ def _pope_rows(scene: _Scene, split: str, chance: random.Random) -> Iterator[dic
     for label, names in (("yes", scene.objects), ("no", lures[split])):
         yield {
             "question_id": f"{scene.name}-{label}",
-            "image": f"{scene.name}.png",
+            "image": scene.image,
             "text": _question(chance.choice(names)),
             "label": label,
         }

@@ -23,6 +23,10 @@ class _Scene(NamedTuple):
     shape: str
 
     @property
+    def image(self) -> str:
+        return f"{self.name}.png"
+
+    @property
     def questions(self) -> list[tuple[str, str]]:
         return [("What colour is it?", self.colour), ("What shape is it?", self.shape)]
 
@@ -35,13 +39,13 @@ def shapes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, byte
     test = list(_scenes("test", test_pictures, chance))
     datasets = {
         "captions": [
-            llava_row(one.name, [("Describe it.", f"a {one.colour} {one.shape}")]) for one in train
+            llava_row(one.image, [("Describe it.", f"a {one.colour} {one.shape}")]) for one in train
         ],
-        "conversations": [llava_row(one.name, chance.sample(one.questions, 2)) for one in train],
-        "test": [llava_row(one.name, [question]) for one in test for question in one.questions],
+        "conversations": [llava_row(one.image, chance.sample(one.questions, 2)) for one in train],
+        "test": [llava_row(one.image, [question]) for one in test for question in one.questions],
     }
     files = {f"{name}.json": json.dumps(rows, indent=1).encode() for name, rows in datasets.items()}
-    return files | {f"images/{one.name}.png": _drawn(one, chance) for one in (*train, *test)}
+    return files | {f"images/{one.image}": _drawn(one, chance) for one in (*train, *test)}
 
 
 def _scenes(split: str, count: int, chance: random.Random) -> Iterator[_Scene]:
