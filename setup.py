@@ -34,6 +34,7 @@ setup(
     install_requires=[
         "datasets>=5.2,<6",
         "filelock",
+        "fsspec[http]",
         "huggingface_hub",
         "jinja2>=3.1",
         "jsonargparse[signatures]>=4.54,<5",

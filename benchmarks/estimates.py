@@ -51,9 +51,7 @@ def _outline(run: _Run) -> LanguageModel:
         network.requires_grad_(run.trains == "all")
         if run.trains == "LoRA":
             network = Lora(16, 32, 0.05, None).attach(network, ())
-    model = LanguageModel(network, stop_ids=[0])
-    model.prepare_training(compiled=False, recomputed=True)
-    return model
+    return LanguageModel(network, stop_ids=[0])
 
 
 def main() -> None:
@@ -63,7 +61,9 @@ def main() -> None:
     for run in _RUNS:
         model, tokens = _outline(run), run.rows * run.row_tokens
         in_pass = min(_PASS_TOKENS, run.batch * run.row_tokens // run.gpus)
-        work = Workload(in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus)
+        work = Workload(
+            in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus, recomputed=True
+        )
         memory = estimate_memory(model, work).total + run.has_pictures * 4 * _TOWER_WEIGHTS
         # Two for each of: forward, recomputation, the inputs' gradient, the weights' gradient.
         flops: float = (8 if run.trains == "all" else 6) * count_weights(model) * tokens

@@ -6,6 +6,8 @@ from transformers import LlamaConfig
 
 # width, inner width, layers, heads, key heads, vocabulary, tied embeddings
 _SHAPES = {
+    "toy": (32, 64, 2, 4, 2, 256, True),
+    "SmolLM2 135M": (576, 1536, 30, 9, 3, 49152, True),
     "Llama 3.2 1B": (2048, 8192, 16, 32, 8, 128256, True),
     "Llama 2 7B": (4096, 11008, 32, 32, 32, 32000, False),
     "Qwen 2.5 7B": (3584, 18944, 28, 28, 4, 152064, False),

@@ -68,6 +68,9 @@ class AnswerWriter(Callback):
                 self._run.set_scores(name, None)
             folder.start(self._settings[name], afresh=self._overwrite)
             write_text(folder.config, self._config)
+        shortfall = data_of(trainer).shortfall
+        if trainer.is_global_zero and trainer.testing and shortfall is not None:
+            self._run.set_shortfall(shortfall)
         trainer.strategy.barrier()
 
     def on_test_batch_end(

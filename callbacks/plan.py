@@ -1,31 +1,52 @@
-"""Says what a run will do and need, before its first step."""
+"""Says what a run will do and need, and refuses it before the weights load if it cannot fit."""
 
 import logging
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-import psutil
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.models.memory import Workload, count_weights, estimate_memory
+from cings.devices import device_memory, host_memory
+from cings.models.budget import Budget
+from cings.models.memory import Workload, count_weights, stored_bytes
 from cings.precision import autocast_dtype
-from cings.protocols import data_of, model_of
+from cings.protocols import Model, data_of, model_of
+from cings.storage import readable_size
 
 logger = logging.getLogger("cings")
 
 
 class Plan(Callback):
+    """With `is_automatic`, a run that would not fit otherwise recomputes its activations."""
+
+    def __init__(self, is_automatic: bool) -> None:
+        self._is_automatic = is_automatic
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        model, data = model_of(trainer), data_of(trainer).training
+        budget = replace(budget_of(trainer, model, fitting=True), longest_row=data.longest_row)
+        work = workload_of(trainer, model, fitting=True, tokens=data.pass_tokens)
+        supervised = round(data.pass_tokens * data.supervised_tokens / data.tokens)
+        work = replace(work, supervised_tokens=supervised)
+        if self._is_automatic and not work.recomputed and budget.is_tight(work):
+            logger.info("%s, so it recomputes its activations.", budget.describe(work))
+            model.activation_checkpointing = True
+            work = replace(work, recomputed=True)
+        budget.require_fit(work)
+        # Under FSDP a node's ranks load in turn, and otherwise all at once.
+        loaded = stored_bytes(budget.model) * (1 if work.shards else trainer.num_devices)
+        if loaded > host_memory():
+            logger.warning(
+                "Loading and exporting take %s of host memory, and this job has %s.",
+                *map(readable_size, (loaded, host_memory())),
+            )
+        self._memory, self._work, self._room = budget.estimate(work), work, budget.device_bytes
+
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         model, data = model_of(trainer).language_model, data_of(trainer).training
+        memory, work = self._memory, self._work
         share = data.supervised_tokens / data.tokens
-        work = Workload(
-            tokens=data.pass_tokens,
-            supervised_tokens=round(share * data.pass_tokens),
-            compute_bytes=autocast_dtype(str(trainer.precision)).itemsize,
-            processes=trainer.world_size,
-            shards=getattr(trainer.strategy, "shards", None),
-            cpu_offload=getattr(trainer.strategy, "cpu_offload", False),
-        )
-        memory, available = estimate_memory(model, work), _memory_per_process(trainer)
         sharding = f", in {work.shards} shards" if work.shards else ""
         lines = {
             "rows": f"{data.rows:,}",
@@ -35,13 +56,33 @@ class Plan(Callback):
             f"parameters, in {trainer.precision}",
             "devices": f"{trainer.world_size} ({trainer.strategy.root_device.type}){sharding}",
             "memory": f"an estimated {_gb(memory.total)} of tensors per device, of "
-            f"{_gb(available)}: {_gb(memory.state + memory.working_copies)} for weights and "
+            f"{_gb(self._room)}: {_gb(memory.state + memory.working_copies)} for weights and "
             f"optimizer, {_gb(memory.activations + memory.logits)} for a pass of "
             f"{work.tokens:,} tokens",
         }
         logger.info("%s", "\n".join(f"  {name:10} {text}" for name, text in lines.items()))
-        if memory.total > available:
-            logger.warning("That will probably not fit. %s", memory_advice(trainer))
+
+
+def budget_of(trainer: Any, model: Model, fitting: bool) -> Budget:
+    stated = getattr(trainer, "device_memory_gb", None)
+    room = (
+        stated * 1e9 if stated else device_memory(trainer.strategy.root_device, trainer.num_devices)
+    )
+    return Budget(partial(model.outline, str(trainer.precision), fitting), room)
+
+
+def workload_of(trainer: Trainer, model: Model, fitting: bool, tokens: int = 0) -> Workload:
+    return Workload(
+        tokens=tokens,
+        supervised_tokens=tokens,
+        compute_bytes=autocast_dtype(str(trainer.precision)).itemsize,
+        processes=trainer.world_size,
+        shards=getattr(trainer.strategy, "shards", None),
+        cpu_offload=getattr(trainer.strategy, "cpu_offload", False),
+        can_offload=trainer.strategy.root_device.type == "cuda",
+        recomputed=model.activation_checkpointing,
+        trains=fitting,
+    )
 
 
 def memory_advice(trainer: Trainer) -> str:
@@ -56,13 +97,6 @@ def memory_advice(trainer: Trainer) -> str:
         "--trainer.cpu_offload true if need be; in validation, a lower --data.eval_batch_size. "
         "These change the result: --config configs/lora.yaml; a lower --data.max_length."
     )
-
-
-def _memory_per_process(trainer: Trainer) -> float:
-    device = trainer.strategy.root_device
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total / trainer.num_devices
 
 
 def _gb(size: float) -> str:

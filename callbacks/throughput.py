@@ -19,6 +19,7 @@ class Throughput(Callback):
     def __init__(self) -> None:
         self._tokens = 0
         self._seconds = 0.0
+        self._peak_gb = 0.0  # kept, since the model has left its GPU by the end
         self._since: float | None = None
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
@@ -39,7 +40,8 @@ class Throughput(Callback):
         self._tokens += step.tokens
         self._seconds += now - self._since
         pl_module.log("train/tokens_per_second", step.tokens / (now - self._since), prog_bar=True)
-        pl_module.log("train/peak_memory_gb", peak_memory_gb(pl_module.device))
+        self._peak_gb = peak_memory_gb(pl_module.device)
+        pl_module.log("train/peak_memory_gb", self._peak_gb)
         self._since = now
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -54,5 +56,5 @@ class Throughput(Callback):
                 "Trained on %s tokens at %s tokens/s. Peak memory: %.1f GB.",
                 f"{self._tokens:,}",
                 f"{self._tokens / self._seconds:,.0f}",
-                peak_memory_gb(pl_module.device),
+                self._peak_gb,
             )

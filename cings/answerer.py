@@ -13,12 +13,13 @@ from PIL.Image import Image
 from cings.decoding.choice import Decoding
 from cings.decoding.generator import Generator
 from cings.decoding.prompts import prompt_limit
+from cings.devices import open_device
 from cings.errors import CingsError, require_at_least
 from cings.examples import Example
 from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference
 from cings.pictures import Picture
-from cings.precision import frozen_dtype, open_device, resolve_precision
+from cings.precision import frozen_dtype, resolve_precision
 from cings.records.record import Record
 from cings.vision.loading import load_vlm
 from cings.vision.source import VlmSource, open_model

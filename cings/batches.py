@@ -117,6 +117,7 @@ class TrainingSet:
     tokens: int
     supervised_tokens: int
     pass_tokens: int
+    longest_row: int
     digest: str
 
 

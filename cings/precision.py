@@ -1,8 +1,6 @@
-"""Which device and number format to compute in."""
+"""Which number format to compute in."""
 
 import torch
-
-from cings.errors import CingsError
 
 _CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16")
 
@@ -15,18 +13,6 @@ def has_native_bf16(device_type: str) -> bool:
         capabilities = torch.cpu.get_capabilities()
         return any(capabilities.get(feature) for feature in _CPU_BF16_FEATURES)
     return False
-
-
-def default_device_type() -> str:
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    return accelerator.type if accelerator else "cpu"
-
-
-def open_device(name: str | None) -> torch.device:
-    try:
-        return torch.empty(0, device=name or default_device_type()).device
-    except (RuntimeError, AssertionError) as error:
-        raise CingsError(f"There is no device {name!r} here.") from error
 
 
 def resolve_precision(precision: str, device_type: str) -> str:
@@ -42,4 +28,4 @@ def autocast_dtype(precision: str) -> torch.dtype:
 
 def frozen_dtype(precision: str) -> torch.dtype:
     """Weights that get no updates need no fp32 master copy."""
-    return torch.bfloat16 if precision.startswith("bf16") else torch.float32
+    return torch.bfloat16 if precision.startswith("bf16") else autocast_dtype(precision)

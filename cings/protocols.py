@@ -7,6 +7,7 @@ from typing import Any, Protocol, cast
 from cings.batches import EvaluationSet, TrainingSet, TrainingStep
 from cings.layout.encoder import Encoder
 from cings.models.language_model import LanguageModel
+from cings.models.lora import Lora
 from cings.models.source import ModelSource
 from cings.runs.checkpoint_record import CheckpointRecord
 
@@ -15,6 +16,7 @@ class Model(Protocol):
     source: ModelSource
     language_model: LanguageModel
     max_new_tokens: int | None
+    activation_checkpointing: bool
     result_suffix: str  # for the names of datasets
 
     @property
@@ -26,6 +28,9 @@ class Model(Protocol):
 
     def check_source(self, encoder: Encoder) -> None: ...
 
+    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
+        """The model on the meta device, as it would be loaded or with another `lora`."""
+
     def export(self, folder: Path) -> None:
         """Every process calls this, and the first writes."""
 
@@ -33,9 +38,18 @@ class Model(Protocol):
 class Data(Protocol):
     encoder: Encoder
     training: TrainingSet
-    evaluations: tuple[EvaluationSet, ...]
-    average_name: str | None  # in `metrics.json`, if the datasets' scores are to be averaged
     picture_count: int
+
+    @property
+    def evaluations(self) -> tuple[EvaluationSet, ...]: ...
+
+    @property
+    def average_name(self) -> str | None:
+        """In `metrics.json`, if the datasets' scores are to be averaged."""
+
+    @property
+    def shortfall(self) -> str | None:
+        """Which benchmarks of a whole suite are unavailable, and why. None if it is no suite."""
 
     @property
     def training_summary(self) -> Mapping[str, Any]: ...

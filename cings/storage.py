@@ -106,3 +106,7 @@ def file_stamp(*paths: Path) -> str:
     """A digest of names, sizes and times, for files that are too large to hash on every run."""
     facts = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def readable_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

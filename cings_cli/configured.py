@@ -16,6 +16,7 @@ from cings.judge.options import JudgeOptions
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder, run_of
 from cings.scoring.options import ScoringOptions
+from cings_cli.backbones import complete_layout
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
 from cings_cli.prerequisites import require_prerequisites
 from cings_cli.process import prepare_process
@@ -63,6 +64,8 @@ class _Parser(LightningArgumentParser):
 
 class ConfiguredCommand(LightningCLI):
     """Parses the arguments, and builds `model`, `datamodule` and `trainer` without running them."""
+
+    needs_earlier_stages = True
 
     def __init__(self, command: str, description: str, arguments: Sequence[str]) -> None:
         prepare_process()
@@ -117,7 +120,14 @@ class ConfiguredCommand(LightningCLI):
             self.checkpoint = Checkpoint.open(path) if path else None
         if self.checkpoint:
             adopt(self.checkpoint, self.config)
-        require_prerequisites(self.config)
+        if self.is_for_training:
+            complete_layout(self.config)
+        if self.needs_earlier_stages:
+            require_prerequisites(self.config)
+
+    @property
+    def is_for_training(self) -> bool:
+        return self.command in ("fit", "inspect", "download") and not self.config.get("prompts")
 
     @property
     def run_root(self) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from cings.examples import Example
+from datamodules.sources.reader import SelfRagFilter
 from datamodules.sources.source import DataSource
 
 logger = logging.getLogger("cings")
@@ -21,6 +22,7 @@ def add_data_options(parser: ArgumentParser) -> None:
         ("split", str | None, None),
         ("columns", dict[str, str], {}),
         ("limit", int | None, None),
+        ("selfrag_filter", SelfRagFilter, "relevant"),
     ):
         add(f"--{name}", f"--data.{name}", type=kind, default=default, help="As in a config.")
 
@@ -31,7 +33,7 @@ def add_output_options(parser: ArgumentParser) -> None:
 
 
 def read_examples(options: Any, splits: Sequence[str]) -> list[Example]:
-    names = ("data", "format", "subset", "split", "columns", "limit")
+    names = ("data", "format", "subset", "split", "columns", "limit", "selfrag_filter")
     examples, census = DataSource(*(options[name] for name in names)).read(splits)
     census.keep_all(examples)
     logger.info("%s", census)

@@ -25,6 +25,7 @@ _COMMANDS = {
     "export": ("export", "Make a standalone model of a checkpoint or an adapter."),
     "synthesize": ("synthesize", "Generate a dataset."),
     "study": ("study", "Run a grid of trainings and tests, and report on it."),
+    "download": ("download", "Fetch models and data ahead, for nodes without internet."),
     "init": ("init", "Copy the shipped configs."),
 }
 

@@ -1,6 +1,9 @@
 """Turns the ways in which a long run dies into messages, and leaves no process behind."""
 
+import atexit
+import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,6 +26,8 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
     except Exception as error:
         if trainer.strategy.launcher:  # The others would wait for this one, holding their GPUs.
             trainer.strategy.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
+        if torch.distributed.is_initialized() and "nccl" in torch.distributed.get_backend():
+            atexit.register(_exit_at_once)
         cause = first_line(error)
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or _OUT_OF_HOST_MEMORY in cause:
             raise CingsError(f"Out of memory. {memory_advice(trainer)} ({cause})") from error
@@ -33,3 +38,10 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
         if isinstance(error, BackendCompilerFailed):
             raise CingsError(f"Cannot compile here. Drop --model.compile. ({cause})") from error
         raise
+
+
+def _exit_at_once() -> None:
+    """Runs before Lightning shuts NCCL down, which can wait for the other ranks for good."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1)

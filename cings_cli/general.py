@@ -8,9 +8,10 @@ from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
+from cings.devices import open_device
 from cings.errors import CingsError, require_at_least
 from cings.models.source import ModelSource
-from cings.precision import frozen_dtype, open_device, resolve_precision
+from cings.precision import frozen_dtype, resolve_precision
 from cings.runs.folder import RunFolder, run_of
 from cings.runs.general_result import GeneralResult
 from cings.scoring.harness import PAPER_TASKS, Harness

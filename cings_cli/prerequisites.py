@@ -1,68 +1,54 @@
-"""Says how to get the models and data that the shipped configs expect."""
+"""Names the earlier stages that a shipped config needs, each with the command that makes it."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+import yaml
 from jsonargparse import Namespace
 
 from cings.errors import CingsError
-from datamodules.sources.knowledge_source import DOWNLOADS
+from cings.shipped import shipped_configs
 
-_OPTIONS = ("model.pretrained", "data.path", "data.images")
-_FROM_LLAMA = ("text_cings", "text_standard", "text_context_supervised")
-_RECIPES = (
-    *_FROM_LLAMA,
-    "text_self_rag",
-    "text_facttune",
-    "vlm_pretrain",
-    "vlm_finetune",
+_INPUTS = (("model", "pretrained"), ("data", "path"))
+_COUNTERFACTUAL = (
+    "synthesize counterfactual --data selfrag/selfrag_train_data --selfrag_filter single "
+    "--keep_originals --out data/counterfactual --judge.model gpt-4o"
 )
-_HUB_FILES = (
-    "LLaVA-CC3M-Pretrain-595K/chat.json",
-    "LLaVA-CC3M-Pretrain-595K/images.zip",
-    "LLaVA-Instruct-150K/llava_instruct_150k.json",
-)
-_URLS = {
-    "data/coco/train2017.zip": "http://images.cocodataset.org/zips/train2017.zip",
-    "data/nq-dev-kilt.jsonl": f"{DOWNLOADS}/nq-dev-kilt.jsonl",
+_SYNTHESISED = {
+    Path("data/counterfactual/counterfactual.jsonl"): _COUNTERFACTUAL,
+    Path("data/counterfactual/original.jsonl"): _COUNTERFACTUAL,
+    Path("data/new/new.jsonl"): "synthesize new --data ALCUNA --out data/new --judge.model gpt-4o"
+    "  # with the files that github.com/Arvid-pku/ALCUNA links to in ALCUNA/",
 }
 
 
 def require_prerequisites(config: Namespace) -> None:
-    """Names all that are missing at once, since each may take hours to get."""
-    commands = _commands()
-    paths = {option: Path(config.get(option) or "") for option in _OPTIONS}
-    if steps := [
-        f"There is no {path}. Name your own with --{option}, or run:\n  {commands[path]}"
-        for option, path in paths.items()
-        if path in commands and not path.exists()
-    ]:
-        raise CingsError("\n".join(steps))
+    """Names the whole chain at once and in order, since each link may take hours."""
+    lines = []
+    for section, option in _INPUTS:
+        path = Path(config.get(f"{section}.{option}") or "")
+        if commands := list(commands_for(path)):
+            lines.append(f"There is no {path}. Name your own with --{section}.{option}, or run:")
+            lines += [f"  {program_name()} {command}" for command in commands]
+    if lines:
+        raise CingsError("\n".join(lines))
+
+
+def commands_for(path: Path) -> Iterator[str]:
+    """Nothing if the path exists, or if no shipped recipe makes it."""
+    if path.exists():
+        return
+    recipe = shipped_configs() / f"{path.parent.name}.yaml"
+    if path in _SYNTHESISED:
+        yield _SYNTHESISED[path]
+    elif path == Path("runs", recipe.stem, "export") and recipe.is_file():
+        settings = yaml.safe_load(recipe.read_bytes())
+        if Path(settings.get("trainer", {}).get("default_root_dir", "")) == path.parent:
+            for section, option in _INPUTS:
+                yield from commands_for(Path(settings[section][option]))
+            yield f"fit --config configs/{recipe.name}"
 
 
 def program_name() -> str:
     return "python run.py" if Path(sys.argv[0]).name == "run.py" else "cings"
-
-
-def _commands() -> dict[Path, str]:
-    program = program_name()
-    commands = {
-        Path("runs", recipe, "export"): f"{program} fit --config configs/{recipe}.yaml"
-        + (" --config configs/models/llama3_1_8b.yaml" if recipe in _FROM_LLAMA else "")
-        for recipe in _RECIPES
-    }
-    for path in (Path("data", name) for name in _HUB_FILES):
-        commands[path] = (
-            f"hf download liuhaotian/{path.parent.name} {path.name} --repo-type dataset "
-            f"--local-dir {path.parent}"
-        )
-    for kind, rows in (
-        ("counterfactual", "selfrag/selfrag_train_data --keep_originals"),
-        ("new", "ALCUNA"),
-    ):
-        made = f"{program} synthesize {kind} --data {rows} --out data/{kind} --judge.model gpt-4o"
-        commands[Path("data", kind, f"{kind}.jsonl")] = made
-    commands[Path("data/counterfactual/original.jsonl")] = commands[
-        Path("data/counterfactual/counterfactual.jsonl")
-    ]
-    return commands | {Path(to): f"curl --create-dirs -o {to} {url}" for to, url in _URLS.items()}

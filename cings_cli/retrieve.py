@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from cings.devices import open_device
 from cings.errors import CingsError, require_at_least
 from cings.examples import Example
 from cings.models.repository import Repository
-from cings.precision import open_device
 from cings.retrieval.embedder import Embedder, EmbedderSettings
 from cings.retrieval.index import Hit, Index, import_faiss
 from cings.retrieval.recall import has_answer, recall
@@ -22,6 +22,7 @@ from cings.storage import default_cache_folder, file_stamp, write_json_lines
 from cings_cli.model_options import add_device_option, add_trust_options
 from cings_cli.process import prepare_process
 from datamodules.benchmarks import OPEN_DOMAIN, kilt_options
+from datamodules.data_folder import DataFolder
 from datamodules.native_rows import native_row
 from datamodules.selection import Selection
 from datamodules.sources.corpus import read_corpus
@@ -76,6 +77,7 @@ def _questions(options: argparse.Namespace) -> dict[Path, list[Example]]:
     if not (options.questions or options.benchmarks):
         return {}
     elsewhere = (options.knowledge_source, options.trivia_questions)
+    folder = DataFolder(options.folder)
     source = DataSource(
         options.questions or "",
         options.format,
@@ -84,10 +86,10 @@ def _questions(options: argparse.Namespace) -> dict[Path, list[Example]]:
         dict(options.column),
         options.limit,
         takes_pictures=True,
-        kilt=kilt_options(options.folder, default_cache_folder(), *elsewhere, "longest"),
+        kilt=kilt_options(folder, default_cache_folder(), *elsewhere, "longest"),
     )
     source = source if options.knowledge_source else source.without_knowledge()
-    selection = Selection.of(source, options.benchmarks, options.folder, {})
+    selection = Selection.of(source, options.benchmarks, folder, {})
     benchmarks = selection.benchmarks
     targets = (
         list(map(benchmarks.retrieved_file, benchmarks.names)) if benchmarks else [options.out]
@@ -97,7 +99,7 @@ def _questions(options: argparse.Namespace) -> dict[Path, list[Example]]:
             raise CingsError(f"--out is written as JSON Lines, so {target} must end in .jsonl.")
         if target.is_dir() or (target.exists() and not options.overwrite):
             raise CingsError(f"{target} already exists. Replace it with --overwrite.")
-    datasets = selection.read(need_answers=False).values()
+    datasets = selection.read(need_answers=False)[0].values()
     for rows, census in datasets:
         census.keep_all(rows)
         logger.info("%s", census)

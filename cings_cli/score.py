@@ -7,10 +7,10 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
+from cings.devices import open_device
 from cings.errors import CingsError
 from cings.judge.options import JudgeOptions
 from cings.pictures import Picture
-from cings.precision import open_device
 from cings.predictions import Prediction, read_predictions, with_gold_answers
 from cings.reports.position_plot import position_plot
 from cings.reports.results import store_results

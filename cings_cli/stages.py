@@ -1,12 +1,13 @@
 """`fit`, `validate`, `test` and `predict`."""
 
 import json
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar as AnyProgressBar
@@ -18,7 +19,8 @@ from callbacks.attention_figures import AttentionFigures
 from callbacks.checkpoint import SaveCheckpoints
 from callbacks.checkpoint_io import FolderCheckpointIO
 from callbacks.export import Export
-from callbacks.plan import Plan
+from callbacks.last_barrier import LastBarrier
+from callbacks.plan import Plan, budget_of, workload_of
 from callbacks.progress import ProgressBar
 from callbacks.run_start import RunStart
 from callbacks.samples import SampleGenerations
@@ -26,10 +28,13 @@ from callbacks.shared_folder import SharedFolderCheck
 from callbacks.stop_signals import StopSignals
 from callbacks.throughput import Throughput
 from cings.errors import CingsError
+from cings.protocols import Model, data_of
 from cings.runs.folder import RunFolder
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.failures import explaining_failures
 from cings_cli.resuming import offering_an_earlier_one
+
+logger = logging.getLogger("cings")
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -42,6 +47,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         scores = stage.run()
     if scores and stage.trainer.is_global_zero:
         print(json.dumps(scores, indent=2))
+    is_asking = command in ("test", "predict") and stage.trainer.is_global_zero
+    if is_asking and (shortfall := data_of(stage.trainer).shortfall):
+        raise CingsError(f"These were left out. The same command adds them later.\n{shortfall}")
 
 
 class _Stage(ConfiguredCommand):
@@ -87,6 +95,29 @@ class _Stage(ConfiguredCommand):
             kwargs["logger"] = TensorBoardLogger(
                 self.folder.tensorboard, name="", version="", default_hp_metric=False
             )
+        trainer = self._trainer(**kwargs)
+        model = cast(Model, self.model)
+        budget = budget_of(trainer, model, fitting)
+        work = workload_of(trainer, model, fitting, self.config.data.get("micro_batch_tokens", 0))
+        can_shard = trainer.world_size > 1 and trainer.precision != "16-mixed"
+        if self._is_automatic and can_shard and budget.is_tight(work):
+            logger.info(
+                "%s, so it is sharded over %d devices with FSDP.",
+                budget.describe(work),
+                trainer.world_size,
+            )
+            trainer = self._trainer(**kwargs, strategy="fsdp")
+        # What cannot fit whatever its rows is refused now, before any of them are downloaded.
+        least = workload_of(trainer, model, fitting)
+        if not budget.fits(least):
+            budget.require_fit(workload_of(trainer, model, fitting, work.tokens))
+        return trainer
+
+    @property
+    def _is_automatic(self) -> bool:
+        return self.config.trainer.strategy == "auto"
+
+    def _trainer(self, **kwargs: Any) -> Trainer:
         try:
             return super().instantiate_trainer(**kwargs)
         except (MisconfigurationException, ValueError, TypeError) as error:
@@ -123,7 +154,7 @@ class _Stage(ConfiguredCommand):
         ours: list[Callback] = [SharedFolderCheck(self.folder), SampleGenerations()]
         save = None
         if self.command == "fit":
-            ours += [Plan(), Throughput()]
+            ours += [Plan(self._is_automatic), Throughput()]
         if self.command == "fit" and not options.fast_dev_run:
             ours.append(RunStart(self.folder, config, self.checkpoint, self._continues_own_run))
             ours.append(Export(self.folder))
@@ -143,7 +174,7 @@ class _Stage(ConfiguredCommand):
                 self.config_init.judge,
             )
             ours.append(self.answers)  # after the bar, so that its messages start a line
-        return [*ours, AttentionFigures(self.folder), *given]
+        return [*ours, AttentionFigures(self.folder), *given, LastBarrier()]
 
 
 def _as_list(value: Any) -> list[Any]:

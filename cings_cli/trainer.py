@@ -5,8 +5,10 @@ from typing import Any, Literal
 from lightning.pytorch import Trainer as LightningTrainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
+from cings.devices import default_device_type, require_kernels
 from cings.errors import CingsError
-from cings.precision import default_device_type, resolve_precision
+from cings.precision import resolve_precision
+from cings_cli.slurm import require_a_task_for_each_rank, start_own_ranks_in_a_single_task
 from lightning_modules.fsdp import FsdpStrategy
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
@@ -29,6 +31,7 @@ class Trainer(LightningTrainer):
         limit_val_batches: _CountOrShare = None,
         limit_test_batches: _CountOrShare = None,
         limit_predict_batches: _CountOrShare = None,
+        device_memory_gb: float | Literal["inf"] | None = None,
         **kwargs: Any,
     ) -> None:
         """Lightning's Trainer.
@@ -42,7 +45,12 @@ class Trainer(LightningTrainer):
             limit_val_batches: The same, for validation.
             limit_test_batches: The same, for `test`.
             limit_predict_batches: The same, for `predict`.
+            device_memory_gb: Plan for devices of this size, not of their own. With inf, a run is
+                never sharded or refused because of the estimate.
         """
+        self.device_memory_gb = None if device_memory_gb is None else float(device_memory_gb)
+        if self.device_memory_gb is not None and not self.device_memory_gb > 0:
+            raise CingsError(f"--trainer.device_memory_gb must be above 0, not {device_memory_gb}.")
         accelerator = str(kwargs.get("accelerator", "auto"))
         device_type = accelerator if accelerator in ("cpu", "mps") else default_device_type()
         name = _LIGHTNING_NAMES.get(str(precision), str(precision))
@@ -58,6 +66,7 @@ class Trainer(LightningTrainer):
         elif cpu_offload or hybrid_sharding:
             option = "cpu_offload" if cpu_offload else "hybrid_sharding"
             raise CingsError(f"--trainer.{option} needs --trainer.strategy fsdp.")
+        start_own_ranks_in_a_single_task()
         super().__init__(
             precision=resolved,
             limit_train_batches=limit_train_batches,
@@ -68,6 +77,8 @@ class Trainer(LightningTrainer):
         )
         if not isinstance(self.strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy):
             raise CingsError(_STRATEGIES)
+        require_a_task_for_each_rank(self)
+        require_kernels(self.strategy.root_device)
         if self.accumulate_grad_batches != 1:
             raise CingsError(
                 "Accumulation is derived: set --data.global_batch_size, "

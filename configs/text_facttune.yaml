@@ -13,7 +13,7 @@ model:
 data:
   path: data/counterfactual/counterfactual.jsonl
   objective: standard
-  max_length: 512
+  max_length: 4096 # FactTune cuts rows at 512 tokens, where we would drop them
   global_batch_size: 64
 trainer:
   max_epochs: 1

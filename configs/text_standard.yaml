@@ -7,6 +7,7 @@ model:
   schedule: epoch_decay
 data:
   path: selfrag/selfrag_train_data
+  selfrag_filter: single
   objective: standard
   max_length: 4096
   global_batch_size: 128

@@ -58,7 +58,12 @@ class TrainingSteps:
         steps = np.resize(lengths[self._order(epoch=0)], (len(self), own_rows))
         pass_tokens = max(lengths.max(), min(self.micro_batch_tokens, steps.sum(axis=1).max()))
         return TrainingSet(
-            len(lengths), int(lengths.sum()), supervised, int(pass_tokens), digest.hexdigest()[:16]
+            len(lengths),
+            int(lengths.sum()),
+            supervised,
+            int(pass_tokens),
+            int(lengths.max()),
+            digest.hexdigest()[:16],
         )
 
     def __iter__(self) -> Iterator[TrainingStep]:

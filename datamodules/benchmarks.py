@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cings.errors import CingsError
 from cings.records.location import is_dataset
+from datamodules.data_folder import DataFolder
 from datamodules.sources.knowledge_source import FILE_NAME, KnowledgeSource
 from datamodules.sources.reader import KiltGold, KiltOptions
 from datamodules.sources.source import DataSource
@@ -19,43 +20,52 @@ class Published:
     hub: str = ""
     subset: str | None = None
     format: str = "auto"
-    home: str = ""  # where its authors offer it, if the Hub does not
+    parts: tuple[str, ...] = ()  # what the data folder must hold, if the Hub has no copy
+    alias: str = ""  # another name for the file
 
     def locate(self, folder: Path) -> str:
         """The file, or a download of the Hub's copy, in `folder`; or else the Hub itself."""
-        local = [folder / name for name in (self.file, Path(self.hub).name) if name]
+        local = [folder / name for name in (self.file, self.alias, Path(self.hub).name) if name]
         return str(next(filter(Path.exists, local), self.hub or local[0]))
 
 
 _KILT = "facebook/kilt_tasks"
 TEXT_BENCHMARKS = {
     "nq": Published("nq-dev-kilt.jsonl", _KILT, "nq", "kilt"),
-    "triviaqa": Published("triviaqa-dev_id-kilt.jsonl", _KILT, "triviaqa_support_only", "kilt"),
+    "triviaqa": Published(  # KILT's own script adds the questions, and renames the file.
+        "triviaqa-dev-kilt.jsonl",
+        _KILT,
+        "triviaqa_support_only",
+        "kilt",
+        alias="triviaqa-dev_id-kilt.jsonl",
+    ),
     "zsre": Published("structured_zeroshot-dev-kilt.jsonl", _KILT, "structured_zeroshot", "kilt"),
     "trex": Published("trex-dev-kilt.jsonl", _KILT, "trex", "kilt"),
     "hotpotqa": Published("hotpotqa-dev-kilt.jsonl", _KILT, "hotpotqa", "kilt"),
     "nq_conflict": Published(
         "conflict_dev_filtered.json",
         format="nq_conflict",
-        home="github.com/wzhouad/context-faithful-llm",
+        parts=("conflict_dev_filtered.json",),
     ),
-    "corg": Published("AmbigDocs/test.json", "yoonsanglee/AmbigDocs", format="ambigdocs"),
+    "corg": Published(  # `datasets` is reported to fail on the Hub's copy.
+        "AmbigDocs/test.json", format="ambigdocs", parts=("AmbigDocs/test.json",), alias="AmbigDocs"
+    ),
     "drop": Published(hub="hazyresearch/based_drop", format="based"),
     "squad": Published(hub="hazyresearch/based-squad", format="based"),
     "swde": Published(hub="hazyresearch/based-swde-v2", format="based"),
     "fda": Published(hub="hazyresearch/based-fda", format="based"),
 }
 PICTURE_BENCHMARKS = {
-    name: Published(name, hub and f"lmms-lab-encoder/{hub}", format=name, home=home)
-    for name, hub, home in (
-        ("pope", "POPE", ""),
-        ("amber", "", "github.com/junyangwang0410/AMBER"),
-        ("llava_wild", "llava-bench-in-the-wild", ""),
-        ("capmas", "", "github.com/adobe-research/CapMAS"),
-        ("mmbench", "MMBench", ""),
-        ("scienceqa", "ScienceQA", ""),
-        ("mme", "MME", ""),
-        ("gqa", "GQA", ""),
+    name: Published(name, hub and f"lmms-lab-encoder/{hub}", format=name, parts=parts)
+    for name, hub, parts in (
+        ("pope", "POPE", ()),
+        ("amber", "", ("amber/data", "amber/image")),
+        ("llava_wild", "llava-bench-in-the-wild", ()),
+        ("capmas", "", ("capmas/data", "capmas/images")),
+        ("mmbench", "MMBench", ()),
+        ("scienceqa", "ScienceQA", ()),
+        ("mme", "MME", ()),
+        ("gqa", "GQA", ()),
     )
 }
 BENCHMARKS = TEXT_BENCHMARKS | PICTURE_BENCHMARKS
@@ -64,11 +74,11 @@ _TRIVIA_QUESTIONS = Published("wikipedia-dev.json", "mandarjoshi/trivia_qa")
 
 
 def kilt_options(
-    folder: Path, cache: Path, knowledge: str | None, questions: str | None, gold: KiltGold
+    folder: DataFolder, cache: Path, knowledge: str | None, questions: str | None, gold: KiltGold
 ) -> KiltOptions:
     """What the user does not name is looked for in `folder`."""
-    source = KnowledgeSource(knowledge or str(folder / FILE_NAME), cache)
-    return KiltOptions(source, gold, questions or _TRIVIA_QUESTIONS.locate(folder))
+    source = KnowledgeSource(knowledge or str(folder.root / FILE_NAME), cache, folder)
+    return KiltOptions(source, gold, questions or _TRIVIA_QUESTIONS.locate(folder.root))
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,10 @@ class Benchmarks:
 
     def retrieved_file(self, name: str) -> Path:
         return self.folder / "retrieved" / f"{name}.jsonl"
+
+    def parts(self, name: str, template: DataSource) -> list[Path]:
+        is_elsewhere = name in self.paths or template.context.is_retrieved
+        return [] if is_elsewhere else [self.folder / part for part in BENCHMARKS[name].parts]
 
     def sources(self, template: DataSource) -> dict[str, DataSource]:
         return {name: self._source(name, template) for name in self.names}
@@ -119,7 +133,7 @@ class Benchmarks:
         if template.context.is_retrieved:
             return f"`cings retrieve --benchmarks {name}` writes it."
         if not published.hub:
-            return f"Its authors offer it at {published.home}."
+            return ""
         return (
             f"It may also be put in {self.folder / (published.file or Path(published.hub).name)}."
         )

@@ -32,6 +32,7 @@ class Tally:
 class Census:
     source: str
     columns: tuple[str, ...] = ()
+    remark: str = ""
     kept: int = 0
     with_context: int = 0
     with_picture: int = 0
@@ -99,6 +100,8 @@ class Census:
             f"{self.source}: {self.kept:,} rows kept ({self.with_context:,} with context"
             f"{pictures}), {self.cut.count:,} cut, {self.dropped:,} dropped."
         ]
+        if self.remark:
+            lines.append(f"  {self.remark}")
         if self.cut.count:
             lines.append(f"  {self.tokens_cut:,} context tokens cut: {self.cut}")
         for reason, tally in self.by_reason.items():

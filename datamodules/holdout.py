@@ -1,6 +1,7 @@
 """Sets rows aside, keeping those about one picture or passage together."""
 
 import hashlib
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
@@ -8,7 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cings.errors import CingsError
-from cings.examples import Example
+from cings.examples import Dropped, Example
+from datamodules.census import Census
+from datamodules.disk_lists import Lazy
+
+logger = logging.getLogger("cings")
 
 
 def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
@@ -28,6 +33,18 @@ def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
             "on. Rows that share a picture or a passage are held out together."
         )
     return held
+
+
+def sampled(examples: Lazy[Example], size: int | None, census: Census) -> Lazy[Example]:
+    """Whatever the run's seed, and in the rows' own order."""
+    if size is None:
+        return examples
+    if size > len(examples):
+        logger.warning("--data.sample is %d, but there are only %d rows.", size, len(examples))
+    is_drawn = np.random.default_rng(0).permutation(len(examples)) < size
+    for example in examples[~is_drawn]:
+        census.drop(Dropped(example.origin, "not in --data.sample"))
+    return examples[is_drawn]
 
 
 def split(

@@ -24,13 +24,16 @@ class LayoutChoice:
     chat_template: str | None
     reflection: bool = False
     captions: bool | None = None
+    opening_token: bool | None = None
 
     def encoder(self, model: ModelSource, fitting: bool) -> Encoder:
         # Training goes on from captions or reflection to conversations, unless told to stay.
         inherited = model.layout.captions and not fitting
+        captions = inherited if self.captions is None else self.captions
         own = replace(
             model.layout,
-            captions=inherited if self.captions is None else self.captions,
+            captions=captions,
+            opening_token=captions and self._opens_captions(model),
             reflection=self.reflection or (model.layout.reflection and not fitting),
         )
         layout = own.on_side(self.context_side or own.context_side)
@@ -48,6 +51,11 @@ class LayoutChoice:
         if model.record and layout != own:
             logger.warning("The --data options change the layout that %s learnt.", model.name)
         return model.encoder(layout)
+
+    def _opens_captions(self, model: ModelSource) -> bool:
+        if self.opening_token is not None:
+            return self.opening_token
+        return model.layout.opening_token if model.layout.captions else True
 
 
 def _template(choice: str, model: ModelSource) -> str:

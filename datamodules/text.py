@@ -17,16 +17,18 @@ from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName, Tokens
 from cings.pictures import Picture
 from cings.protocols import Model, model_of
+from cings.shards import from_every_process
 from cings.storage import default_cache_folder
 from datamodules.asking import Asking, ResultNames
 from datamodules.batching import EvaluationBatches, Rank, TrainingSteps, unanswered
 from datamodules.benchmarks import kilt_options
 from datamodules.census import Census
+from datamodules.data_folder import DEFAULT_FOLDER, DataFolder
 from datamodules.disk_lists import Lazy, mapped, on_disk
-from datamodules.holdout import held_out
+from datamodules.holdout import held_out, sampled
 from datamodules.layout_choice import LayoutChoice
 from datamodules.progress import with_progress
-from datamodules.selection import Selection
+from datamodules.selection import Selection, listed
 from datamodules.sources.context_choice import ContextChoice, ContextKind
 from datamodules.sources.reader import KiltGold, SelfRagFilter
 from datamodules.sources.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
@@ -76,12 +78,12 @@ class TextDataModule(LightningDataModule):
         knowledge_source: KILT's Wikipedia, as a file or a URL. By default it is in the folder.
         trivia_questions: TriviaQA's questions, which KILT lacks: a file, folder or Hub id.
         kilt_gold: Of a KILT row's gold passages, take the longest, as the paper does, or all.
+        sample: Train on this many rows, drawn at random. A larger sample holds every smaller one.
+        download: Fetch the data that a shipped config or a benchmark names, if it is missing.
     """
 
     encoder: Encoder
     training: TrainingSet
-    evaluations: tuple[EvaluationSet, ...]
-    average_name: str | None = None
     picture_count = 0
     _takes_pictures = False
 
@@ -112,19 +114,22 @@ class TextDataModule(LightningDataModule):
         cache_dir: str | None = None,
         top_k: int = 20,
         benchmarks: list[str] | str | None = None,
-        folder: str = "data",
+        folder: str = DEFAULT_FOLDER,
         paths: dict[str, str] | None = None,
         knowledge_source: str | None = None,
         trivia_questions: str | None = None,
         kilt_gold: KiltGold = "longest",
+        sample: int | None = None,
+        download: bool = True,
     ) -> None:
         super().__init__()
         require_at_least(1, "--data.max_length", max_length)
         require_at_least(1, "--data.global_batch_size", global_batch_size)
         require_at_least(1, "--data.micro_batch_tokens", micro_batch_tokens)
         require_at_least(0, "--data.validation_size", validation_size)
+        require_at_least(1, "--data.sample", sample)
         self._cache = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
-        files, reflection = Path(folder).expanduser(), objective == "self_rag"
+        files, reflection = DataFolder(Path(folder).expanduser(), download), objective == "self_rag"
         source = DataSource(
             *(path or "", format, subset, split, columns or {}, limit, selfrag_filter),
             takes_pictures=self._takes_pictures,
@@ -133,6 +138,8 @@ class TextDataModule(LightningDataModule):
             kilt=kilt_options(files, self._cache, knowledge_source, trivia_questions, kilt_gold),
         )
         self._source, self._selection = source, Selection.of(source, benchmarks, files, paths or {})
+        self._sample = sample
+        self._unavailable: dict[str, str] = {}
         self._layout = LayoutChoice(
             context_side, context_marker, answer_marker, system, chat_template, reflection
         )
@@ -146,15 +153,23 @@ class TextDataModule(LightningDataModule):
         self._stage: str | None = None
         self._training: Sequence[TrainingRow] = []
         self._validation: list[EvaluationBatch] = []
+        self._evaluations: dict[str, EvaluationSet] = {}
+        self._average_name: str | None = None
         self._answered: dict[str, Collection[str]] = {}
 
     def prepare_data(self) -> None:
-        # This runs first, in one process: it fills the cache for the others, and bad input is
-        # refused before anything is written.
+        # This runs first, in one process: it downloads and fills the caches for the others, and
+        # bad input is refused before anything is written.
         assert self.trainer is not None
-        self.setup(self.trainer.state.fn or "fit")
+        self._prepare(self.trainer.state.fn or "fit")
 
     def setup(self, stage: str) -> None:
+        self._prepare(stage)
+        if stage in ("test", "predict"):  # Only a node's first process has opened the pictures.
+            for unavailable in from_every_process(self._unavailable):
+                self._unavailable |= unavailable
+
+    def _prepare(self, stage: str) -> None:
         if stage == self._stage:
             return
         self._stage, self.picture_count = stage, 0
@@ -185,9 +200,11 @@ class TextDataModule(LightningDataModule):
         all_validate = validate_only and not self._validation_size
         needs_gold = self.objective.shows_context or validate_only or self._validation_size
         source = self._source if needs_gold else self._source.without_knowledge()
-        read, census = source.stream(EVALUATION_SPLITS if all_validate else TRAINING_SPLITS)
-        usable = census.sift(map(self._screened, census.sift(map(self._as_trained, read))))
-        examples = on_disk(with_progress(usable, "Reading"))
+        with self._selection.folder.governing_the_hub():
+            self._selection.download()
+            read, census = source.stream(EVALUATION_SPLITS if all_validate else TRAINING_SPLITS)
+            usable = census.sift(map(self._screened, census.sift(map(self._as_trained, read))))
+            examples = sampled(on_disk(with_progress(usable, "Reading")), self._sample, census)
         self._check(examples)
         shown = (
             examples if self.objective.shows_context else mapped(Example.without_context, examples)
@@ -208,12 +225,43 @@ class TextDataModule(LightningDataModule):
         return rows[~held], rows[held]
 
     def prepare_evaluation(self, model: Model, need_answers: bool) -> None:
-        datasets = self._selection.read(need_answers).items()
-        self.evaluations = tuple(self._evaluation(name, *rows, model) for name, rows in datasets)
+        with self._selection.folder.governing_the_hub():
+            datasets, self._unavailable = self._selection.read(need_answers)
+        self._evaluations = {}
+        for name, rows in datasets.items():
+            try:
+                self._evaluations[name] = self._evaluation(name, *rows, model)
+            except CingsError as error:
+                if not self._selection.is_suite:
+                    raise
+                self._unavailable[name] = str(error)
+        self._selection.require_enough(self._unavailable)
+        if self._unavailable:
+            logger.warning("These are left out, and the others go on.\n%s", self.shortfall)
         # The picture benchmarks have scales of their own, so the paper averages only text.
         tasks = [one.prompts[0].example.task for one in self.evaluations]
         is_averaged = len(tasks) > 1 and not any(tasks)
-        self.average_name = self._names.of("average", model.result_suffix) if is_averaged else None
+        self._average_name = self._names.of("average", model.result_suffix) if is_averaged else None
+
+    @property
+    def evaluations(self) -> tuple[EvaluationSet, ...]:
+        prepared = self._evaluations.items()
+        return tuple(one for name, one in prepared if name not in self._unavailable)
+
+    @property
+    def average_name(self) -> str | None:
+        """An average over part of a suite would pass for the paper's."""
+        return None if self._unavailable else self._average_name
+
+    @property
+    def shortfall(self) -> str | None:
+        if not self._selection.is_suite:
+            return None
+        return listed(self._unavailable) if self._unavailable else ""
+
+    @property
+    def selection(self) -> Selection:
+        return self._selection
 
     def skip_answered(self, dataset: str, ids: Collection[str]) -> None:
         self._answered[dataset] = ids

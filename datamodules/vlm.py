@@ -28,6 +28,8 @@ class VlmDataModule(TextDataModule):
         verify_images: Decode every picture before the run. False only checks that each exists.
         shuffle_images: In evaluation, give every row another row's picture, as a control.
         skip_missing_images: Drop and count the rows whose picture is not there.
+        opening_token: With captions, put a token before the picture even if the tokenizer adds
+            none, which steadies training. By default true, or what a stage-one export records.
     """
 
     _takes_pictures = True
@@ -41,15 +43,16 @@ class VlmDataModule(TextDataModule):
         verify_images: bool = True,
         shuffle_images: bool = False,
         skip_missing_images: bool = False,
+        opening_token: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(path, **kwargs)
-        self._layout = replace(self._layout, captions=captions)
+        self._layout = replace(self._layout, captions=captions, opening_token=opening_token)
         screen = self._with_picture if skip_missing_images else None
         self._source = replace(self._source, embedded=self._cache / "pictures", screen=screen)
-        self._selection = replace(self._selection, source=self._source)
+        own = Path(images).expanduser() if images else None
+        self._selection = replace(self._selection, source=self._source, images=own)
         self._stores: dict[str | None, PictureStore] = {}
-        self._images = images
         self._verify_images = verify_images
         self._shuffle_images = shuffle_images
         if shuffle_images:
@@ -58,9 +61,8 @@ class VlmDataModule(TextDataModule):
     def _store(self, example: Example) -> PictureStore:
         key = None if example.image.startswith(EMBEDDED) else example.task
         if key not in self._stores:
-            own = Path(self._images).expanduser() if self._images else None
             beside = folder_of(self._selection.location(example.task))
-            folder = self._source.embedded if key is None else own
+            folder = self._source.embedded if key is None else self._selection.images
             self._stores[key] = PictureStore(folder or beside)
         return self._stores[key]
 

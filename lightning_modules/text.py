@@ -17,6 +17,7 @@ from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference, load_merged, load_with_adapter
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, Schedule
+from cings.models.outline import outline_of
 from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.precision import frozen_dtype
@@ -93,7 +94,7 @@ class TextModule(TokenLossModule):
         self._export_dtype = export_dtype
         self.max_new_tokens = max_new_tokens
         self._lora = Lora(lora_rank, lora_alpha, lora_dropout, lora_targets)
-        self._activation_checkpointing = activation_checkpointing
+        self.activation_checkpointing = activation_checkpointing
         self._packed = packed
         self._compile = compile
         self._decoding = Decoding(self.source, decoder, decoder_options, no_context_adapter)
@@ -118,6 +119,15 @@ class TextModule(TokenLossModule):
             if not self._decoding.is_plain:
                 raise CingsError("The attention probe follows one model's greedy answers.")
 
+    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
+        lora = lora or (self._lora if fitting and self._lora.rank else None)
+        dtype = torch.float32 if fitting and not lora else frozen_dtype(precision)
+        return outline_of(self.source, dtype, self._packed, lora)
+
+    def prepare_data(self) -> None:
+        # Here the other ranks wait without a timeout, which they do not while weights load.
+        self.source.fetch_weights()
+
     def configure_model(self) -> None:
         if hasattr(self, "language_model"):
             return
@@ -127,7 +137,7 @@ class TextModule(TokenLossModule):
         self.language_model = self._load_for_trainer(as_in_training)
         self._decoding.prepare(self.language_model)
         if fitting:
-            self.language_model.prepare_training(self._compile, self._activation_checkpointing)
+            self.language_model.prepare_training(self._compile, self.activation_checkpointing)
 
     def forward(self, batch: PackedBatch) -> Any:
         return self.language_model(batch)
@@ -169,6 +179,8 @@ class TextModule(TokenLossModule):
                 whole = gathered(weight)
                 if writes:
                     model.get_parameter(name).detach().copy_(whole)
+            if writes and not model.is_adapter:  # in place, so the host needs no second copy
+                model.to(getattr(torch, self._export_dtype))
         if writes:
             self._write(model, data_of(self.trainer).encoder, self.record.training, folder)
 

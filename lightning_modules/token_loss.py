@@ -103,6 +103,8 @@ class TokenLossModule(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.optimization.build(self.parameters(), fused=not self._scales_loss)
+        # Lightning leaves this out where only max_steps is set, and we need an epoch's length.
+        self.trainer.fit_loop.setup_data()
         total_steps = self.trainer.estimated_stepping_batches
         if not 0 <= total_steps < math.inf:
             raise CingsError("Training has no end. Set --trainer.max_epochs or .max_steps.")

@@ -7,11 +7,12 @@ import torch
 
 from cings.errors import CingsError, require_at_least
 from cings.layout.encoder import Encoder
-from cings.precision import autocast_dtype
+from cings.models.lora import Lora
+from cings.precision import autocast_dtype, frozen_dtype
 from cings.protocols import data_of
 from cings.vision.export import export_vlm
 from cings.vision.feature_cache import FeatureCache
-from cings.vision.loading import load_vlm, lossless_dtype
+from cings.vision.loading import load_vlm, lossless_dtype, vlm_outline
 from cings.vision.model import VisionLanguageModel
 from cings.vision.projector import ProjectorKind
 from cings.vision.source import ImageFit, VlmSource
@@ -82,6 +83,17 @@ class VlmModule(TextModule):
                 "To go without, set --model.random_projector true."
             )
 
+    def outline(
+        self, precision: str, fitting: bool, lora: Lora | None = None
+    ) -> VisionLanguageModel:
+        lora = lora or (self._lora if fitting and self._lora.rank else None)
+        dtype = frozen_dtype(precision)
+        dtype = self._training_dtype(dtype, lora) if fitting else dtype
+        model = vlm_outline(self.source, dtype, self._packed, lora)
+        if self._freeze_language_model:
+            model.network.requires_grad_(False)
+        return model
+
     def configure_model(self) -> None:
         super().configure_model()
         model = self.language_model
@@ -115,13 +127,15 @@ class VlmModule(TextModule):
         self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool
     ) -> VisionLanguageModel:
         lora = self._lora if as_in_training and self._lora.rank else None
-        if as_in_training:
-            is_frozen = self._freeze_language_model or lora
-            dtype = lossless_dtype(self.source, dtype) if is_frozen else torch.float32
+        dtype = self._training_dtype(dtype, lora) if as_in_training else dtype
         model = load_vlm(self.source, encoder, dtype, self._packed, lora)
         if self._freeze_language_model:
             model.network.requires_grad_(False)
         return model
+
+    def _training_dtype(self, frozen: torch.dtype, lora: Lora | None) -> torch.dtype:
+        is_frozen = self._freeze_language_model or lora
+        return lossless_dtype(self.source, frozen) if is_frozen else torch.float32
 
     def _write(self, model: Any, encoder: Encoder, training: dict[str, Any], folder: Path) -> None:
         export_vlm(model, encoder, training, folder, self._export_dtype)

@@ -1,11 +1,11 @@
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # read when transformers is imported
 
 import pytest
 import torch
-from hypothesis import settings
 from transformers import AutoModelForQuestionAnswering
 
 import tiny
@@ -14,22 +14,32 @@ from command_line import CommandLine, VlmCommandLine
 from files import FACTS, write_rows
 from judge_server import JudgeServer
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):  # The GPU tests must run without this, `datasets` and open_clip.
+    from hypothesis import settings
+
+    seeded = {"derandomize": True, "deadline": None, "max_examples": 60, "database": None}
+    settings.register_profile("seeded", **seeded)
+    settings.load_profile("seeded")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+def pytest_addoption(parser):
+    parser.addoption("--rehearse", action="store_true", help="Run the GPU tests on the CPU.")
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
-    import datasets
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache/datasets")
+    if find_spec("datasets"):
+        monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache/datasets")
+
+
+@pytest.fixture
+def device(request):
+    """For the tests in gpu/."""
+    if request.config.getoption("--rehearse"):
+        return "cpu"
+    return "cuda" if torch.cuda.is_available() else pytest.skip("no CUDA device")
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,8 @@
 import json
 from pathlib import Path
 
-import pyarrow
 import pytest
 import yaml
-from pyarrow import parquet
 
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
@@ -47,6 +45,9 @@ def read_json(path):
 
 def write_hub_copy(folder, subsets):
     """Parquet files and a card, as the Hub holds a dataset: {subset: {split: rows}}."""
+    import pyarrow
+    from pyarrow import parquet
+
     configs = []
     for subset, splits in subsets.items():
         Path(folder, subset).mkdir(parents=True)

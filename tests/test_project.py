@@ -41,10 +41,11 @@ PUBLIC = {
         "TextDataModule": """path format subset split columns limit selfrag_filter objective
         supervise_markers context_side context_marker answer_marker system chat_template max_length
         global_batch_size micro_batch_tokens validation_size context name eval_batch_size
-        cache_dir top_k benchmarks folder paths knowledge_source trivia_questions kilt_gold""",
+        cache_dir top_k benchmarks folder paths knowledge_source trivia_questions kilt_gold sample
+        download""",
         "PreferenceDataModule": "path objective kwargs",
         "VlmDataModule": """path images captions verify_images shuffle_images skip_missing_images
-        kwargs""",
+        opening_token kwargs""",
     },
 }
 LIGHTNING_LAYER = {"lightning_modules", "datamodules", "callbacks"}
@@ -97,6 +98,7 @@ def test_help_does_not_wait_for_torch():
         "general",
         "study",
         "split",
+        "download",
     ],
 )
 def test_every_command_explains_itself(cings, command):

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import open_clip
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -35,6 +34,8 @@ def save_tower(folder, kind):
 
 def save_open_clip(folder, quick_gelu=True, **vision):
     """Returns open_clip's own model. Every weight is disturbed, so no mix-up goes unseen."""
+    import open_clip
+
     sizes = {"image_size": 28, "patch_size": 14, "width": 24, "head_width": 12, "layers": 3}
     config = {
         "embed_dim": 8,

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 from benchmarks.measure import cings
 from benchmarks.shapes import shaped_like
 
-RANDOM_MODELS = {"1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
+RANDOM_MODELS = {"toy": "toy", "135m": "SmolLM2 135M", "1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
 _WORDS = "the river town was built by a king in year of long war and it has one old bridge".split()  # noqa: SIM905
 _ROWS, _QUESTIONS_PER_PICTURE = 2048, 6
 

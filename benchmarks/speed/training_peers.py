@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import transformers
-from datasets import Dataset
 
 from benchmarks.speed.inputs import padded_inputs
 from benchmarks.speed.record import WARM_UP_STEPS, Job, Timing, now
@@ -20,12 +19,13 @@ class _StepEnds(transformers.TrainerCallback):
 
 
 def trl(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
+    from datasets import Dataset
     from trl import SFTConfig, SFTTrainer
 
     trainer = SFTTrainer(
         _language_model(job, frozen_bf16),
         args=SFTConfig(max_length=None, **_arguments(job, **options)),
-        train_dataset=_dataset(job, "input_ids", "labels"),
+        train_dataset=Dataset.from_list(_rows(job, "input_ids", "labels")),
         processing_class=transformers.AutoTokenizer.from_pretrained(job.model),
     )
     return _timed(trainer, job)
@@ -37,7 +37,7 @@ def trainer(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
         (_llava if has_pictures else _language_model)(job, frozen_bf16),
         transformers.TrainingArguments(remove_unused_columns=False, **_arguments(job, **options)),
         data_collator=padded_inputs(job, "right"),
-        train_dataset=_dataset(job, "input_ids", "labels", "picture"),
+        train_dataset=_rows(job, "input_ids", "labels", "picture"),
     )
     return _timed(plain, job)
 
@@ -63,8 +63,8 @@ def _llava(job: Job, frozen_bf16: bool) -> Any:
     return model
 
 
-def _dataset(job: Job, *columns: str) -> Dataset:
-    return Dataset.from_list([{name: row[name] for name in columns} for row in job.rows])
+def _rows(job: Job, *columns: str) -> list[dict[str, Any]]:
+    return [{name: row[name] for name in columns} for row in job.rows]
 
 
 def _arguments(job: Job, rows_per_pass: int | None = None, **options: Any) -> dict[str, Any]:

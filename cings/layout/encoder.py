@@ -35,7 +35,9 @@ class Encoder:
         self.image_tokens = image_tokens
         self._spans = SpanTokenizer(tokenizer, line_break_ends=layout.captions)
         self._template = ChatTemplate(tokenizer, layout.chat_template, layout.typed_template)
-        self._bos = added_bos(tokenizer)
+        # The first position is an attention sink, and a picture there gets chaotic gradients.
+        stand_in = (tokenizer.bos_token or tokenizer.eos_token) if layout.opening_token else ""
+        self.caption_opening = added_bos(tokenizer) or str(stand_in or "")
         self.end_of_turn = "\n" if layout.captions else self._template.end_of_turn
         (self.end_of_turn_id,) = self._spans.special_ids(self.end_of_turn)
         self.template_token_ids = self._spans.special_ids(self._template.sample + self.end_of_turn)
@@ -59,7 +61,7 @@ class Encoder:
 
     def render(self, example: Example) -> list[Span]:
         if self.layout.captions:
-            start = Span(self._bos, Role.TEMPLATE, control=True)
+            start = Span(self.caption_opening, Role.TEMPLATE, control=True)
             end = Span(self.end_of_turn, Role.RESPONSE, control=True)
             return [start, PICTURE, Span(example.turns[-1].response, Role.RESPONSE), end]
         system = (example.system or self.layout.system).strip()

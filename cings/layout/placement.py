@@ -22,7 +22,8 @@ class Layout:
     """All that decides how a conversation is written out. An export records it.
 
     `captions` is LLaVA's plain template: the picture, its caption and a line break, and no more.
-    The other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
+    With `opening_token`, a token stands before the picture even if the tokenizer adds none. The
+    other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
     own tokens take the place of the markers. A `typed_template` is a processor's: it takes messages
     as lists of typed parts, and places the picture itself.
     """
@@ -35,6 +36,7 @@ class Layout:
     captions: bool = False
     reflection: bool = False
     typed_template: bool = False
+    opening_token: bool = False
 
     def __post_init__(self) -> None:
         for marker in (self.context_marker, self.answer_marker):

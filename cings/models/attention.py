@@ -101,8 +101,7 @@ class WithinRows:
     ) -> Tensor:
         from torch.nn.attention.varlen import varlen_attn
 
-        group = query.shape[1] // key.shape[1]
-        key, value = (states.repeat_interleave(group, dim=1) for states in (key, value))
+        key, value = _for_each_head(query, key, value)
         query, key, value = (s[0].transpose(0, 1).contiguous() for s in (query, key, value))
         longest = max(self.lengths)
         output = varlen_attn(
@@ -127,8 +126,14 @@ def _suits_flash_kernel(value: Tensor, layer: LayerSettings) -> bool:
         and not layer.dropout
         and value.shape[-1] % 8 == 0
         and value.shape[-1] <= 128
+        and torch.backends.cuda.is_flash_attention_available()  # Windows builds lack it.
         and torch.cuda.get_device_capability(value.device) >= (8, 0)
     )
+
+
+def _for_each_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    group = query.shape[1] // key.shape[1]
+    return key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
 
 
 def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
@@ -137,6 +142,8 @@ def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSetti
     if queries < length or length > window:
         everything = torch.ones(queries, length, dtype=torch.bool, device=query.device)
         band = everything.tril(length - queries).triu(length - queries + 1 - window)
+    if not value.is_cpu:  # With shared heads and a mask or fp32, a GPU takes its quadratic kernel.
+        key, value = _for_each_head(query, key, value)
     is_short_on_cpu = value.is_cpu and length <= _LONGEST_ROW_IN_FP32
     dtype = torch.float32 if is_short_on_cpu else value.dtype
     output = scaled_dot_product_attention(
@@ -147,7 +154,7 @@ def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSetti
         is_causal=band is None,
         dropout_p=layer.dropout,
         scale=layer.scale,
-        enable_gqa=True,
+        enable_gqa=value.is_cpu,
     )
     return output.transpose(1, 2).to(value.dtype)
 

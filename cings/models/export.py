@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,9 @@ def exporting(folder: Path, record: ExportRecord, card: str) -> Iterator[Path]:
             shutil.copymode(draft / "README.md", weights)
 
 
-def save_network(network: Any, folder: Path, dtype: str) -> None:
+def save_network(
+    network: Any, folder: Path, dtype: str, rename: Callable[[str], str] = str
+) -> None:
     # Tied weights must still be one tensor after the cast, or both copies would be saved.
     state = network.state_dict(keep_vars=True)
     cast = {
@@ -55,7 +57,7 @@ def save_network(network: Any, folder: Path, dtype: str) -> None:
         for tensor in state.values()
         if tensor.is_floating_point()
     }
-    weights = {name: cast.get(id(tensor), tensor) for name, tensor in state.items()}
+    weights = {rename(name): cast.get(id(tensor), tensor) for name, tensor in state.items()}
     network.save_pretrained(folder, state_dict=weights)
     config = read_json(folder / "config.json")
     for part in (

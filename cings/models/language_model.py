@@ -32,7 +32,6 @@ class LanguageModel(nn.Module):
         super().__init__()
         self.network = network
         self.stop_ids = list(stop_ids)
-        self.checkpoints_activations = False
         # Starting afresh discards stored sampling settings and penalties.
         self.causal_lm.generation_config = GenerationConfig(
             eos_token_id=self.stop_ids, pad_token_id=self.stop_ids[0]
@@ -72,7 +71,6 @@ class LanguageModel(nn.Module):
         """The last block stays as it is: it has a shortcut, and backward needs it at once."""
         # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.
         self.train()
-        self.checkpoints_activations = recomputed
         for block in self.blocks[:-1]:
             if compiled:
                 train_compiled(block)

@@ -22,6 +22,9 @@ class Workload:
     processes: int = 1
     shards: int | None = None  # None without FSDP
     cpu_offload: bool = False
+    can_offload: bool = False
+    recomputed: bool = False
+    trains: bool = True
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,12 @@ class Memory:
 
 def estimate_memory(model: LanguageModel, work: Workload) -> Memory:
     """Needs only shapes, so the model may be on the meta device."""
-    whole = _stored_bytes(model.unsharded_parts)
-    divisible = _stored_bytes(model) - whole + 3 * _FP32 * count_weights(model, trained=True)
+    whole = stored_bytes(model.unsharded_parts)
+    for_training = 3 * _FP32 * count_weights(model, trained=True) if work.trains else 0
+    divisible = stored_bytes(model) - whole + for_training
     state = whole + (0 if work.cpu_offload else divisible / (work.shards or 1))
+    if not work.trains:  # The KV cache follows the batch, which the user can make smaller.
+        return Memory(state, 0, 0, 0)
     vocabulary = model.causal_lm.config.get_text_config().vocab_size
     positions = min(work.supervised_tokens, TOKENS_PER_LOGIT_CHUNK) if model.packed else work.tokens
     logits = 3 * _FP32 * positions * vocabulary  # log-probabilities, and two gradients
@@ -53,7 +59,7 @@ def count_weights(module: nn.Module, trained: bool = False) -> int:
     return sum(w.numel() for w in module.parameters() if w.requires_grad or not trained)
 
 
-def _stored_bytes(module: nn.Module) -> int:
+def stored_bytes(module: nn.Module) -> int:
     return sum(weight.numel() * weight.element_size() for weight in module.parameters())
 
 
@@ -79,6 +85,6 @@ def _activations(model: LanguageModel, work: Workload) -> float:
     width, layers = config.hidden_size, len(model.blocks)
     inner = getattr(config, "intermediate_size", None) or 4 * width
     per_block = (24 + 4 * work.compute_bytes) * width + 4 * work.compute_bytes * inner
-    if model.checkpoints_activations:
+    if work.recomputed:
         return work.tokens * (layers * _FP32 * width + 2 * per_block)
     return work.tokens * (layers + 1) * per_block

@@ -11,7 +11,7 @@ from cings.layout.placement import Layout
 from cings.storage import read_json, write_json
 
 FILE_NAME = "cings.json"
-_FORMAT_VERSION = 2  # Version 1 lacks two of the layout's fields, whose defaults suit it.
+_FORMAT_VERSION = 3  # Earlier versions lack some of the layout's fields, whose defaults suit it.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from cings.errors import CingsError, abridged, first_line
 from cings.hub import could_be_hub_id
-from cings.storage import weights_stamp
+from cings.storage import read_json, weights_stamp
 
 PICKLE_ADVICE = "Weights in pickle files (.bin) are loaded only with the allow_pickle option."
 
@@ -64,19 +64,31 @@ class Repository:
             cause = first_line(error)
             raise CingsError(f"Cannot load the {part} of {self.name}: {cause}") from error
 
+    def fetch_weights(self) -> None:
+        """Download what `load_weights` will read, if it is not here yet."""
+        for name in ("model.safetensors", *["pytorch_model.bin"] * self.allow_pickle):
+            if self.find(name):
+                return
+            if index := self.find(f"{name}.index.json"):
+                for shard in sorted(set(read_json(index).get("weight_map", {}).values())):
+                    self.find(shard)
+                return
+        lack = f"{self.name} has no model.safetensors, or it cannot be fetched."
+        raise CingsError(lack if self.allow_pickle else f"{lack} {PICKLE_ADVICE}")
+
     def load_weights(
         self, model_class: Any, unused: Callable[[str], bool] = lambda name: False, **options: Any
     ) -> Any:
         """A transformers model. Only `unused` weights may be absent, which leaves them random."""
-        safetensors = ("model.safetensors", "model.safetensors.index.json")
         with self.loading("weights"):
-            if not (self.allow_pickle or any(map(self.find, safetensors))):
-                lack = f"{self.name} has no model.safetensors, or it cannot be fetched."
-                raise CingsError(f"{lack} {PICKLE_ADVICE}")
+            self.fetch_weights()
             network, report = model_class.from_pretrained(
                 self.location,
                 trust_remote_code=self.trust_remote_code,
                 output_loading_info=True,
+                # On a GPU, `eval()` would swap in kernels from the Hub that may have no backward,
+                # and Lightning does not call `train()` after validation to swap them out.
+                use_kernels=False,
                 **options,
             )
         if missing := sorted(name for name in report["missing_keys"] if not unused(name)):

@@ -120,6 +120,13 @@ class ModelSource(Repository):
         known = [token for token in self.eos_ids if token in special_ids]
         return list(dict.fromkeys([encoder.end_of_turn_id, *known]))
 
+    def fetch_weights(self) -> None:
+        if self.adapter_config is None:
+            super().fetch_weights()
+        else:
+            self.base.fetch_weights()
+            self.find("adapter_model.safetensors")
+
     def load_network(self, dtype: torch.dtype, train_adapter: bool = False) -> Any:
         """The transformers model, wrapped by peft if this is an adapter."""
         network = self.base.load_weights(AutoModelForCausalLM, dtype=dtype)
@@ -128,7 +135,10 @@ class ModelSource(Repository):
         make_room(network, reflection_ids(self.tokenizer).values())
         with self._loading_adapter():
             return import_peft().PeftModel.from_pretrained(
-                network, self.location, is_trainable=train_adapter
+                network,
+                self.location,
+                is_trainable=train_adapter,
+                torch_device="cpu",  # or every rank would read it through the first GPU
             )
 
     def add_adapter_to(self, network: Any, name: str) -> None:

@@ -1,16 +1,23 @@
 """Hub datasets, and folders laid out like them, through the `datasets` library."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cings.errors import CingsError, first_line
+from cings.storage import readable_size
+
+logger = logging.getLogger("cings")
 
 
 def dataset_rows(
     name: str, subset: str | None, splits: Sequence[str], required: bool
 ) -> Iterator[tuple[str, object]]:
     """Rows of the first of `splits` that exists or, unless one is `required`, of the only split."""
-    import datasets
+    try:
+        import datasets
+    except ModuleNotFoundError as error:
+        raise CingsError(f"{name} is no file, and others need `pip install datasets`.") from error
 
     folder = Path(name).expanduser()
     is_saved = any((folder / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
@@ -18,7 +25,15 @@ def dataset_rows(
         if is_saved:
             loaded = datasets.load_from_disk(str(folder))
         else:
-            loaded = datasets.load_dataset(str(folder) if folder.is_dir() else name, subset)
+            builder = datasets.load_dataset_builder(
+                str(folder) if folder.is_dir() else name, subset
+            )
+            if not (folder.is_dir() or Path(builder.cache_dir).exists()):
+                size = builder.info.download_size
+                stated = readable_size(size) if size else "size not stated"
+                logger.info("Downloading %s from the Hub: %s.", name, stated)
+            builder.download_and_prepare()
+            loaded = builder.as_dataset()
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         cause = first_line(error.__cause__ or error)
         if folder.is_dir():

@@ -46,24 +46,25 @@ class Embedder:
         self._batch_size = batch_size
         self.cut = 0
 
-    def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def __call__(self, texts: Sequence[str], are_queries: bool = False) -> NDArray[np.float32]:
+        """In a query, [SEP] is the encoder's token: zsRE and T-REx put it before the relation."""
         vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
         by_length = np.argsort([-len(text) for text in texts], kind="stable")
         batches = np.split(by_length, range(self._batch_size, len(texts), self._batch_size))
         for batch in tqdm(
             batches, "Encoding", leave=False, delay=3, mininterval=1, unit=" batches"
         ):
-            vectors[batch] = self._batch([texts[n] for n in batch])
+            vectors[batch] = self._batch([texts[n] for n in batch], are_queries)
         return vectors
 
     @torch.inference_mode()
-    def _batch(self, texts: list[str]) -> NDArray[np.float32]:
+    def _batch(self, texts: list[str], are_queries: bool) -> NDArray[np.float32]:
         inputs = self._tokenizer(
             texts,
             padding=True,
             truncation=True,
             max_length=self.max_tokens,
-            split_special_tokens=True,
+            split_special_tokens=not are_queries,
             return_tensors="pt",
         )
         self.cut += sum(bool(encoding.overflowing) for encoding in inputs.encodings or ())

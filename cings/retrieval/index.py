@@ -126,7 +126,8 @@ class Index:
     def search(self, embedder: Embedder, questions: Sequence[str], top_k: int) -> list[list[Hit]]:
         """Each question's best passages by inner product, the best first."""
         faiss, top_k = import_faiss(), min(top_k, sum(self.shard_sizes))
-        queries = embedder([self.settings.query_prefix + question for question in questions])
+        prefixed = [self.settings.query_prefix + question for question in questions]
+        queries = embedder(prefixed, are_queries=True)
         starts = np.cumsum([0, *self.shard_sizes])
         heap = faiss.ResultHeap(len(queries), top_k, keep_max=True)
         for shard, size in enumerate(self.shard_sizes):

@@ -23,7 +23,7 @@ from cings.storage import flush_to_disk, put_in_place, read_json, remove, write_
 
 MANIFEST = "checkpoint.json"
 _STATE = "state.pt"
-_FORMAT_VERSION = 2  # as in `models.record`
+_FORMAT_VERSION = 3  # as in `models.record`
 _HEAD_BYTES = 2**20
 
 Gather = Callable[[Any], list[Any]]  # from one value to every writing process's

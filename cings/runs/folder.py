@@ -8,7 +8,7 @@ from filelock import FileLock
 from cings.errors import CingsError
 from cings.runs.checkpoint_series import CheckpointSeries
 from cings.scoring.scores import Scores
-from cings.storage import read_json, remove, remove_drafts, write_json
+from cings.storage import read_json, remove, remove_drafts, write_json, write_text
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ class RunFolder:
         return self.root / "eval"
 
     @property
+    def shortfall(self) -> Path:
+        """It exists while some benchmarks of a suite are left out, and says why."""
+        return self.scored / "left_out.txt"
+
+    @property
     def predicted(self) -> Path:
         return self.root / "predict"
 
@@ -66,6 +71,12 @@ class RunFolder:
     def remove_drafts(self) -> None:
         remove_drafts(self.root, of=self.export.name)
         remove_drafts(self.checkpoints.folder, of="*.ckpt")
+
+    def set_shortfall(self, text: str) -> None:
+        if text:
+            write_text(self.shortfall, f"{text}\n")
+        else:
+            remove(self.shortfall)
 
     def set_scores(self, dataset: str, scores: Scores | None) -> None:
         """Add, replace or (with None) remove one dataset's entry in `metrics.json`."""

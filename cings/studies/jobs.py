@@ -53,7 +53,8 @@ class Job:
         awaits_judge = judge and any(
             one["unjudged_rows"] or one.get("judge", {}).get("model") != judge for one in judged
         )
-        return bool(wanted) and scores.keys() >= set(wanted) and not awaits_judge
+        is_whole = bool(wanted) and scores.keys() >= set(wanted) and not run.shortfall.exists()
+        return is_whole and not awaits_judge
 
     def option(self, flag: str) -> str | None:
         given = (one.partition("=") for one in self.arguments)

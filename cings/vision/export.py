@@ -1,12 +1,13 @@
 """Writes a VLM as a folder for `LlavaForConditionalGeneration` and its processor."""
 
 import json
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import transformers
 
-from cings.layout.chat_template import added_bos
 from cings.layout.encoder import Encoder
 from cings.layout.roles import IMAGE_TOKEN
 from cings.models.export import exported_tokenizer, exporting, save_network
@@ -75,7 +76,7 @@ def export_vlm(
     card += _USAGE.format(path=str(folder))
     with exporting(folder, record, card) as draft:
         llava, spec = as_llava(model), model.tower.spec
-        save_network(llava, draft, dtype)
+        save_network(llava, draft, dtype, partial(_published_name, spec.config.model_type))
         transformers.LlavaProcessor(
             spec.processor,
             exported_tokenizer(encoder),
@@ -86,9 +87,16 @@ def export_vlm(
         ).save_pretrained(draft)
 
 
+def _published_name(tower_type: str, name: str) -> str:
+    """vLLM knows CLIP and SigLIP only by the longer names of the published LLaVA models."""
+    if not tower_type.endswith("_vision_model"):
+        return name
+    return re.sub(r"^(model\.vision_tower\.)(?!vision_model\.)", r"\1vision_model.", name)
+
+
 def _processor_template(encoder: Encoder) -> str:
     if encoder.layout.captions:
-        return ("{{ bos_token }}" if added_bos(encoder.tokenizer) else "") + IMAGE_TOKEN
+        return "{{ " + json.dumps(encoder.caption_opening + IMAGE_TOKEN, ensure_ascii=False) + " }}"
     if encoder.layout.typed_template:
         return encoder.layout.chat_template
     system = json.dumps(encoder.layout.system.strip(), ensure_ascii=False)  # a Jinja string too

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from cings.errors import CingsError
 from cings.pictures import Picture
-from cings.storage import write_bytes
+from cings.storage import readable_size, write_bytes
 from cings.vision.tower import VisionTower
 
 logger = logging.getLogger("cings")
@@ -39,8 +39,9 @@ class FeatureCache:
         held = sum(1 for _ in self._folder.glob("*/*.safetensors"))
         free = shutil.disk_usage(self._folder).free
         size = (
-            f"The features of {pictures:,} pictures take {_size(pictures * each)} in {self._folder}"
-            f", which holds {held:,} pictures so far and has {_size(free)} free."
+            f"The features of {pictures:,} pictures take {readable_size(pictures * each)} in "
+            f"{self._folder}, which holds {held:,} pictures so far and has "
+            f"{readable_size(free)} free."
         )
         if (pictures - held) * each > free:
             raise CingsError(f"{size} Choose another --model.feature_cache, or none.")
@@ -66,7 +67,3 @@ class FeatureCache:
 
     def _path(self, digest: str) -> Path:
         return self._folder / digest[:2] / f"{digest}.safetensors"
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -1,17 +1,20 @@
 """Builds a VisionLanguageModel for training or for inference."""
 
+import copy
+
 import torch
 import transformers
 
 from cings.layout.encoder import Encoder
 from cings.models.loading import merged_network, untrained_tokens
 from cings.models.lora import Lora
+from cings.models.outline import outline_of
 from cings.models.vocabulary import make_room
 from cings.vision.llava import split_llava
 from cings.vision.model import VisionLanguageModel
 from cings.vision.projector import Projector
 from cings.vision.source import VlmSource
-from cings.vision.tower import VisionTower
+from cings.vision.tower import VisionTower, random_network
 
 
 def load_vlm(
@@ -42,6 +45,18 @@ def load_vlm(
         source.stop_ids(encoder),
         packed,
     ).eval()
+
+
+def vlm_outline(
+    source: VlmSource, dtype: torch.dtype, packed: bool, lora: Lora | None
+) -> VisionLanguageModel:
+    """The same on the meta device."""
+    text = outline_of(source, dtype, packed, lora)
+    width = text.causal_lm.get_input_embeddings().embedding_dim
+    with torch.device("meta"):
+        tower = VisionTower(random_network(copy.deepcopy(source.spec.config)), source.spec)
+        projector = Projector.random(source.vision_summary["projector"], source.spec.width, width)
+    return VisionLanguageModel(text.network, tower, projector, 0, text.stop_ids, text.packed)
 
 
 def lossless_dtype(source: VlmSource, wanted: torch.dtype) -> torch.dtype:

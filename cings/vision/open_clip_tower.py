@@ -59,6 +59,10 @@ class OpenClipTower:
         std = released.get("std", open_clip.OPENAI_DATASET_STD)
         return TowerSpec(config, config.image_size, mean, std)
 
+    def fetch_weights(self) -> None:
+        if self.weights != "random":
+            self._weights_file()
+
     def load(self) -> Any:
         network = random_network(self.spec.config)
         if self.weights == "random":

@@ -9,13 +9,14 @@ from typing import Any, Literal
 
 import torch
 from tokenizers import AddedToken
-from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from cings.errors import CingsError
 from cings.layout.chat_template import takes_typed_parts
 from cings.layout.encoder import Encoder
 from cings.layout.placement import Layout
 from cings.layout.roles import IMAGE_TOKEN
+from cings.models.outline import network_outline
 from cings.models.repository import Repository
 from cings.models.source import ModelSource
 from cings.storage import read_json
@@ -101,6 +102,11 @@ class VlmSource(ModelSource):
     def image_id(self) -> int:
         return self.tokenizer.get_added_vocab()[IMAGE_TOKEN]
 
+    def fetch_weights(self) -> None:
+        super().fetch_weights()
+        if not self.takes_pictures:
+            self.new_tower.fetch_weights()
+
     def encoder(self, layout: Layout | None = None) -> Encoder:
         self._require_head_without_bias()
         layout = layout or self.layout
@@ -125,11 +131,7 @@ class VlmSource(ModelSource):
     def _require_head_without_bias(self) -> None:
         if self.takes_pictures:
             return
-        with torch.device("meta"), self.loading("architecture"):
-            outline = AutoModelForCausalLM.from_config(
-                self.config, trust_remote_code=self.trust_remote_code
-            )
-        if outline.get_output_embeddings().bias is not None:
+        if network_outline(self, torch.float32).get_output_embeddings().bias is not None:
             raise CingsError(
                 f"The output layer of {self.name} has a bias, for which transformers' LLaVA has no "
                 "place, so the VLM could not be exported. Choose another language model."

@@ -39,6 +39,10 @@ class TransformersTower:
             config = AutoConfig.from_pretrained(self.repository.location, trust_remote_code=False)
         return stored_spec(getattr(config, "vision_config", config), self.repository)
 
+    def fetch_weights(self) -> None:
+        if self.weights != "random":
+            self.repository.fetch_weights()
+
     def load(self) -> Any:
         if self.weights == "random":
             return random_network(self.spec.config)

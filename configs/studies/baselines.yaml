@@ -16,6 +16,8 @@ grid:
         model.pretrained: selfrag/selfrag_llama2_7b
         model.allow_pickle: true
         model.decoder: self_rag
+        # It must see the gold passage, as the others do. The weight is its own script's.
+        model.decoder_options: {threshold: 0, utility: 1.0}
     FactTune:
       fit: {data.objective: standard}
       preference:

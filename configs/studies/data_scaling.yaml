@@ -8,14 +8,14 @@ grid:
   backbone:
     Llama 3.1: {fit: {config: models/llama3_1_8b.yaml}}
   rows:
-    1000: {fit: {data.limit: 1000}}
-    5000: {fit: {data.limit: 5000}}
-    10000: {fit: {data.limit: 10000}}
-    20000: {fit: {data.limit: 20000}}
+    1000: {fit: {data.sample: 1000}}
+    5000: {fit: {data.sample: 5000}}
+    10000: {fit: {data.sample: 10000}}
+    20000: {fit: {data.sample: 20000}}
     all: {}
 plot: {kind: lines}
 paper:
   source: figure 4
   note: >-
     It is a plot without figures, in which the average rises about linearly up to 29,000 rows.
-    The sizes here are our choice, and each takes the file's first rows.
+    The sizes here are our choice, and each is a random sample that holds the smaller ones.

@@ -52,13 +52,13 @@ replace:
       fit:
         data: {path: selfrag/selfrag_train_data, limit: 400, objective: self_rag, selfrag_filter: none}
         model.learning_rate: 2.0e-4
-      test: {model.decoder: self_rag}
+      test: {model.decoder: self_rag, model.decoder_options: {threshold: 0, utility: 1.0}}
     FactTune: {fit: {data.objective: standard}, preference: {}}
     context supervised: {fit: {data.objective: context_supervised}}
     CInGS: {}
   rows:
-    25: {fit: {data.limit: 25}}
-    100: {fit: {data.limit: 100}}
+    25: {fit: {data.sample: 25}}
+    100: {fit: {data.sample: 100}}
     all: {}
   passages:
     1: {test: {data.path: data/laptop/retrieved.jsonl, data.top_k: 1}}

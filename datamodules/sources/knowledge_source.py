@@ -21,12 +21,12 @@ from cings.errors import CingsError, first_line
 from cings.examples import Passage
 from cings.records.record import Record
 from cings.storage import file_stamp
+from datamodules.data_folder import KILT, DataFolder
 from datamodules.progress import with_progress
 
 logger = logging.getLogger("cings")
 
 FILE_NAME = "kilt_knowledgesource.json"
-DOWNLOADS = "http://dl.fbaipublicfiles.com/KILT"
 MAX_PAGE_BYTES = 2**27
 # A page's id stands before its lists, which hold other pages' ids. So most lines need no parsing.
 _PAGE_ID = re.compile(rb'\{[^\[{]{0,200}?"wikipedia_id": *"?(\d+)[",]')
@@ -50,26 +50,40 @@ class KnowledgeSource:
 
     location: str
     cache: Path
+    folder: DataFolder | None = None  # which downloads the file, if that is its usual place
 
     def passage(self, span: Provenance) -> Passage | None:
         """A fetched span's text, or None if the source does not have it."""
         row = self._cached(span)
         return Passage(row[1], row[0]) if row and row[1] else None
 
+    def require(self, spans: Iterable[Provenance]) -> None:
+        """Fail now if `fetch` would find no source."""
+        if not self._file or self._file.is_file() or all(map(self._cached, spans)):
+            return
+        path = Path(self.location).expanduser()
+        if self.folder and self.folder.will_download(path):
+            return
+        cause = self.folder and self.folder.problems([path])
+        cause = cause or f"There is no {path}, which is {KILT}/{FILE_NAME} (35 GB)."
+        raise CingsError(
+            f"KILT's rows hold no passages. {cause} "
+            "--data.knowledge_source names your own copy, and --data.context none does without."
+        )
+
     def fetch(self, spans: Iterable[Provenance]) -> None:
         """One pass finds all that the cache lacks. What a killed pass found is kept."""
+        spans = set(spans)
+        if self.folder and self._file and not all(map(self._cached, spans)):
+            self.folder.fetch([Path(self.location).expanduser()])
+            self.__dict__.pop("_database", None)  # so that it notes the file that has come
+        self.require(spans)
         wanted = defaultdict(list)
-        for span in set(spans):
+        for span in spans:
             if not self._cached(span):
                 wanted[span.page].append(span)
         if not wanted:
             return
-        if self._file and not self._file.is_file():
-            raise CingsError(
-                f"KILT's rows hold no passages, and there is no {self.location}. Download "
-                f"{DOWNLOADS}/{FILE_NAME} (35 GB), or give that URL or your copy as "
-                "--data.knowledge_source. --data.context none does without it."
-            )
         logger.info("Looking for %s pages in %s.", f"{len(wanted):,}", self.location)
         for page, record in self._pages(wanted):
             self._store(wanted.pop(page), record.text("wikipedia_title"), _paragraphs(record))

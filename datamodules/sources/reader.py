@@ -10,7 +10,15 @@ from cings.examples import Dropped, Example
 from cings.records.record import Record
 from datamodules.sources.knowledge_source import KnowledgeSource
 
-SelfRagFilter = Literal["relevant", "all_relevant", "supported", "none"]
+SelfRagFilter = Literal[
+    "relevant",
+    "all_relevant",
+    "no_contradiction",
+    "single",
+    "single_no_contradiction",
+    "supported",
+    "none",
+]
 KiltGold = Literal["longest", "all"]
 
 
@@ -36,6 +44,11 @@ class Reader(ABC):
 
     columns: ClassVar[tuple[str, ...]]
     ids_may_repeat: ClassVar[bool] = False
+
+    @property
+    def remark(self) -> str:
+        """What to say beside the count of rows."""
+        return ""
 
     @classmethod
     @abstractmethod

@@ -21,6 +21,7 @@ class _Retrieved:
     passage: Passage
     relevant: bool = False
     fully_supported: bool = False
+    contradictory: bool = False
 
 
 _Segment = _Retrieved | Reflection | str
@@ -32,6 +33,15 @@ class SelfRagReader(Reader):
     @classmethod
     def recognises(cls, record: Record) -> bool:
         return re.search(_REFLECTIONS, str(record.fields.get("output"))) is not None
+
+    @property
+    def remark(self) -> str:
+        if self.selfrag_filter == "none":
+            return ""
+        return (
+            f"That is by --data.selfrag_filter {self.selfrag_filter}. "
+            "The paper keeps about 29,000 of Self-RAG's 145,619 rows."
+        )
 
     def read(self, record: Record) -> Iterator[Example | Dropped]:
         record.require("instruction")
@@ -69,7 +79,11 @@ def _reason_to_drop(retrieved: list[_Retrieved], rule: SelfRagFilter) -> str | N
         return None
     if not any(item.relevant for item in retrieved):
         return "no passage is marked [Relevant]"
-    if rule != "relevant" and not all(item.relevant for item in retrieved):
+    if rule in ("single", "single_no_contradiction") and len(retrieved) > 1:
+        return "it has several passages"
+    if rule.endswith("no_contradiction") and any(item.contradictory for item in retrieved):
+        return f"a passage is marked {reflection.CONTRADICTORY}"
+    if rule in ("all_relevant", "supported") and not all(item.relevant for item in retrieved):
         return "a passage is marked [Irrelevant]"
     if rule == "supported" and not all(item.fully_supported for item in retrieved):
         return "a passage is not marked [Fully supported]"
@@ -93,6 +107,7 @@ def _parse(record: Record) -> list[_Segment]:
         elif piece in reflection.TOKENS:
             latest.relevant |= piece == reflection.RELEVANT
             latest.fully_supported |= piece == reflection.FULLY_SUPPORTED
+            latest.contradictory |= piece == reflection.CONTRADICTORY
             segments.append(Reflection(piece))
         elif piece:
             segments.append(piece)

@@ -131,7 +131,7 @@ class DataSource:
         if self.kilt.knowledge and kind is KiltReader:
             self.kilt.knowledge.fetch(self.provenance(splits))
         reader = self.reader(splits, need_answers, kind)
-        census = Census(self.path, columns)
+        census = Census(self.path, columns, remark=reader.remark if not self.limit else "")
         rows = (
             row if isinstance(row, Dropped) else self.context.applied(row, record)
             for record in records

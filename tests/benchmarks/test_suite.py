@@ -69,10 +69,10 @@ def test_everything_missing_is_named_before_wikipedia_is_read(cings):
     (folder / "trex-dev-kilt.jsonl").write_text(
         '{"id": 1, "input": "?", "output": [{"answer": []}]}\n{'
     )
-    error = cings.benchmarks("run", refused=True).err
+    error = cings.benchmarks("run", "--data.benchmarks", "nq,trex,nq_conflict", refused=True).err
     assert (
         "trex: data/trex-dev-kilt.jsonl, line 2" in error
-        and "nq_conflict: There is no file" in error
+        and "nq_conflict: There is no data/conflict" in error
     )
     assert "Looking for" not in error and not Path("run").exists()
 
@@ -121,3 +121,20 @@ def test_retrieval_feeds_the_open_domain_benchmarks(cings, span_reader):
         gold,
         *(p for p in ranked if p != gold),
     ]
+
+
+def test_a_missing_wikipedia_is_named_with_all_else_that_is_missing(cings):
+    folder = save_all("data")
+    for name in ("kilt_knowledgesource.json", "conflict_dev_filtered.json"):
+        (folder / name).unlink()
+    error = cings.benchmarks("run", "--data.benchmarks", "nq,zsre,nq_conflict", refused=True).err
+    assert "nq, zsre: KILT's rows hold no passages" in error and "nq_conflict: There is no" in error
+
+
+def test_triviaqa_is_found_as_kilts_own_script_leaves_it(cings):
+    folder = save_all("data")
+    ids = folder / "triviaqa-dev_id-kilt.jsonl"
+    write_rows(folder / "triviaqa-dev-kilt.jsonl", [r | {"input": "Who?"} for r in read_rows(ids)])
+    ids.unlink()
+    cings.benchmarks("run", "--data.benchmarks", "triviaqa")
+    assert {row["question"] for row in answers("run", "triviaqa")} == {"Who?"}

@@ -75,3 +75,16 @@ def test_prompts_need_no_pairs_under_the_preference_config(cings):
     pairs = ("--config", CONFIGS / "text_facttune.yaml")
     own = ("--model.pretrained", cings.model, "--data.path", cings.data, "--json", "--prompts")
     assert cings("inspect", *pairs, *own).out == cings.inspect(*own).out
+
+
+def test_a_sample_is_spread_over_the_file_and_holds_the_smaller_ones(cings):
+    rows = write_rows("rows.jsonl", [FACTS[0] | {"id": n} for n in range(200)])
+
+    def drawn(size, *options):
+        outcome = cings.inspect("--data.path", rows, "--data.sample", size, "--json", *options)
+        assert f"{200 - size} dropped, not in --data.sample" in outcome.err
+        return {int(json.loads(line)["id"]) for line in outcome.out.splitlines()}
+
+    few, many = drawn(20), drawn(60, "--seed_everything", 9, "--data.objective", "standard")
+    assert (len(few), len(many)) == (20, 60) and few < many
+    assert {number // 50 for number in few} == {0, 1, 2, 3}

@@ -126,7 +126,8 @@ def test_a_run_that_fails_to_start_hides_no_curves(cings):
 
 
 def test_running_out_of_memory_names_the_options_that_help(cings):
-    error = cings.fit("run", "--model.lora_rank", 10**15, refused=True).err
+    unchecked = ("--trainer.device_memory_gb", "inf")
+    error = cings.fit("run", "--model.lora_rank", 10**15, *unchecked, refused=True).err
     assert "Out of memory" in error
     assert "--data.micro_batch_tokens" in error
 
@@ -151,7 +152,7 @@ def test_a_models_code_is_not_run_unasked(cings):
 
 def test_an_export_from_a_later_release_asks_for_an_upgrade(cings, trained):
     record = Path(shutil.copytree(trained, "later"), "cings.json")
-    record.write_text('{"format_version": 3}')
+    record.write_text('{"format_version": 4}')
     assert "Upgrade cings" in cings.test("run", "--model.pretrained", "later", refused=True).err
 
 

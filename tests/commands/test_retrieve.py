@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import tiny
+from cings.models.repository import Repository
 from cings.retrieval.embedder import Embedder
 from files import FACTS, read_rows, write_rows
 
@@ -137,3 +138,12 @@ def test_bad_input_leaves_no_index(retrieve):
     declare("Transformer", "Pooling", "Dense", pooling_mode_mean_tokens=True)
     assert "Dense" in retrieve(refused=True).err
     assert not Path("index").exists()
+
+
+def test_sep_in_a_query_is_the_encoders_token_and_in_a_passage_is_text():
+    folder, text = tiny.save_bert(Path("encoder")), "Zed [SEP] built by"
+    embedder = Embedder(Repository(str(folder)), torch.device("cpu"), 2)
+    inputs = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")
+    contrievers = AutoModel.from_pretrained(folder)(**inputs).last_hidden_state[0].mean(0).tolist()
+    assert embedder([text], are_queries=True)[0] == pytest.approx(contrievers, abs=1e-5)
+    assert embedder([text])[0] != pytest.approx(contrievers, abs=1e-2)

@@ -156,14 +156,3 @@ def test_the_saved_config_repeats_the_run(cings):
     cings.fit("run", "--seed_everything", 5, "--data.context_side", "input", *LORA)
     cings("fit", "--config", "run/config.yaml", "--trainer.default_root_dir", "again")
     assert_same_run("again", "run")
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
-def test_a_gpu_in_bf16_starts_from_the_same_loss(cings, method):
-    gpu = ("--trainer.accelerator", "cuda", "--trainer.devices", 1, "--trainer.precision", "auto")
-    cings.fit("cpu", *method)
-    cings.fit("gpu", *method, *gpu)
-    assert curves("gpu")["train/loss"] == pytest.approx(curves("cpu")["train/loss"], rel=0.03)
-    cings.test("gpu", "--model.pretrained", "gpu/export", *gpu)
-    assert read_json("gpu/metrics.json")["facts"]["rows"] == len(FACTS)

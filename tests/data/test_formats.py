@@ -125,6 +125,22 @@ def test_each_self_rag_rule_keeps_its_rows_and_counts_the_others(rule, kept):
     assert census.dropped == 5 - kept
 
 
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [
+        ("single", ["partly", "contradicted"]),
+        ("no_contradiction", ["supported", "partly", "mixed"]),
+        ("single_no_contradiction", ["partly"]),
+    ],
+)
+def test_self_rag_rules_for_one_passage_and_no_contradiction(rule, kept):
+    output = retrieved(ANA, "Relevant", "Bo.[No support / Contradictory]")
+    row = {"id": "contradicted", "instruction": "Who?", "output": output}
+    examples, census = read(*SELF_RAG_ROWS, row, selfrag_filter=rule)
+    assert [example.id for example in examples] == kept
+    assert f"selfrag_filter {rule}. The paper keeps about 29,000" in str(census)
+
+
 def test_self_rag_loses_its_markup_and_irrelevant_passages_but_no_text():
     (supported, _, mixed), _ = read(*SELF_RAG_ROWS)
     assert supported.turns[0].reply == (ANA, "Ana did [a].", "Alone.", YEAR, "In 1901.")

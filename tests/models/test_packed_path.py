@@ -1,15 +1,18 @@
 """The fast path against transformers' own forward pass and generation, one row at a time."""
 
-import numpy as np
+from types import SimpleNamespace
+
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import scaled_dot_product_attention
 
 import tiny
-from cings.batches import PackedBatch, TrainingRow
+from cings.batches import PackedBatch
 from cings.decoding.generation import generate
+from cings.models import attention
 from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
+from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
 
 WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
 PACKED = [
@@ -31,47 +34,6 @@ PLAIN = [
     ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
 ]
 every_model = pytest.mark.parametrize(("architecture", "settings"), PACKED + PLAIN, ids=str)
-STOP_IDS = [1, 7, 9, 23]
-
-
-def random_rows(*lengths):
-    random = np.random.default_rng(0)
-    return [
-        TrainingRow(str(n), random.integers(2, 64, n, dtype=np.int32), random.random(n) < 0.6)
-        for n in lengths
-    ]
-
-
-def plain_losses(network, rows):
-    losses = []
-    for row in rows:
-        ids = torch.tensor(row.ids, device=network.device).long()
-        each = cross_entropy(network(ids[None]).logits[0, :-1].float(), ids[1:], reduction="none")
-        losses.append(each[torch.tensor(row.loss_mask[1:])])
-    return torch.cat(losses)
-
-
-def plain_answer(network, prompt, max_new_tokens):
-    ids = list(prompt)
-    while len(ids) < len(prompt) + max_new_tokens:
-        token = int(network(torch.tensor([ids], device=network.device)).logits[0, -1].argmax())
-        if token in STOP_IDS:
-            break
-        ids.append(token)
-    return ids[len(prompt) :]
-
-
-def gradient(network, losses):
-    parts = torch.autograd.grad(losses.mean(), list(network.parameters()))
-    return torch.cat([part.flatten() for part in parts])
-
-
-def assert_same_training(model, reference, rows):
-    losses = model(PackedBatch.of(rows).to(model.device))
-    expected = plain_losses(reference, rows)
-    torch.testing.assert_close(losses, expected, rtol=1e-4, atol=1e-5)
-    found, wanted = gradient(model, losses), gradient(reference, expected)
-    assert (found - wanted).norm() < 1e-4 * wanted.norm()
 
 
 @every_model
@@ -156,14 +118,6 @@ def test_other_blocks_lengths_and_answering_compile_nothing_new(recomputed):
     assert 0 < len(graphs) == at_first <= 4  # the block's and attention's, each in two halves
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("recomputed", [False, True])
-def test_compiled_training_on_a_gpu_equals_the_plain_one(recomputed):
-    model = LanguageModel(tiny.network().cuda(), STOP_IDS)
-    model.prepare_training(compiled=True, recomputed=recomputed)
-    assert_same_training(model, tiny.network().cuda(), random_rows(13, 2, 7, 9))
-
-
 def test_short_and_long_rows_in_bf16_are_near_those_in_fp32():
     torch.manual_seed(0)
     states = [torch.randn(1, heads, 640, 16).bfloat16() for heads in (4, 2, 2)]
@@ -182,27 +136,23 @@ def test_the_gpu_kernel_accepts_our_arguments():
     assert output.shape == (1, 9, 4, 16)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("window", [None, 4])
-def test_the_gpu_kernel_equals_attention_row_by_row(window):
-    torch.manual_seed(0)
-    states = [torch.randn(1, heads, 90, 64).bfloat16() for heads in (4, 2, 2)]
-    weight = torch.randn(1, 90, 4, 64)
-    results = []
-    for device, dtype in (("cpu", torch.float32), ("cuda", torch.bfloat16)):
-        inputs = [state.to(device, dtype).requires_grad_() for state in states]
-        attend = WithinRows([40, 1, 49], torch.device(device))
-        output = attend(*inputs, LayerSettings(0, 0.1, 0.0, window))
-        gradients = torch.autograd.grad((output * weight.to(device)).sum(), inputs)
-        results.append([tensor.float().cpu() for tensor in (output, *gradients)])
-    torch.testing.assert_close(*results, rtol=0.03, atol=0.03)  # bf16 keeps 8 bits
+def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch):
+    """Meta tensors take the GPU's branch, where shared heads would mean the quadratic kernel."""
+    calls = []
+
+    def watched(query, key, value, **options):
+        calls.append((key.shape[1], options["enable_gqa"], options["attn_mask"] is not None))
+        return scaled_dot_product_attention(query, key, value, **options)
+
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    query, key = (torch.empty(1, heads, 9, 16, device="meta") for heads in (4, 2))
+    WithinRows([9], query.device)(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    assert calls == [(4, False, True)]
 
 
-@pytest.mark.gpu
-def test_training_and_answers_on_a_gpu_equal_the_plain_ones():
-    model, reference = LanguageModel(tiny.network().cuda(), STOP_IDS), tiny.network().cuda()
-    rows = random_rows(13, 2, 7, 9)
-    assert_same_training(model, reference, rows)
-    prompts = [row.ids.tolist() for row in rows]
-    expected = [plain_answer(reference, prompt, 10) for prompt in prompts]
-    assert generate(model, prompts, 10) == expected
+@pytest.mark.parametrize("is_built", [True, False])
+def test_the_flash_kernel_is_taken_only_where_torch_was_built_with_it(monkeypatch, is_built):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: is_built)
+    value = SimpleNamespace(is_cuda=True, dtype=torch.bfloat16, shape=(1, 2, 9, 64), device="cuda")
+    assert attention._suits_flash_kernel(value, LayerSettings(0, 0.25, 0.0, None)) == is_built

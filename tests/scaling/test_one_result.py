@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import tiny
 from command_line import assert_same_run, curves
-from files import FACTS, REPOSITORY, read_json, read_rows, write_rows
+from files import FACTS, REPOSITORY, read_rows, write_rows
 from processes import free_port
 
 FSDP = ("--trainer.strategy", "fsdp")
@@ -156,22 +156,3 @@ def move_to_own_disk(rank):
 def test_nodes_without_a_shared_folder_are_refused(cings):
     error = cings.fit("run", *FSDP, nodes=2, prepare=move_to_own_disk, refused=True).err
     assert "run is not the same folder on every node" in error
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
-@pytest.mark.parametrize("offload", ["false", "true"])
-def test_sharding_on_every_gpu_that_there_is(cings, stage_two, method, offload):
-    gpus = ("--trainer.accelerator", "cuda", "--trainer.precision", "auto")
-    sharded = (*FSDP, *gpus, *RECOMPUTED, "--trainer.cpu_offload", offload)
-    common = (*method, *CLIPPED, "--data.validation_size", 1, "--trainer.max_epochs", 2)
-    common += ("--model.schedule", "constant", "--model.warmup_ratio", 0)
-    devices = torch.cuda.device_count()
-    for name, command in {"text": cings, "vlm": stage_two}.items():
-        command.fit(f"{name}_cpu", *common)
-        command.fit(name, *common, *sharded, "--trainer.max_steps", 1, devices=devices)
-        command.fit(name, *common, *sharded, "--ckpt_path", "last", devices=devices)
-        wanted = curves(f"{name}_cpu")["train/loss"]
-        assert curves(name)["train/loss"] == pytest.approx(wanted, rel=0.03)
-        command.test(name, "--model.pretrained", f"{name}/export", *FSDP, *gpus, devices=devices)
-        assert read_json(f"{name}/metrics.json")

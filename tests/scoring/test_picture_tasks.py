@@ -115,7 +115,14 @@ def test_llava_wild_is_a_ratio_of_means_without_the_failures():
         for kind, a, b in marks
     ]
     assert_scores(
-        "llava_wild", answers, score=90, conv=75, detail=112.5, grounding=20, judge_failed_rows=2
+        "llava_wild",
+        answers,
+        score=20,
+        original=90,
+        conv=75,
+        detail=112.5,
+        grounding=20,
+        judge_failed_rows=2,
     )
 
 

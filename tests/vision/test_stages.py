@@ -1,5 +1,6 @@
 """Both stages train what they should, from what they should, however the work is divided."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tiny
-import tiny_vision
 from cings.models.repository import Repository
 from cings.vision.model import VisionLanguageModel
 from command_line import assert_same_run, curves, stored_weights, weights
@@ -109,13 +109,14 @@ def test_the_shipped_configs_find_each_other_and_say_what_is_missing(cings, stag
         brief = ("--trainer.max_steps", 1, "--trainer.accelerator", "cpu")
         return cings("fit", "--config", CONFIGS / f"{config}.yaml", *brief, *options, **how)
 
-    error = fit("vlm_finetune", refused=True).err
-    assert "cings fit --config configs/vlm_pretrain.yaml" in error
-    assert "hf download liuhaotian/LLaVA-Instruct-150K llava_instruct_150k.json" in error
-    assert "images.cocodataset.org/zips/train2017.zip" in error
-    error = fit("vlm_pretrain", refused=True).err
-    assert "cings fit --config configs/text_cings.yaml" in error
-    assert "hf download liuhaotian/LLaVA-CC3M-Pretrain-595K images.zip" in error
+    def commands(config):
+        return re.findall(r"  cings (.*)", fit(config, refused=True).err)
+
+    chain = [f"fit --config configs/{name}.yaml" for name in ("text_cings", "vlm_pretrain")]
+    assert commands("vlm_finetune") == chain
+    assert commands("vlm_pretrain") == chain[:1]
+    assert commands("text_facttune")[0] == "fit --config configs/text_standard.yaml"
+    assert commands("text_facttune")[1].startswith("synthesize counterfactual")
 
     for rows, pictures in [
         ("LLaVA-CC3M-Pretrain-595K/chat.json", "LLaVA-CC3M-Pretrain-595K/images"),
@@ -125,6 +126,7 @@ def test_the_shipped_configs_find_each_other_and_say_what_is_missing(cings, stag
         Path("data", rows).parent.mkdir(exist_ok=True)
         shutil.copy(stage_one.data, f"data/{rows}")
     fit("text_cings", "--model.pretrained", cings.model, "--data.path", cings.data)
+    assert commands("vlm_finetune") == chain[1:]
     fit("vlm_pretrain", "--model.vision_tower", stage_one.tower)
     fit("vlm_finetune")
     training = read_json("runs/vlm_finetune/export/cings.json")["training"]
@@ -182,16 +184,3 @@ def test_tensorboard_shows_pictures_with_their_answers(stage_two):
     assert card.height > card.width / 2
     text = events.Tensors("val/samples/text_summary")[-1].tensor_proto.string_val[0].decode()
     assert text.count(".png") == len(events.Tags()["images"])
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("kind", ["open_clip", "dinov2"])
-def test_a_gpu_in_bf16_starts_from_the_same_loss(stage_one, kind):
-    tower = ("--model.vision_tower", tiny_vision.save_tower("tower", kind))
-    gpu = ("--trainer.accelerator", "cuda", "--trainer.devices", 1, "--trainer.precision", "auto")
-    stage_one.pretrain("cpu", *tower)
-    stage_one.pretrain("gpu", *tower, *gpu, "--model.feature_cache", "features")
-    assert curves("gpu")["train/loss"] == pytest.approx(curves("cpu")["train/loss"], rel=0.03)
-    assert (
-        stage_one.test("gpu", "--model.pretrained", "gpu/export", *gpu).json["chats"]["rows"] == 3
-    )

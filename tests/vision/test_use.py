@@ -176,3 +176,25 @@ def test_ask_says_what_a_model_cannot_do(stage_one, stage_two):
     assert "takes no picture" in stage_one(*ask, stage_one.model, *image, refused=True).err
     assert "needs a picture" in stage_one(*ask, stage_two.model, refused=True).err
     assert "does not see the question" in stage_one(*ask, stage_two.model, *image).err
+
+
+def test_an_export_names_its_weights_as_the_published_llava_does(finished):
+    prefixes = {".".join(name.split(".")[:2]) for name in weights(finished.model.parent)}
+    assert prefixes == {
+        "vision_tower.vision_model",
+        "multi_modal_projector.linear_1",
+        "multi_modal_projector.linear_2",
+        "language_model.model",
+        "language_model.lm_head",
+    }
+
+
+@pytest.mark.parametrize("opening", ["true", "false"])
+def test_plain_llava_opens_a_caption_as_we_do(stage_one, opening):
+    backbone = tiny.save_model(Path("qwen"), "qwen")  # whose tokenizer adds no first token
+    stage_one.pretrain("run", "--model.pretrained", backbone, "--data.opening_token", opening)
+    assert_plain_llava_agrees(stage_one, "run/export")
+    first = plain_inputs("run/export", stage_one.data.parent / "images/red.png", "?").input_ids[
+        0, 0
+    ]
+    assert (first == VlmSource("run/export").image_id) == (opening == "false")

@@ -35,8 +35,8 @@ class LlavaWild(Task):
     """`findings` holds, by rubric, each review's marks for the reference and the answer."""
 
     measures = (
+        Measure("grounding", "grounding rubric"),  # the one in the paper's table 2
         Measure("original", "original rubric"),
-        Measure("grounding", "grounding rubric"),
         Measure("conv", "conversation"),
         Measure("detail", "detail"),
         Measure("complex", "reasoning"),

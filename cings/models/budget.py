@@ -1,0 +1,91 @@
+"""Whether a run fits its devices and, if it does not, which options would make it fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cings.errors import CingsError
+from cings.models.language_model import LanguageModel
+from cings.models.lora import Lora
+from cings.models.memory import Memory, Workload, estimate_memory
+from cings.storage import readable_size
+
+# The estimate counts tensors alone, so what can be saved for free is saved above this share.
+_COMFORTABLE_SHARE = 0.85
+_PAPERS_LORA = Lora(16, 32, 0.05, None)
+_MOST_DEVICES = 1024
+_RECOMPUTE = " --model.activation_checkpointing true"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`outline` gives the run's model on the meta device, or that model with the given LoRA."""
+
+    outline: Callable[[Lora | None], LanguageModel]
+    device_bytes: float
+    longest_row: int = 0
+
+    @cached_property
+    def model(self) -> LanguageModel:
+        return self.outline(None)
+
+    def estimate(self, work: Workload) -> Memory:
+        return estimate_memory(self.model, work)
+
+    def fits(self, work: Workload) -> bool:
+        return self.estimate(work).total <= self.device_bytes
+
+    def is_tight(self, work: Workload) -> bool:
+        return self.estimate(work).total > _COMFORTABLE_SHARE * self.device_bytes
+
+    def describe(self, work: Workload) -> str:
+        needed, held = map(readable_size, (self.estimate(work).total, self.device_bytes))
+        return f"This run needs an estimated {needed} on each device, which has {held}"
+
+    def require_fit(self, work: Workload) -> None:
+        if self.fits(work):
+            return
+        shards = f", even in {work.shards} shards" if work.shards else ""
+        remedies = [f"  {remedy}" for remedy in self._remedies(work)]
+        raise CingsError(
+            "\n".join(
+                [
+                    f"{self.describe(work)}{shards}.",
+                    *(["Each of these would make it fit:", *remedies] if remedies else []),
+                    "If the estimate is wrong, set --trainer.device_memory_gb higher, or to inf.",
+                ]
+            )
+        )
+
+    def _remedies(self, work: Workload) -> Iterator[str]:
+        """Those that keep the result come first."""
+        lean = replace(work, recomputed=True)
+        recomputing = _RECOMPUTE if work.trains else ""
+        if recomputing and self.fits(lean):
+            yield recomputing.strip()
+        supervised = min(work.supervised_tokens, self.longest_row)
+        shortest = replace(work, tokens=self.longest_row, supervised_tokens=supervised)
+        if 0 < shortest.tokens < work.tokens and self.fits(shortest):
+            yield f"--data.micro_batch_tokens {shortest.tokens}"
+
+        counts = [work.processes, *(2**power for power in range(_MOST_DEVICES.bit_length()))]
+        sharded = (replace(lean, processes=n, shards=n) for n in counts if n >= work.processes)
+        enough = next((one.shards for one in sharded if not self.is_tight(one)), None)
+        if enough not in (None, 1, work.shards):
+            yield f"--trainer.strategy fsdp{recomputing}, on {enough} devices"
+        offloaded = replace(lean, shards=work.processes, cpu_offload=True)
+        if work.can_offload and self.fits(offloaded):
+            host = readable_size(self.estimate(replace(work, shards=1, cpu_offload=False)).state)
+            yield (
+                f"--trainer.strategy fsdp --trainer.cpu_offload true{recomputing}, "
+                f"with {host} more on the hosts"
+            )
+        trains_all = work.trains and all(w.requires_grad for w in self.model.network.parameters())
+        if trains_all and self._fits_with_lora(lean):
+            yield f"--config configs/lora.yaml{recomputing}, which changes the result"
+
+    def _fits_with_lora(self, work: Workload) -> bool:
+        try:
+            return estimate_memory(self.outline(_PAPERS_LORA), work).total <= self.device_bytes
+        except CingsError:  # peft is not installed, or does not know the architecture
+            return False

@@ -1,0 +1,99 @@
+"""`synthesize photographs`: rows by rule from captions and labels, split by photograph."""
+
+import random
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from files import read_json, read_rows, write_rows
+
+THINGS = ["dog", "ball", "kite", "apple", "dining table", "boat"]
+HELD_OUT = ("--validation_pictures", 5, "--test_pictures", 15)
+
+
+@pytest.fixture
+def truth():
+    """Two files, one of labels and one of captions, and what each of their photographs shows."""
+    chance, shown = random.Random(0), {}
+    for kind in ("labels", "captions"):
+        Path("in", kind).mkdir(parents=True)
+        rows = []
+        for number in range(80):
+            Image.new("RGB", (8, 8), (number, len(kind), 0)).save(f"in/{kind}/{number}.png")
+            one, other = shown[f"{kind}/{number}.png"] = chance.sample(THINGS, 2)
+            captions = [f"A {one} with a {other} .", f"Two {other}s and a {one} ."]
+            content = {"objects": [one, other]} if kind == "labels" else {"captions": captions}
+            rows.append({"image": f"{number}.png", **content})
+        write_rows(f"in/{kind}/rows.jsonl", rows)
+    return shown
+
+
+def synthesize(cings, *options, **how):
+    files = ("in/labels/rows.jsonl", "in/captions/rows.jsonl")
+    return cings("synthesize", "photographs", "--data", *files, "--out", "out", *options, **how)
+
+
+def asked(text):
+    return text.partition("Is there ")[2].partition(" in the image")[0].partition(" ")[2]
+
+
+def test_every_answer_is_true_and_no_object_hints_at_it(cings, truth):
+    synthesize(cings, *HELD_OUT)
+    trained = [
+        (row["image"], asked(question["value"]), answer["value"] == "Yes")
+        for row in read_json("out/train/conversations.json")
+        for question, answer in zip(*[iter(row["conversations"])] * 2, strict=True)
+        if asked(question["value"])
+    ]
+    paired, *pope = (
+        [(row["image"], asked(row["text"]), row["label"] == "yes") for row in read_rows(file)]
+        for file in ("out/test/paired.jsonl", *Path("out/test/pope").iterdir())
+    )
+    for rows in (trained, paired, *pope):
+        assert len(rows) >= 60
+        assert all((thing in truth[image]) == is_yes for image, thing, is_yes in rows)
+    yes, no = (Counter(thing for _, thing, is_yes in paired if is_yes == side) for side in (1, 0))
+    assert yes == no and set(yes) == set(THINGS)
+    assert [2 * sum(is_yes for *_, is_yes in rows) for rows in pope] == [60, 60, 60]
+
+
+def test_no_photograph_is_in_two_parts_even_under_another_name(cings, truth):
+    shutil.copy("in/labels/0.png", "in/captions/7.png")
+    printed = synthesize(cings, *HELD_OUT).err
+    assert "1 rows repeat an earlier photograph" in printed
+    assert f"--data.images {Path('in').resolve()}" in printed
+    train = {row["image"] for row in read_json("out/train/conversations.json")}
+    validation, test = (
+        {row["image"] for row in read_rows(f"out/{part}/paired.jsonl")}
+        for part in ("validation", "test")
+    )
+    assert (len(train), len(validation), len(test)) == (119, 10, 30)
+    assert len(train | validation | test) == 159
+    assert {row["image"] for row in read_json("out/train/captions.json")} < train
+
+
+def test_the_rows_train_and_test_a_vlm(cings, stage_two, truth):
+    synthesize(cings, *HELD_OUT)
+    images = ("--data.images", "in", "--data.limit", 6)
+    stage_two.fit("run", "--data.path", "out/train/conversations.json", *images)
+    for rows in ("out/test/pope", "out/test/paired.jsonl"):
+        options = ("--data.path", rows, "--data.format", "pope", *images)
+        (scores,) = stage_two.test("run", *options).json.values()
+        assert scores["rows"] == 6
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"image": "absent.png", "objects": ["dog"]}, "rows.jsonl, line 1: there is no image"),
+        ({"image": "0.png", "labels": ["dog"]}, "no column 'captions' or 'caption' or 'objects'"),
+        ({"image": "0.png", "objects": ["dog"]}, "which leaves none to train on"),
+    ],
+)
+def test_refusals(cings, truth, row, message):
+    write_rows("in/labels/rows.jsonl", [row])
+    assert message in synthesize(cings, refused=True).err
+    assert not Path("out").exists()

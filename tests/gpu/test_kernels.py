@@ -1,0 +1,38 @@
+"""The packed path on a GPU, against the plain one."""
+
+import pytest
+import torch
+
+import tiny
+from cings.decoding.generation import generate
+from cings.models.attention import LayerSettings, WithinRows, _suits_flash_kernel
+from cings.models.language_model import LanguageModel
+from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("window", [None, 4])
+def test_the_variable_length_kernel_equals_attention_row_by_row(device, window):
+    torch.manual_seed(0)
+    states = [torch.randn(1, heads, 90, 64).bfloat16() for heads in (4, 2, 2)]
+    weight, layer = torch.randn(1, 90, 4, 64), LayerSettings(0, 0.1, 0.0, window)
+    if not _suits_flash_kernel(states[0].to(device), layer):
+        pytest.skip("this device has no flash kernel")
+    results = []
+    for place, dtype in (("cpu", torch.float32), (device, torch.bfloat16)):
+        inputs = [state.to(place, dtype).requires_grad_() for state in states]
+        output = WithinRows([40, 1, 49], torch.device(place))(*inputs, layer)
+        gradients = torch.autograd.grad((output * weight.to(place)).sum(), inputs)
+        results.append([tensor.float().cpu() for tensor in (output, *gradients)])
+    torch.testing.assert_close(*results, rtol=0.03, atol=0.03)  # bf16 keeps 8 bits
+
+
+@pytest.mark.parametrize("settings", [{}, {"sliding_window": 4}], ids=["whole", "windowed"])
+def test_training_and_decoding_equal_the_plain_ones(device, settings):
+    ours, reference = (tiny.network("mistral", **settings).to(device) for _ in range(2))
+    model, rows = LanguageModel(ours, STOP_IDS), random_rows(13, 2, 7, 9)
+    assert_same_training(model, reference, rows)
+    prompts = [[5, 6, 8, *row.ids.tolist()] for row in rows]
+    expected = [plain_answer(reference, prompt, 10) for prompt in prompts]
+    assert generate(model, prompts, 10) == expected

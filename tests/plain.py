@@ -1,0 +1,49 @@
+"""transformers' own forward pass and generation, one row at a time, to check ours against."""
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from cings.batches import PackedBatch, TrainingRow
+
+STOP_IDS = [1, 7, 9, 23]
+
+
+def random_rows(*lengths):
+    random = np.random.default_rng(0)
+    return [
+        TrainingRow(str(n), random.integers(2, 64, n, dtype=np.int32), random.random(n) < 0.6)
+        for n in lengths
+    ]
+
+
+def plain_losses(network, rows):
+    losses = []
+    for row in rows:
+        ids = torch.tensor(row.ids, device=network.device).long()
+        each = cross_entropy(network(ids[None]).logits[0, :-1].float(), ids[1:], reduction="none")
+        losses.append(each[torch.tensor(row.loss_mask[1:])])
+    return torch.cat(losses)
+
+
+def plain_answer(network, prompt, max_new_tokens):
+    ids = list(prompt)
+    while len(ids) < len(prompt) + max_new_tokens:
+        token = int(network(torch.tensor([ids], device=network.device)).logits[0, -1].argmax())
+        if token in STOP_IDS:
+            break
+        ids.append(token)
+    return ids[len(prompt) :]
+
+
+def gradient(network, losses):
+    parts = torch.autograd.grad(losses.mean(), list(network.parameters()))
+    return torch.cat([part.flatten() for part in parts])
+
+
+def assert_same_training(model, reference, rows):
+    losses = model(PackedBatch.of(rows).to(model.device))
+    expected = plain_losses(reference, rows)
+    torch.testing.assert_close(losses, expected, rtol=1e-4, atol=1e-5)
+    found, wanted = gradient(model, losses), gradient(reference, expected)
+    assert (found - wanted).norm() < 1e-4 * wanted.norm()
