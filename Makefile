@@ -4,7 +4,7 @@ CINGS := $(BIN)/python run.py
 QUICK := runs/quickstart
 VLM := runs/quickstart-vlm
 
-.PHONY: install quickstart quickstart-vlm test-standard test-cings test lint
+.PHONY: install quickstart quickstart-vlm test-standard test-cings test test-gpu lint
 
 install: .venv/installed
 
@@ -34,9 +34,10 @@ $(QUICK)/%/export: | $(QUICK)/data/train.jsonl install
 		--data.path $(QUICK)/data/train.jsonl --trainer.max_epochs 1 \
 		--trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
 
-# Both stages on the quickstart's CInGS model. The control run is shown the wrong pictures.
+# Both stages, with OpenAI's CLIP ViT-B/32 on the quickstart's CInGS model. So few steps need higher
+# rates than the paper's. The control run is shown the wrong images.
 SHAPES = --data.images $(VLM)/data/images --model.max_new_tokens 8
-BRIEFLY = --data.global_batch_size 8 --data.validation_size 16 --trainer.max_epochs 1 \
+BRIEFLY = --data.global_batch_size 4 --data.validation_size 16 --trainer.max_epochs 1 \
 	--model.feature_cache $(VLM)/features --trainer.enable_checkpointing false
 ASK = test --config configs/vlm_eval.yaml $(SHAPES) --model.pretrained $(VLM)/finetune/export \
 	--data.path $(VLM)/data/test.json --data.name shapes
@@ -47,21 +48,25 @@ quickstart-vlm: $(VLM)/finetune/export
 	$(CINGS) compare $(VLM)/shuffled $(VLM)/finetune --out $(VLM)
 
 $(VLM)/data/test.json: | install
-	$(CINGS) synthesize shapes --out $(@D)
+	$(CINGS) synthesize shapes --train_pictures 320 --out $(@D)
 
 $(VLM)/pretrain/export: | $(VLM)/data/test.json $(QUICK)/cings/export
 	$(CINGS) fit --config configs/vlm_pretrain.yaml $(SHAPES) $(BRIEFLY) \
 		--model.pretrained $(QUICK)/cings/export \
-		--model.vision_tower facebook/dinov2-small --model.image_size 56 \
+		--model.vision_tower ViT-B-32-quickgelu --model.learning_rate 1e-2 \
 		--data.path $(VLM)/data/captions.json --trainer.default_root_dir $(@D)
 
 $(VLM)/finetune/export: | $(VLM)/pretrain/export
 	$(CINGS) fit --config configs/vlm_finetune.yaml $(SHAPES) $(BRIEFLY) \
-		--model.pretrained $(VLM)/pretrain/export \
+		--model.pretrained $(VLM)/pretrain/export --model.learning_rate 1e-4 \
 		--data.path $(VLM)/data/conversations.json --trainer.default_root_dir $(@D)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+# It installs nothing, since a GPU node may have no network. Without .venv, it uses $(PYTHON).
+test-gpu:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
 
 lint: install
 	$(BIN)/ruff check

@@ -8,6 +8,7 @@ Without a GPU it rehearses on the CPU, which shows only that the checks themselv
 import argparse
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ import torch
 
 from cings.storage import readable_size, write_text
 
-_TEST_SECONDS, _ALL_SECONDS = 300, 450
+_TEST_SECONDS, _ALL_SECONDS, _SECONDS_TO_END = 300, 450, 10
 _LIBRARIES = ("torch", "transformers", "lightning", "peft")
 _OPTIONAL = ("datasets", "open_clip", "trl")
 _BYTES_FOR_1B = 70e9
@@ -47,7 +48,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/gpu-check.md"), help="The report.")
     out = parser.parse_args().out
     on_gpu, start = torch.cuda.is_available(), time.monotonic()
-    tests = ["pytest", "tests/gpu", "-v", "-rs", "--tb=short", "--disable-warnings"]
+    tests = [
+        "pytest",
+        "tests/gpu",
+        "-v",
+        "-rs",
+        "--tb=short",
+        "--disable-warnings",
+        "--durations=3",
+    ]
     tests += ["-p", "no:cacheprovider", *["--rehearse"] * (not on_gpu)]
     parts = [_run("Tests", tests, _TEST_SECONDS)]
     write_text(out, _report(parts))  # in case the machine is taken away
@@ -78,7 +87,10 @@ def _run(title: str, module: list[str], seconds: float) -> _Part:
         try:
             status = process.wait(seconds)
         except psutil.TimeoutExpired:
-            for one in (*process.children(recursive=True), process):
+            started = process.children(recursive=True)
+            process.send_signal(signal.SIGINT)  # on which pytest prints the failures so far
+            psutil.wait_procs([process], _SECONDS_TO_END)
+            for one in (*started, process):
                 with suppress(psutil.NoSuchProcess):
                     one.kill()
         log.seek(0)

@@ -88,8 +88,8 @@ def _arguments(job: Job, rows_per_pass: int | None = None, **options: Any) -> di
 def _timed(trainer: Any, job: Job) -> Timing:
     # Grouping makes other steps of the rows, so only the loss that it starts from is comparable.
     regroups = trainer.args.train_sampling_strategy != "sequential"
-    first_step = trainer.train_dataset.select(range(job.batch_size))
-    losses = [_loss_of(trainer, list(first_step))] if regroups else []
+    first_step = [trainer.train_dataset[row] for row in range(job.batch_size)]
+    losses = [_loss_of(trainer, first_step)] if regroups else []
 
     lengths: list[int] = []
     trainer.data_collator = _counting(trainer.data_collator, lengths)

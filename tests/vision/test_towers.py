@@ -5,6 +5,7 @@ from pathlib import Path
 import open_clip
 import pytest
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
@@ -44,6 +45,23 @@ def test_features_equal_open_clips_second_last_block(tower, quick_gelu):
     )["image_intermediates"]
     assert expected.shape == (2, tiny_vision.POSITIONS, 24)
     torch.testing.assert_close(features(ours), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [("ViT-B-32-quickgelu", "base_patch32"), ("ViT-L-14-quickgelu", "large_patch14")],
+)
+def test_openais_weights_give_open_clips_features(tower, name, weights):
+    if not try_to_load_from_cache(
+        f"timm/vit_{weights}_clip_224.openai", "open_clip_model.safetensors"
+    ):
+        pytest.skip(f"{name} has not been downloaded")
+    theirs, ours = open_clip.create_model(name, pretrained="openai").visual.eval(), tower(name)
+    with torch.no_grad():
+        (expected,) = theirs.forward_intermediates(
+            pixels(ours), indices=[-2], intermediates_only=True, output_fmt="NLC"
+        )["image_intermediates"]
+    assert (features(ours) - expected).norm() < 1e-4 * expected.norm()
 
 
 def test_pictures_are_prepared_as_in_open_clips_evaluation(tower):

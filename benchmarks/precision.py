@@ -1,0 +1,98 @@
+"""Compares a VLM's first gradient in bf16 with that in fp32, layer by layer.
+
+python -m benchmarks.precision runs/quickstart/cings/export
+
+It does so with and without a token before the image. With --base, it also says how much of
+the backbone's own fine-tuning is left once its weights are rounded to bf16.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from benchmarks.measure import print_header, print_row
+from cings.batches import PackedBatch, TrainingRow
+from cings.examples import Example
+from cings.layout.encoder import Encoder
+from cings.layout.roles import Role
+from cings.models.source import ModelSource
+from cings.pictures import Picture
+from cings.synthesis.shapes import shapes
+from cings.vision.loading import load_vlm
+from cings.vision.model import VisionLanguageModel
+from cings.vision.source import VlmSource
+from cings_cli.process import prepare_process
+
+_ROWS = 8
+
+
+def _captions(encoder: Encoder) -> PackedBatch:
+    files, rows = shapes(_ROWS, 1, seed=0), []
+    for row in json.loads(files["captions.json"]):
+        name, caption = row["image"], row["conversations"][1]["value"]
+        example = Example.from_question("", (), (caption,), id=name, origin=name)
+        (tokens,) = encoder.training_rows([replace(example, image=name)], limit=2048)
+        assert tokens
+        picture = Picture(name, files[f"images/{name}"].__bytes__)
+        rows.append(TrainingRow(name, tokens.ids, tokens.roles == Role.RESPONSE, picture))
+    return PackedBatch.of(rows)
+
+
+def _gradients(model: VisionLanguageModel, batch: PackedBatch, bf16: bool) -> list[Tensor]:
+    """The projector's, and then each block's."""
+    model.zero_grad()
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        loss = model(batch).mean()
+    loss.backward()
+    return [
+        torch.cat([weight.grad.ravel() for weight in part.parameters() if weight.grad is not None])
+        for part in (model.projector, *model.blocks)
+    ]
+
+
+@torch.no_grad()
+def _print_rounding(blocks: nn.Module, base: str) -> None:
+    start = parameters_to_vector(
+        ModelSource(base).load_network(torch.float32).model.layers.parameters()
+    )
+    trained = parameters_to_vector(blocks.parameters())
+    update, seen = trained - start, trained.bfloat16().float() - start.bfloat16().float()
+    kept = (seen * update).sum() / update.square().sum()
+    print(
+        f"\nIn bf16, {(seen == 0).float().mean():.0%} of the blocks' weights are still those of "
+        f"{base}, and {kept:.0%} of the update is left along its own direction."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.precision", description=__doc__)
+    parser.add_argument("model", help="A language model.")
+    parser.add_argument("--base", help="The Llama-like model that it was trained from.")
+    parser.add_argument("--tower", default="ViT-B-32-quickgelu")
+    parser.add_argument("--image_size", type=int)
+    options = parser.parse_args()
+    prepare_process()
+    torch.manual_seed(2)
+    source = VlmSource(options.model, vision_tower=options.tower, image_size=options.image_size)
+    model = load_vlm(source, source.encoder(), torch.float32).train()
+    errors = []
+    for opening_token in (False, True):
+        layout = replace(source.layout, captions=True, opening_token=opening_token)
+        batch = _captions(source.encoder(layout))
+        pairs = zip(*(_gradients(model, batch, bf16) for bf16 in (False, True)), strict=True)
+        errors.append(
+            [f"{(rounded - exact).norm() / exact.norm():.0%}" for exact, rounded in pairs]
+        )
+    print_header("relative error of the gradient", "image first", "a token first")
+    for number, row in enumerate(zip(*errors, strict=True)):
+        print_row(f"block {number}" if number else "projector", *row)
+    if options.base:
+        _print_rounding(model.blocks, options.base)
+
+
+if __name__ == "__main__":
+    main()
