@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -86,33 +87,48 @@ class PhotographSets:
 
 
 def _photographs(file: Path, folder: Path, seen: set[str]) -> list[Photograph]:
-    """`seen` holds digests, so that a copy under another name cannot cross into the test set."""
-    photographs, notes = [], Counter[str]()
+    """`seen` holds earlier files' digests, so that no copy crosses into the test set."""
+    rows: dict[str, list[Record]] = defaultdict(list)
+    notes = Counter[str]()
     for record in read_file(file, _COLUMNS):
-        path = file.absolute().parent / record.filled_text("image")
-        if not path.is_file():
-            raise record.error(f"there is no image {path}")
-        name = path.relative_to(folder) if path.is_relative_to(folder) else path
-        photograph, digest = _photograph(record, name.as_posix()), Picture.of(path).digest
+        record.require(*_COLUMNS[1:])
+        digest = Picture.of(_image(record, file)).digest
         notes.update(f"have {key!r}, which is not used" for key in record.fields.keys() - _COLUMNS)
         if digest in seen:
-            notes["repeat an earlier photograph, and are dropped"] += 1
-        elif not (photograph.captions or photograph.objects):
+            notes["repeat a photograph of an earlier file, and are dropped"] += 1
+        elif not record.texts(*_COLUMNS[1:]):
             notes["have neither captions nor objects, and are dropped"] += 1
         else:
-            seen.add(digest)
-            photographs.append(photograph)
+            rows[digest].append(record)
     for note, count in sorted(notes.items()):
         logger.warning("%s: %s rows %s.", file, f"{count:,}", note)
-    return photographs
+    seen.update(rows)
+    return [_joined(records, file, folder) for records in rows.values()]
 
 
-def _photograph(record: Record, name: str) -> Photograph:
-    record.require(*_COLUMNS[1:])
+def _image(record: Record, file: Path) -> Path:
+    path = file.absolute().parent / record.filled_text("image")
+    if not path.is_file():
+        raise record.error(f"there is no image {path}")
+    return path
+
+
+def _joined(records: list[Record], file: Path, folder: Path) -> Photograph:
+    """A table often has a row for each caption or object of one image."""
+    path = _image(records[0], file)
+    name = path.relative_to(folder) if path.is_relative_to(folder) else path
+    captions = (text for one in records for text in one.texts("captions", "caption"))
     # Flickr8k's captions are tokenised, with a space before each stop.
-    captions = (re.sub(r" +([.,])(?= |$)", r"\1", one) for one in record.texts(*_COLUMNS[1:3]))
-    objects = tuple(dict.fromkeys(one.lower() for one in record.texts("objects")))
-    return Photograph(name, tuple(captions), objects or None)
+    tidy = dict.fromkeys(re.sub(r" +([.,])(?= |$)", r"\1", text) for text in captions)
+    listed = (text for one in records for text in one.texts("objects"))
+    objects = dict.fromkeys(name for text in listed for name in _object_names(text))
+    return Photograph(name.as_posix(), tuple(tidy), tuple(objects) or None)
+
+
+def _object_names(text: str) -> Iterator[str]:
+    """Two spellings of one object would make a photograph lack what it shows."""
+    names = re.split(r"[,;]", unicodedata.normalize("NFKC", text).lower())
+    return filter(None, (" ".join(name.split()).strip("[]\"'. ") for name in names))
 
 
 def _by_kind(photographs: list[Photograph]) -> tuple[list[Photograph], list[Photograph]]:

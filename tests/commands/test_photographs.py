@@ -63,7 +63,7 @@ def test_every_answer_is_true_and_no_object_hints_at_it(cings, truth):
 def test_no_photograph_is_in_two_parts_even_under_another_name(cings, truth):
     shutil.copy("in/labels/0.png", "in/captions/7.png")
     printed = synthesize(cings, *HELD_OUT).err
-    assert "1 rows repeat an earlier photograph" in printed
+    assert "1 rows repeat a photograph of an earlier file" in printed
     assert f"--data.images {Path('in').resolve()}" in printed
     train = {row["image"] for row in read_json("out/train/conversations.json")}
     validation, test = (
@@ -73,6 +73,26 @@ def test_no_photograph_is_in_two_parts_even_under_another_name(cings, truth):
     assert (len(train), len(validation), len(test)) == (119, 10, 30)
     assert len(train | validation | test) == 159
     assert {row["image"] for row in read_json("out/train/captions.json")} < train
+
+
+def test_a_typed_table_with_a_row_for_each_caption_gives_the_same_rows(cings, truth):
+    rows = [row | {"captions": ["One.", "Two."]} for row in read_rows("in/labels/rows.jsonl")]
+    write_rows("in/labels/rows.jsonl", rows)
+    lines = [
+        f'{row["image"]},{caption},"{", ".join(row["objects"]).title()}."'
+        for row in rows
+        for caption in row["captions"]
+    ]
+    Path("in/labels/rows.csv").write_text("\n".join(["Image,Caption,Objects", *lines]))
+    made = []
+    for kind in ("jsonl", "csv"):
+        cings(
+            "synthesize", "photographs", f"--data=in/labels/rows.{kind}", "--out", kind, *HELD_OUT
+        )
+        made.append(
+            {one.relative_to(kind): one.read_bytes() for one in Path(kind).rglob("*.json*")}
+        )
+    assert made[0] == made[1] != {}
 
 
 def test_the_rows_train_and_test_a_vlm(cings, stage_two, truth):
