@@ -35,12 +35,8 @@ class Plan(Callback):
             work = replace(work, recomputed=True)
         budget.require_fit(work)
         # Under FSDP a node's ranks load in turn, and otherwise all at once.
-        loaded = stored_bytes(budget.model) * (1 if work.shards else trainer.num_devices)
-        if loaded > host_memory():
-            logger.warning(
-                "Loading and exporting take %s of host memory, and this job has %s.",
-                *map(readable_size, (loaded, host_memory())),
-            )
+        if shortage := host_shortage(budget, 1 if work.shards else trainer.num_devices):
+            logger.warning("%s.", shortage)
         self._memory, self._work, self._room = budget.estimate(work), work, budget.device_bytes
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -83,6 +79,15 @@ def workload_of(trainer: Trainer, model: Model, fitting: bool, tokens: int = 0) 
         recomputed=model.activation_checkpointing,
         trains=fitting,
     )
+
+
+def host_shortage(budget: Budget, copies: int) -> str:
+    """Empty if the host can hold so many copies of the model."""
+    needed, held = copies * stored_bytes(budget.model), host_memory()
+    if needed <= held:
+        return ""
+    sizes = map(readable_size, (needed, held))
+    return "Loading takes {} of host memory, and this job has {}".format(*sizes)
 
 
 def memory_advice(trainer: Trainer) -> str:

@@ -1,7 +1,6 @@
 """`fit`, `validate`, `test` and `predict`."""
 
 import json
-import logging
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -20,7 +19,7 @@ from callbacks.checkpoint import SaveCheckpoints
 from callbacks.checkpoint_io import FolderCheckpointIO
 from callbacks.export import Export
 from callbacks.last_barrier import LastBarrier
-from callbacks.plan import Plan, budget_of, workload_of
+from callbacks.plan import Plan
 from callbacks.progress import ProgressBar
 from callbacks.run_start import RunStart
 from callbacks.samples import SampleGenerations
@@ -32,9 +31,8 @@ from cings.protocols import Model, data_of
 from cings.runs.folder import RunFolder
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.failures import explaining_failures
+from cings_cli.fitting import trainer_that_fits
 from cings_cli.resuming import offering_an_earlier_one
-
-logger = logging.getLogger("cings")
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -95,23 +93,9 @@ class _Stage(ConfiguredCommand):
             kwargs["logger"] = TensorBoardLogger(
                 self.folder.tensorboard, name="", version="", default_hp_metric=False
             )
-        trainer = self._trainer(**kwargs)
-        model = cast(Model, self.model)
-        budget = budget_of(trainer, model, fitting)
-        work = workload_of(trainer, model, fitting, self.config.data.get("micro_batch_tokens", 0))
-        can_shard = trainer.world_size > 1 and trainer.precision != "16-mixed"
-        if self._is_automatic and can_shard and budget.is_tight(work):
-            logger.info(
-                "%s, so it is sharded over %d devices with FSDP.",
-                budget.describe(work),
-                trainer.world_size,
-            )
-            trainer = self._trainer(**kwargs, strategy="fsdp")
-        # What cannot fit whatever its rows is refused now, before any of them are downloaded.
-        least = workload_of(trainer, model, fitting)
-        if not budget.fits(least):
-            budget.require_fit(workload_of(trainer, model, fitting, work.tokens))
-        return trainer
+        build, model = partial(self._trainer, **kwargs), cast(Model, self.model)
+        tokens = self.config.data.get("micro_batch_tokens", 0)
+        return trainer_that_fits(build, model, fitting, self._is_automatic, tokens)
 
     @property
     def _is_automatic(self) -> bool:

@@ -47,7 +47,7 @@ def gpus(monkeypatch):
         }.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, value=value, **__: value)
         monkeypatch.setattr("cings_cli.trainer.default_device_type", lambda: "cuda")
-        monkeypatch.setattr("os.environ", dict(os.environ))
+        monkeypatch.setattr("os.environ", os.environ.copy() | {"SLURM_MEM_PER_NODE": "1000000"})
 
     return fake
 
@@ -76,6 +76,12 @@ def test_the_papers_model_is_sharded_where_it_must_be(llama, gpus, config, count
     trainer = planned(config, llama, *options)
     assert (trainer.world_size, trainer.precision) == (count, "bf16-mixed")
     assert getattr(trainer.strategy, "shards", None) == shards
+
+
+def test_it_is_sharded_if_the_host_cannot_hold_a_copy_for_each_gpu(llama, gpus):
+    gpus(8)
+    os.environ["SLURM_MEM_PER_NODE"] = "100000"
+    assert planned("vlm_pretrain", llama, *RANDOM_TOWER).strategy.shards == 8
 
 
 def test_answering_is_sharded_only_if_the_weights_do_not_fit(llama, gpus):
