@@ -3,15 +3,18 @@
 import os
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
 from cings.errors import CingsError
 
 
-def start_own_ranks_in_a_single_task() -> None:
-    """Where this variable is set, Lightning takes each task for one rank and starts no others."""
+def adapt_to_slurm() -> None:
+    """A single task starts its own ranks, which Lightning does only where it sees no tasks."""
     if os.environ.get("SLURM_NTASKS") == "1":
         del os.environ["SLURM_NTASKS"]
+    is_slurms = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
+    if is_slurms and "SLURM_NTASKS_PER_NODE" not in os.environ:
+        raise CingsError("Use --ntasks-per-node, with one task for each GPU, or else --ntasks=1.")
 
 
 def require_a_task_for_each_rank(trainer: Trainer) -> None:

@@ -8,7 +8,7 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from cings.devices import default_device_type, require_kernels
 from cings.errors import CingsError
 from cings.precision import resolve_precision
-from cings_cli.slurm import require_a_task_for_each_rank, start_own_ranks_in_a_single_task
+from cings_cli.slurm import adapt_to_slurm, require_a_task_for_each_rank
 from lightning_modules.fsdp import FsdpStrategy
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
@@ -66,7 +66,7 @@ class Trainer(LightningTrainer):
         elif cpu_offload or hybrid_sharding:
             option = "cpu_offload" if cpu_offload else "hybrid_sharding"
             raise CingsError(f"--trainer.{option} needs --trainer.strategy fsdp.")
-        start_own_ranks_in_a_single_task()
+        adapt_to_slurm()
         super().__init__(
             precision=resolved,
             limit_train_batches=limit_train_batches,

@@ -33,11 +33,11 @@ _KILT = "facebook/kilt_tasks"
 TEXT_BENCHMARKS = {
     "nq": Published("nq-dev-kilt.jsonl", _KILT, "nq", "kilt"),
     "triviaqa": Published(  # KILT's own script adds the questions, and renames the file.
-        "triviaqa-dev-kilt.jsonl",
+        "triviaqa-dev_id-kilt.jsonl",
         _KILT,
         "triviaqa_support_only",
         "kilt",
-        alias="triviaqa-dev_id-kilt.jsonl",
+        alias="triviaqa-dev-kilt.jsonl",
     ),
     "zsre": Published("structured_zeroshot-dev-kilt.jsonl", _KILT, "structured_zeroshot", "kilt"),
     "trex": Published("trex-dev-kilt.jsonl", _KILT, "trex", "kilt"),

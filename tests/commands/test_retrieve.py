@@ -69,11 +69,11 @@ def test_a_killed_build_encodes_only_what_is_missing(retrieve, cings, monkeypatc
     retrieve("--index", "unbroken", "--out", "wanted.jsonl")
     sizes, encode = [], Embedder.__call__
 
-    def dying(self, texts):
+    def dying(self, texts, **options):
         sizes.append(len(texts))
         if len(sizes) == 3:
             raise KeyboardInterrupt
-        return encode(self, texts)
+        return encode(self, texts, **options)
 
     monkeypatch.setattr(Embedder, "__call__", dying)
     retrieve(refused=True)

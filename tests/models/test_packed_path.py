@@ -146,7 +146,7 @@ def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch
 
     monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
     query, key = (torch.empty(1, heads, 9, 16, device="meta") for heads in (4, 2))
-    WithinRows([9], query.device)(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    attention._attend_one_row(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
     assert calls == [(4, False, True)]
 
 

@@ -75,10 +75,14 @@ def test_a_single_slurm_task_starts_a_rank_for_each_device(cings, monkeypatch):
     assert "2 (cpu), in 2 shards" in cings.fit("run", *sharded, spawn=True).err
 
 
-def test_another_number_of_slurm_tasks_is_refused(cings, monkeypatch):
-    for name, value in (SLURM | {"SLURM_NTASKS": "2"}).items():
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [({}, "Use --ntasks-per-node"), ({"SLURM_NTASKS_PER_NODE": "2"}, "SLURM has 2 tasks")],
+)
+def test_another_number_of_slurm_tasks_is_refused(cings, monkeypatch, more, message):
+    for name, value in (SLURM | {"SLURM_NTASKS": "2"} | more).items():
         monkeypatch.setenv(name, value)
-    assert "SLURM has 2 tasks" in cings.fit("run", "--trainer.devices", 4, refused=True).err
+    assert message in cings.fit("run", "--trainer.devices", 4, refused=True).err
 
 
 def test_weights_are_fetched_before_any_rank_loads_them(cings, monkeypatch):
@@ -111,9 +115,9 @@ def test_too_little_host_memory_is_warned_of(cings, monkeypatch):
 
 _WITHOUT_EXTRAS = """
 import sys, pytest
-sys.modules.update(dict.fromkeys(["datasets", "open_clip", "trl", "hypothesis", "pyarrow"]))
+sys.modules.update(dict.fromkeys(["datasets", "open_clip", "trl", "pyarrow"]))
 import benchmarks.gpu_check, benchmarks.speed.training_peers, benchmarks.speed.answering_peers
-sys.exit(pytest.main(["tests/gpu", "--rehearse", "-k", "both_stages", "-p", "no:hypothesispytest"]))
+sys.exit(pytest.main(["tests/gpu", "--rehearse", "-k", "both_stages"]))
 """
 
 
