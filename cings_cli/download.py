@@ -34,7 +34,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         except CingsError as error:
             problems.append(str(error))
     if problems:
-        raise CingsError("\n".join(["All is here, but for this:", *dict.fromkeys(problems)]))
+        raise CingsError("\n".join(["These are still missing:", *dict.fromkeys(problems)]))
     logger.info("All is here. On a node without internet, set HF_HUB_OFFLINE=1.")
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
+from transformers import AutoModelForCausalLM
 
 from benchmark_files import AMBIGDOCS, save_all
 from cings import CingsError, downloads
@@ -151,7 +152,11 @@ def test_nothing_is_fetched_when_it_is_turned_off_or_not_for_these_rows(cings, s
 def test_one_command_fetches_models_and_data_for_an_offline_node(
     cings, stage_one, llava, monkeypatch
 ):
-    for name, folder in {"backbone": cings.model, "tower": stage_one.tower}.items():
+    sharded = Path(shutil.copytree(cings.model, "sharded", ignore=lambda *_: ["model.safetensors"]))
+    AutoModelForCausalLM.from_pretrained(cings.model).save_pretrained(
+        sharded, max_shard_size="50KB"
+    )
+    for name, folder in {"backbone": sharded, "tower": stage_one.tower}.items():
         for commit in ("main", 40 * "a"):
             place = f"/hub/owner/{name}/resolve/{commit}"
             llava.files |= {f"{place}/{one.name}": one.read_bytes() for one in folder.iterdir()}
