@@ -1,4 +1,4 @@
-"""Compares a VLM's first gradient in bf16 with that in fp32, layer by layer.
+"""Gives the relative error of a VLM's first gradient in bf16, layer by layer.
 
 python -m benchmarks.precision runs/quickstart/cings/export
 
@@ -9,6 +9,7 @@ the backbone's own fine-tuning is left once its weights are rounded to bf16.
 import argparse
 import json
 from dataclasses import replace
+from statistics import median
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,8 @@ from cings.vision.model import VisionLanguageModel
 from cings.vision.source import VlmSource
 from cings_cli.process import prepare_process
 
-_ROWS = 8
+_ROWS, _DRAWS = 8, 7
+_LAYOUTS = ("image first", "token first")
 
 
 def _captions(encoder: Encoder) -> PackedBatch:
@@ -54,6 +56,17 @@ def _gradients(model: VisionLanguageModel, batch: PackedBatch, bf16: bool) -> li
     ]
 
 
+def _errors(model: VisionLanguageModel, batch: PackedBatch) -> list[str]:
+    """For each part, the median over new projectors, since one draw says little."""
+    draws = []
+    for seed in range(_DRAWS):
+        torch.manual_seed(seed)
+        model.projector.linear_1.reset_parameters()
+        pairs = zip(*(_gradients(model, batch, bf16) for bf16 in (False, True)), strict=True)
+        draws.append([float((rounded - exact).norm() / exact.norm()) for exact, rounded in pairs])
+    return [f"{median(errors):.0%}" for errors in zip(*draws, strict=True)]
+
+
 @torch.no_grad()
 def _print_rounding(blocks: nn.Module, base: str) -> None:
     start = parameters_to_vector(
@@ -63,8 +76,8 @@ def _print_rounding(blocks: nn.Module, base: str) -> None:
     update, seen = trained - start, trained.bfloat16().float() - start.bfloat16().float()
     kept = (seen * update).sum() / update.square().sum()
     print(
-        f"\nIn bf16, {(seen == 0).float().mean():.0%} of the blocks' weights are still those of "
-        f"{base}, and {kept:.0%} of the update is left along its own direction."
+        f"In bf16, {(seen == 0).float().mean():.0%} of the blocks' weights are still those of "
+        f"{base}, and {kept:.0%} of the update is left along its own direction.\n"
     )
 
 
@@ -76,22 +89,19 @@ def main() -> None:
     parser.add_argument("--image_size", type=int)
     options = parser.parse_args()
     prepare_process()
-    torch.manual_seed(2)
     source = VlmSource(options.model, vision_tower=options.tower, image_size=options.image_size)
     model = load_vlm(source, source.encoder(), torch.float32).train()
-    errors = []
-    for opening_token in (False, True):
-        layout = replace(source.layout, captions=True, opening_token=opening_token)
-        batch = _captions(source.encoder(layout))
-        pairs = zip(*(_gradients(model, batch, bf16) for bf16 in (False, True)), strict=True)
-        errors.append(
-            [f"{(rounded - exact).norm() / exact.norm():.0%}" for exact, rounded in pairs]
-        )
-    print_header("relative error of the gradient", "image first", "a token first")
-    for number, row in enumerate(zip(*errors, strict=True)):
-        print_row(f"block {number}" if number else "projector", *row)
+    layouts = (replace(source.layout, captions=True, opening_token=on) for on in (False, True))
+    batches = [_captions(source.encoder(layout)) for layout in layouts]
     if options.base:
         _print_rounding(model.blocks, options.base)
+    errors = [_errors(model, batch) for batch in batches]
+    for weight in model.network.parameters():  # From here on, only the arithmetic differs.
+        weight.detach().copy_(weight.bfloat16())
+    errors += [_errors(model, batch) for batch in batches]
+    print_header("part", *_LAYOUTS, *(f"{name}, weights rounded" for name in _LAYOUTS))
+    for number, row in enumerate(zip(*errors, strict=True)):
+        print_row(f"block {number}" if number else "projector", *row)
 
 
 if __name__ == "__main__":
