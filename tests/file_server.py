@@ -4,29 +4,22 @@ import hashlib
 import io
 import re
 import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
+from loopback import LoopbackServer
 
-class FileServer(ThreadingHTTPServer):
+
+class FileServer(LoopbackServer):
     """`files` maps a path to bytes, or to a URL to redirect to.
 
     After `allowance` more bytes, a reply breaks off. `refill` is then the next allowance.
     """
 
-    daemon_threads = True
-
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.files, self.requests = {}, []
         self.sent, self.allowance, self.refill = 0, 2**40, 0
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def __exit__(self, *failure):
-        self.shutdown()
-        super().__exit__(*failure)
 
 
 class _Handler(BaseHTTPRequestHandler):

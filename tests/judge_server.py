@@ -1,10 +1,11 @@
 """A chat-completions endpoint on this machine, which replies and fails as a test tells it to."""
 
 import json
-import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from loopback import LoopbackServer
 
 SILENCE = object()
 
@@ -28,24 +29,16 @@ def plausible(request):
     return "8 4\nBecause." if "Assistant 1" in material else "Z"
 
 
-class JudgeServer(ThreadingHTTPServer):
+class JudgeServer(LoopbackServer):
     """`script` is used up first, then `reply(request)` answers.
 
     An item is text, (text, finish reason), an HTTP status, a raw body as a dict, or SILENCE.
     """
 
-    daemon_threads = True
-
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        super().__init__(_Handler, "/v1")
         self.options = ("--judge.model", "test", "--judge.base_url", self.url)
         self.script, self.reply, self.requests = [], plausible, []
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def __exit__(self, *failure):
-        self.shutdown()
-        super().__exit__(*failure)
 
 
 class _Handler(BaseHTTPRequestHandler):
