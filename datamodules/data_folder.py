@@ -72,17 +72,14 @@ class DataFolder:
         return self._name_of(path) in _remotes()
 
     def will_download(self, path: Path) -> bool:
-        return self._is_online and bool(self._wanted([path])) and path not in self._failures
+        return bool(self._downloadable([path]))
 
     def fetch(self, paths: Iterable[Path]) -> None:
         """Download what can be. `problems` says what could not."""
         paths = list(paths)
         if lines := self.by_hand(paths):
             logger.warning("%s", "\n  ".join(["Only a person can fetch these:", *lines]))
-        wanted = {
-            path: one for path, one in self._wanted(paths).items() if self.will_download(path)
-        }
-        if wanted:
+        if wanted := self._downloadable(paths):
             root = self._root_of(next(iter(wanted)))
             self._failures.update(download(wanted, root / ".downloads"))
 
@@ -114,6 +111,10 @@ class DataFolder:
     @property
     def _is_online(self) -> bool:
         return self.downloads and not constants.HF_HUB_OFFLINE
+
+    def _downloadable(self, paths: Iterable[Path]) -> dict[Path, Remote]:
+        wanted = self._wanted(paths) if self._is_online else {}
+        return {path: remote for path, remote in wanted.items() if path not in self._failures}
 
     def _wanted(self, paths: Iterable[Path]) -> dict[Path, Remote]:
         remotes = _remotes()

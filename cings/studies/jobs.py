@@ -172,7 +172,6 @@ class Plan:
         settings = list(map(load_yaml, configs))
         if step == "fit" and options.get("data.path") not in (None, settings[0]["data"]["path"]):
             # That rule goes with the recipe's own rows, and runs on other rows keep their names.
-            settings[0] = {**settings[0], "data": dict(settings[0]["data"])}
             settings[0]["data"].pop("selfrag_filter", None)
         identity = json.dumps([step, settings, defining, weights], sort_keys=True, default=str)
         folder = (
