@@ -16,7 +16,7 @@ from cings.models.lora import Lora
 from cings.models.memory import Workload, count_weights, estimate_memory
 
 _SUSTAINED_FLOPS = 0.4 * 312e12  # an assumed 40% of an A100's bf16 peak
-_TOWER_WEIGHTS, _PICTURE_POSITIONS = 304e6, 256  # ViT-L/14
+_TOWER_WEIGHTS, _IMAGE_POSITIONS = 304e6, 256  # ViT-L/14
 _PASS_TOKENS = 8192
 
 
@@ -29,7 +29,7 @@ class _Run:
     rows: int = 3 * 29_000  # over all epochs
     row_tokens: int = 500
     batch: int = 128
-    has_pictures: bool = False
+    has_images: bool = False
 
 
 _RUNS = [
@@ -64,10 +64,10 @@ def main() -> None:
         work = Workload(
             in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus, recomputed=True
         )
-        memory = estimate_memory(model, work).total + run.has_pictures * 4 * _TOWER_WEIGHTS
+        memory = estimate_memory(model, work).total + run.has_images * 4 * _TOWER_WEIGHTS
         # Two for each of: forward, recomputation, the inputs' gradient, the weights' gradient.
         flops: float = (8 if run.trains == "all" else 6) * count_weights(model) * tokens
-        flops += run.has_pictures * 2 * _TOWER_WEIGHTS * _PICTURE_POSITIONS * run.rows
+        flops += run.has_images * 2 * _TOWER_WEIGHTS * _IMAGE_POSITIONS * run.rows
         hours = flops / (run.gpus * _SUSTAINED_FLOPS) / 3600
         saved = 12 * count_weights(model, trained=True)
         figures = (

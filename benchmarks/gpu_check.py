@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from cings.storage import readable_size, write_text
+from cings.runtime.storage import readable_size, write_text
 
 _TEST_SECONDS, _ALL_SECONDS, _SECONDS_TO_END = 300, 450, 10
 _LIBRARIES = ("torch", "transformers", "lightning", "peft")

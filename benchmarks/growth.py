@@ -21,8 +21,8 @@ def by_text_rows(folder: Path) -> Iterator[tuple[int, Measured]]:
         yield count, _one_step(folder, "text_cings", "--config=configs/lora.yaml", *rows)
 
 
-def by_picture_rows(folder: Path) -> Iterator[tuple[int, Measured]]:
-    """Stage one, on a manifest that names the same few pictures over and over."""
+def by_image_rows(folder: Path) -> Iterator[tuple[int, Measured]]:
+    """Stage one, on a manifest that names the same few images over and over."""
     cings("synthesize", "shapes", "--out", folder)
     captions = json.loads((folder / "captions.json").read_bytes())
     data = (f"--data.path={folder}/manifest.json", f"--data.images={folder}/images")
@@ -64,7 +64,7 @@ def _one_step(folder: Path, config: str, *options: str) -> Measured:
 
 
 if __name__ == "__main__":
-    for series in (by_text_rows, by_picture_rows, by_context_tokens):
+    for series in (by_text_rows, by_image_rows, by_context_tokens):
         print_header(series.__name__.removeprefix("by_").replace("_", " "), "peak, GB", "seconds")
         with tempfile.TemporaryDirectory() as scratch:
             for size, run in series(Path(scratch)):

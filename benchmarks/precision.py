@@ -16,31 +16,31 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from benchmarks.measure import print_header, print_row
-from cings.batches import PackedBatch, TrainingRow
-from cings.examples import Example
-from cings.layout.encoder import Encoder
+from cings.batches.packing import PackedBatch, TrainingRow
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.source import ModelSource
-from cings.pictures import Picture
+from cings.models.vision.loading import load_vlm
+from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.source import VlmSource
 from cings.synthesis.shapes import shapes
-from cings.vision.loading import load_vlm
-from cings.vision.model import VisionLanguageModel
-from cings.vision.source import VlmSource
 from cings_cli.process import prepare_process
 
 _ROWS, _DRAWS = 8, 7
 _LAYOUTS = ("image first", "token first")
 
 
-def _captions(encoder: Encoder) -> PackedBatch:
+def _captions(chat_tokenizer: ChatTokenizer) -> PackedBatch:
     files, rows = shapes(_ROWS, 1, seed=0), []
     for row in json.loads(files["captions.json"]):
         name, caption = row["image"], row["conversations"][1]["value"]
         example = Example.from_question("", (), (caption,), id=name, origin=name)
-        (tokens,) = encoder.training_rows([replace(example, image=name)], limit=2048)
+        (tokens,) = chat_tokenizer.training_rows([replace(example, image=name)], limit=2048)
         assert tokens
-        picture = Picture(name, files[f"images/{name}"].__bytes__)
-        rows.append(TrainingRow(name, tokens.ids, tokens.roles == Role.RESPONSE, picture))
+        image = LazyImage(name, files[f"images/{name}"].__bytes__)
+        rows.append(TrainingRow(name, tokens.ids, tokens.roles == Role.RESPONSE, image))
     return PackedBatch.of(rows)
 
 
@@ -90,9 +90,9 @@ def main() -> None:
     options = parser.parse_args()
     prepare_process()
     source = VlmSource(options.model, vision_tower=options.tower, image_size=options.image_size)
-    model = load_vlm(source, source.encoder(), torch.float32).train()
+    model = load_vlm(source, source.chat_tokenizer(), torch.float32).train()
     layouts = (replace(source.layout, captions=True, opening_token=on) for on in (False, True))
-    batches = [_captions(source.encoder(layout)) for layout in layouts]
+    batches = [_captions(source.chat_tokenizer(layout)) for layout in layouts]
     if options.base:
         _print_rounding(model.blocks, options.base)
     errors = [_errors(model, batch) for batch in batches]

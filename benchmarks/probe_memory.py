@@ -24,7 +24,9 @@ _LENGTHS = {"probe": (400, 2000, 4000), "eager": (400, 2000)}  # Eager needs 17 
 @torch.no_grad()
 def added_megabytes(method: str, length: int) -> float:
     source = ModelSource(_MODEL)
-    model = load_for_inference(source, source.encoder(), torch.float32, packed=method == "probe")
+    model = load_for_inference(
+        source, source.chat_tokenizer(), torch.float32, packed=method == "probe"
+    )
     prompt, answer = np.split(
         np.random.default_rng(0).integers(100, 9000, length + _ANSWER_TOKENS), [length]
     )

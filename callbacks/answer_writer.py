@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.batches import EvaluationBatch, EvaluationSet
+from cings.batches.packing import EvaluationBatch, EvaluationSet
+from cings.data.predictions import Prediction
 from cings.judge.options import JudgeOptions
-from cings.predictions import Prediction
 from cings.probe.opening import wider_sink
 from cings.protocols import data_of, model_of
 from cings.reports.results import store_results
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.checkpoint import MANIFEST
 from cings.runs.folder import RunFolder
+from cings.runtime.storage import file_stamp, write_text
 from cings.scoring.options import ScoringOptions
-from cings.scoring.scorer import Pictures, Scorer
+from cings.scoring.scorer import Images, Scorer
 from cings.scoring.scores import Scores, average_of
-from cings.storage import file_stamp, write_text
 
 logger = logging.getLogger("cings")
 
@@ -59,7 +59,7 @@ class AnswerWriter(Callback):
             # The probe's answers are scored by its own rules, which need nothing loaded.
             for one in (one for one in data.evaluations if not self._settings[one.name]["probe"]):
                 blanks = [Prediction.of(prompt.example, "", False, False) for prompt in one.prompts]
-                self._scorer.prepare(blanks, _pictures(one))
+                self._scorer.prepare(blanks, _images(one))
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.strategy.barrier()
@@ -130,7 +130,7 @@ class AnswerWriter(Callback):
     def _score(
         self, evaluation: EvaluationSet, rows: list[Prediction], device: torch.device
     ) -> None:
-        rows, scores = self._scorer(rows, _pictures(evaluation), device)
+        rows, scores = self._scorer(rows, _images(evaluation), device)
         scores["dropped_rows"] = evaluation.dropped_rows
         self.scores[evaluation.name] = store_results(self._run, evaluation.name, rows, scores)
         if scores.get("unjudged_rows"):
@@ -150,5 +150,5 @@ def _settings(trainer: Trainer, evaluation: EvaluationSet) -> dict[str, object]:
     }
 
 
-def _pictures(evaluation: EvaluationSet) -> Pictures:
-    return {one.example.image: one.picture for one in evaluation.prompts if one.picture}.__getitem__
+def _images(evaluation: EvaluationSet) -> Images:
+    return {one.example.image: one.image for one in evaluation.prompts if one.image}.__getitem__

@@ -10,13 +10,13 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
-from cings.predictions import Prediction
+from cings.data.predictions import Prediction
 from cings.protocols import data_of, model_of
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
-from cings.scoring.tasks import TASKS
-from cings.shards import from_every_process
-from cings.storage import write_bytes
+from cings.runtime.shards import from_every_process
+from cings.runtime.storage import write_bytes
+from cings.scoring.rules import RULES
 
 
 class AttentionFigures(Callback):
@@ -44,22 +44,22 @@ class AttentionFigures(Callback):
             for dataset in data_of(trainer).evaluations:
                 folder = AnswerFolder(self._run.scored / dataset.name)
                 rows = folder.complete([prompt.example.id for prompt in dataset.prompts])
-                pictures = _log(writer, dataset.name, rows, step=0) if rows else []
-                for number, png in enumerate(pictures):
+                images = _log(writer, dataset.name, rows, step=0) if rows else []
+                for number, png in enumerate(images):
                     write_bytes(
                         folder.root / (f"map-{number}.png" if number else "layers.png"), png
                     )
 
 
 def _log(writer: SummaryWriter, group: str, rows: Sequence[Prediction], step: int) -> list[bytes]:
-    from cings.reports.attention_maps import attention_pictures  # matplotlib is slow to import
+    from cings.reports.attention_maps import attention_plots  # matplotlib is slow to import
 
-    task, pictures = TASKS["attention"], attention_pictures(rows)
+    task, images = RULES["attention"], attention_plots(rows)
     scores = task.score(rows)
     for measure in task.measures:
         if scores[measure.key] is not None:
             writer.add_scalar(f"{group}/{measure.key}", scores[measure.key], step)
-    for name, png in pictures.items():
+    for name, png in images.items():
         pixels = np.array(Image.open(io.BytesIO(png)).convert("RGB"))
         writer.add_image(f"{group}/{name}", pixels, step, dataformats="HWC")
-    return list(pictures.values())
+    return list(images.values())

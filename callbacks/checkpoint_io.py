@@ -6,7 +6,7 @@ from typing import Any
 from lightning.pytorch.plugins.io import CheckpointIO
 
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
-from cings.storage import remove
+from cings.runtime.storage import remove
 
 
 class FolderCheckpointIO(CheckpointIO):

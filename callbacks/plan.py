@@ -7,12 +7,12 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.devices import device_memory, host_memory
 from cings.models.budget import Budget
 from cings.models.memory import Workload, count_weights, stored_bytes
-from cings.precision import autocast_dtype
 from cings.protocols import Model, data_of, model_of
-from cings.storage import readable_size
+from cings.runtime.devices import device_memory, host_memory
+from cings.runtime.precision import autocast_dtype
+from cings.runtime.storage import readable_size
 
 logger = logging.getLogger("cings")
 

@@ -7,7 +7,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from cings.protocols import model_of
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder
-from cings.storage import remove, write_text
+from cings.runtime.storage import remove, write_text
 
 
 class RunStart(Callback):

@@ -1,4 +1,4 @@
-"""Shows a few of each validation's answers in TensorBoard, with their pictures."""
+"""Shows a few of each validation's answers in TensorBoard, with their images."""
 
 import textwrap
 from typing import Any
@@ -8,19 +8,19 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from PIL import Image, ImageDraw, ImageOps
 
-from cings.batches import EvaluationBatch
-from cings.pictures import Picture
-from cings.predictions import Prediction
+from cings.batches.packing import EvaluationBatch
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction
 
 _SAMPLES = 8
 _CONTEXT_CHARACTERS = 600
-_PICTURE_PIXELS, _FONT_PIXELS, _MARGIN_PIXELS = 384, 15, 8
+_IMAGE_PIXELS, _FONT_PIXELS, _MARGIN_PIXELS = 384, 15, 8
 _LINE_CHARACTERS, _LINES_PER_FIELD = 46, 5
 
 
 class SampleGenerations(Callback):
     def __init__(self) -> None:
-        self._samples: list[tuple[Prediction, Picture | None]] = []
+        self._samples: list[tuple[Prediction, LazyImage | None]] = []
 
     def on_validation_batch_end(
         self,
@@ -30,7 +30,7 @@ class SampleGenerations(Callback):
         batch: EvaluationBatch,
         *_: Any,
     ) -> None:
-        rows = zip(outputs, (prompt.picture for prompt in batch.prompts), strict=True)
+        rows = zip(outputs, (prompt.image for prompt in batch.prompts), strict=True)
         self._samples += list(rows)[: _SAMPLES - len(self._samples)]
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -39,13 +39,13 @@ class SampleGenerations(Callback):
             return
         # TensorBoard renders Markdown. Indented, the text stays text.
         text = "\n\n---\n\n".join(textwrap.indent(_describe(row), "    ") for row, _ in samples)
-        cards = [_card(row, picture) for row, picture in samples if picture]
+        cards = [_card(row, image) for row, image in samples if image]
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
                 writer, step = logger.experiment, trainer.global_step
                 writer.add_text("val/samples", text, step)
                 for number, card in enumerate(cards, start=1):
-                    writer.add_image(f"pictures/{number}", np.array(card), step, dataformats="HWC")
+                    writer.add_image(f"images/{number}", np.array(card), step, dataformats="HWC")
 
 
 def _fields(row: Prediction) -> dict[str, str]:
@@ -60,16 +60,16 @@ def _describe(row: Prediction) -> str:
     return "\n".join(f"{name + ':':9} {text}" for name, text in fields.items())
 
 
-def _card(row: Prediction, picture: Picture) -> Image.Image:
-    """The picture, with the question and the answers beneath it."""
+def _card(row: Prediction, image: LazyImage) -> Image.Image:
+    """The image, with the question and the answers beneath it."""
     text = "\n".join(
         textwrap.fill(f"{name}: {text}", _LINE_CHARACTERS, max_lines=_LINES_PER_FIELD)
         for name, text in _fields(row).items()
     )
-    shown = ImageOps.contain(picture.open(), (_PICTURE_PIXELS, _PICTURE_PIXELS))
+    shown = ImageOps.contain(image.open(), (_IMAGE_PIXELS, _IMAGE_PIXELS))
     corner = (_MARGIN_PIXELS, shown.height + _MARGIN_PIXELS)
     *_, bottom = ImageDraw.Draw(shown).multiline_textbbox(corner, text, font_size=_FONT_PIXELS)
-    card = Image.new("RGB", (_PICTURE_PIXELS, int(bottom) + _MARGIN_PIXELS), "white")
+    card = Image.new("RGB", (_IMAGE_PIXELS, int(bottom) + _MARGIN_PIXELS), "white")
     card.paste(shown)
     ImageDraw.Draw(card).multiline_text(corner, text, "black", font_size=_FONT_PIXELS)
     return card

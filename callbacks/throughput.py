@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.batches import TrainingStep
-from cings.peak_memory import peak_memory_gb
+from cings.batches.packing import TrainingStep
+from cings.runtime.devices import peak_memory_gb
 
 logger = logging.getLogger("cings")
 

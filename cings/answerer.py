@@ -10,19 +10,19 @@ from typing import Any, Literal
 import torch
 from PIL.Image import Image
 
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.data.records.record import Record
 from cings.decoding.choice import Decoding
 from cings.decoding.generator import Generator
 from cings.decoding.prompts import prompt_limit
-from cings.devices import open_device
 from cings.errors import CingsError, require_at_least
-from cings.examples import Example
 from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference
-from cings.pictures import Picture
-from cings.precision import frozen_dtype, resolve_precision
-from cings.records.record import Record
-from cings.vision.loading import load_vlm
-from cings.vision.source import VlmSource, open_model
+from cings.models.vision.loading import load_vlm
+from cings.models.vision.source import VlmSource, open_model
+from cings.runtime.devices import open_device
+from cings.runtime.precision import frozen_dtype, resolve_precision
 
 logger = logging.getLogger("cings")
 
@@ -59,16 +59,16 @@ class Answerer:
             raise CingsError(f"precision must be 'auto', 'bf16' or '32', not {precision!r}.")
         target = open_device(device)
         self._source = source = open_model(str(model), trust_remote_code, allow_pickle)
-        self._encoder = source.encoder()
+        self._chat_tokenizer = source.chat_tokenizer()
         second = None if no_context_adapter is None else str(no_context_adapter)
         self._decoding = Decoding(source, decoder, decoder_options, second)
-        self._decoding.check(self._encoder)
+        self._decoding.check(self._chat_tokenizer)
         self._dtype = frozen_dtype(resolve_precision(precision, target.type))
         self._model: LanguageModel
         if isinstance(source, VlmSource):
-            self._model = load_vlm(source, self._encoder, self._dtype)
+            self._model = load_vlm(source, self._chat_tokenizer, self._dtype)
         else:
-            self._model = load_for_inference(source, self._encoder, self._dtype)
+            self._model = load_for_inference(source, self._chat_tokenizer, self._dtype)
         self._decoding.prepare(self._model)
         self._model.to(target)
 
@@ -82,18 +82,20 @@ class Answerer:
     ) -> str:
         """Answer. `context` is a passage, or a list of passages or {"title", "text"}.
 
-        A vision-language model also takes an `image`: a file, or a picture from Pillow.
+        A vision-language model also takes an `image`: a file, or an image from Pillow.
         """
         require_at_least(1, "max_new_tokens", max_new_tokens)
         record = Record({"question": question, "context": context}, origin="ask")
         if not record.text("question").strip():
             raise CingsError("The question is empty.")
         example = Example.from_question(question, record.passages("context"), id="1", origin="ask")
-        picture = self._picture(image)
-        example = replace(example, image=picture.name if picture else "")
+        shown = self._image(image)
+        example = replace(example, image=shown.name if shown else "")
         limit = prompt_limit(self._source, sys.maxsize, max_new_tokens)
-        generator = Generator(self._model, self._encoder, max_new_tokens, limit, _PROMPTS_PER_BATCH)
-        prompt = generator.prompt(example, picture)
+        generator = Generator(
+            self._model, self._chat_tokenizer, max_new_tokens, limit, _PROMPTS_PER_BATCH
+        )
+        prompt = generator.prompt(example, shown)
         mixed = self._dtype == torch.bfloat16
         with torch.autocast(self._model.device.type, torch.bfloat16, enabled=mixed):
             (prediction,) = self._decoding(generator, [prompt])
@@ -103,12 +105,12 @@ class Answerer:
             logger.warning("The answer was cut off at %d tokens.", max_new_tokens)
         return prediction.prediction
 
-    def _picture(self, image: str | PathLike[str] | Image | None) -> Picture | None:
+    def _image(self, image: str | PathLike[str] | Image | None) -> LazyImage | None:
         name = self._source.name
-        if image is not None and not self._source.takes_pictures:
-            raise CingsError(f"{name} is a language model, and takes no picture.")
-        if self._encoder.layout.captions:
+        if image is not None and not self._source.takes_images:
+            raise CingsError(f"{name} is a language model, and takes no image.")
+        if self._chat_tokenizer.layout.captions:
             if image is None:
-                raise CingsError(f"{name} only writes captions, so it needs a picture.")
+                raise CingsError(f"{name} only writes captions, so it needs an image.")
             logger.warning("%s only writes captions, and does not see the question.", name)
-        return None if image is None else Picture.of(image)
+        return None if image is None else LazyImage.of(image)

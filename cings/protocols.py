@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from cings.batches import EvaluationSet, TrainingSet, TrainingStep
-from cings.layout.encoder import Encoder
+from cings.batches.packing import EvaluationSet, TrainingSet, TrainingStep
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
 from cings.models.source import ModelSource
@@ -26,7 +26,7 @@ class Model(Protocol):
     def answer_settings(self) -> Mapping[str, Any]:
         """All about the model and its decoding that can change an answer."""
 
-    def check_source(self, encoder: Encoder) -> None: ...
+    def check_source(self, chat_tokenizer: ChatTokenizer) -> None: ...
 
     def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
         """The model on the meta device, as it would be loaded or with another `lora`."""
@@ -36,9 +36,9 @@ class Model(Protocol):
 
 
 class Data(Protocol):
-    encoder: Encoder
+    chat_tokenizer: ChatTokenizer
     training: TrainingSet
-    picture_count: int
+    image_count: int
 
     @property
     def evaluations(self) -> tuple[EvaluationSet, ...]: ...

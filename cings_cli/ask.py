@@ -11,7 +11,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     add_model_options(parser, "An export, a model folder or a Hub id.")
     parser.add_argument("--question", required=True)
     parser.add_argument("--context", action="append", help="A passage. Repeat it for several.")
-    parser.add_argument("--image", help="A picture, for a vision-language model.")
+    parser.add_argument("--image", help="An image, for a vision-language model.")
     parser.add_argument("--max_new_tokens", type=int, default=300)
     parser.add_argument(
         "--decoder",
@@ -35,12 +35,12 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
 
     from cings import Answerer
-    from cings.pictures import Picture
+    from cings.data.images import LazyImage
     from cings_cli.process import prepare_process
 
     prepare_process()
     if options.image is not None:
-        Picture.of(options.image).verify()  # before the weights load
+        LazyImage.of(options.image).verify()  # before the weights load
     answerer = Answerer(
         options.model,
         device=options.device,

@@ -5,7 +5,7 @@ import logging
 import yaml
 from jsonargparse import Namespace
 
-from cings.shipped import shipped_configs
+from cings.runtime.locations import shipped_configs
 
 logger = logging.getLogger("cings")
 

@@ -13,8 +13,8 @@ from cings.reports import figures
 from cings.reports.comparison import DatasetComparison, compare
 from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
+from cings.runtime.storage import write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE
-from cings.storage import write_json, write_text
 from cings_cli.terminal import printable
 
 _STYLES = {"better": "green", "worse": "red", "unclear": "dim"}

@@ -6,9 +6,9 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
-from cings.examples import Example
-from datamodules.sources.reader import SelfRagFilter
-from datamodules.sources.source import DataSource
+from cings.data.examples import Example
+from cings.data.readers.reader import SelfRagFilter
+from cings.data.source import DataSource
 
 logger = logging.getLogger("cings")
 

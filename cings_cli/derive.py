@@ -9,18 +9,18 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
+from cings.data.native_rows import native_row
+from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS
 from cings.errors import CingsError, require_at_least
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
-from cings.storage import json_line, write_files, write_json
+from cings.runtime.storage import json_line, write_files, write_json
+from cings.synthesis.alcuna import read_alcuna
 from cings.synthesis.counterfactual import counterfactuals
 from cings.synthesis.new_knowledge import new_knowledge
 from cings.synthesis.outcome import Outcome
 from cings.synthesis.swap import swap_answers
 from cings_cli.data_options import add_data_options, add_output_options, read_examples
-from datamodules.native_rows import native_row
-from datamodules.sources.alcuna import read_alcuna
-from datamodules.sources.source import EVALUATION_SPLITS, TRAINING_SPLITS
 
 logger = logging.getLogger("cings")
 

@@ -10,8 +10,8 @@ from transformers import AutoTokenizer
 
 from cings.errors import CingsError
 from cings.models.repository import Repository
-from cings.shipped import shipped_configs
-from cings.vision.source import VlmSource
+from cings.models.vision.source import VlmSource
+from cings.runtime.locations import shipped_configs
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.prerequisites import commands_for
 

@@ -58,21 +58,21 @@ def _export_model(options: argparse.Namespace) -> None:
 
     from cings.models.export import export_model
     from cings.models.loading import load_merged
-    from cings.vision.export import export_vlm
-    from cings.vision.loading import load_vlm
-    from cings.vision.source import VlmSource, open_model
+    from cings.models.vision.export import export_vlm
+    from cings.models.vision.loading import load_vlm
+    from cings.models.vision.source import VlmSource, open_model
 
     if options.adapter:
         raise _no_adapter(options.model)
     source = open_model(options.model, options.trust_remote_code, options.allow_pickle)
-    encoder = source.encoder()
+    chat_tokenizer = source.chat_tokenizer()
     training = source.record.training if source.record else {}
     if isinstance(source, VlmSource):
-        vlm = load_vlm(source, encoder, torch.float32, packed=False)
-        export_vlm(vlm, encoder, training, options.out, options.dtype)
+        vlm = load_vlm(source, chat_tokenizer, torch.float32, packed=False)
+        export_vlm(vlm, chat_tokenizer, training, options.out, options.dtype)
     else:
-        model = load_merged(source, encoder, packed=False)
-        export_model(model, encoder, training, options.out, options.dtype)
+        model = load_merged(source, chat_tokenizer, packed=False)
+        export_model(model, chat_tokenizer, training, options.out, options.dtype)
 
 
 def _no_adapter(model: object) -> CingsError:

@@ -8,12 +8,12 @@ from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
-from cings.devices import open_device
 from cings.errors import CingsError, require_at_least
 from cings.models.source import ModelSource
-from cings.precision import frozen_dtype, resolve_precision
 from cings.runs.folder import RunFolder, run_of
 from cings.runs.general_result import GeneralResult
+from cings.runtime.devices import open_device
+from cings.runtime.precision import frozen_dtype, resolve_precision
 from cings.scoring.harness import PAPER_TASKS, Harness
 from cings.scoring.scores import Scores, average_of, is_percentage
 from cings_cli.model_options import add_device_option, add_model_options, add_precision_option
@@ -38,7 +38,7 @@ def _evaluate(options: argparse.Namespace) -> dict[str, Scores]:
     device = open_device(options.device)
     dtype = frozen_dtype(resolve_precision(options.precision, device.type))
     source = ModelSource(options.model, options.trust_remote_code, options.allow_pickle)
-    if source.takes_pictures:
+    if source.takes_images:
         raise CingsError(f"{source.name} is a vision-language model, and these tasks are for text.")
     run = RunFolder(options.out or run_of(Path(options.model).expanduser()))
     harness = Harness(options.include_path)

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from cings.shipped import shipped_configs
-from cings.storage import write_text
+from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import write_text
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cings.data.examples import IMAGE_TOKEN, Example
 from cings.errors import require_at_least
-from cings.examples import Example
-from cings.layout.roles import IMAGE_TOKEN, Objective, Role, Span, Tokens
+from cings.layout.roles import Objective, Role, Span, Tokens
 from cings.protocols import Model
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.terminal import printable
@@ -52,17 +52,17 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
                     "role": span.role.label,
                     "loss": _has_loss(span.role, objective),
                 }
-                for span in data.encoder.decode_spans(tokens)
+                for span in data.chat_tokenizer.decode_spans(tokens)
             ]
-            picture = {"image": _picture(example, tokens)} if example.image else {}
-            print(json.dumps({"id": example.id, "spans": spans, **picture}))
+            image = {"image": _image(example, tokens)} if example.image else {}
+            print(json.dumps({"id": example.id, "spans": spans, **image}))
         return
     console = Console()
     for example, tokens in rows[: _ROWS_ON_SCREEN if cli.config.rows is None else cli.config.rows]:
         cut = f", {tokens.removed:,} cut" if tokens.removed else ""
         console.rule(Text(printable(f"{example.id}: {len(tokens.ids):,} tokens{cut}")))
         spans_on_screen = (
-            _in_short(span, example, tokens) for span in data.encoder.decode_spans(tokens)
+            _in_short(span, example, tokens) for span in data.chat_tokenizer.decode_spans(tokens)
         )
         console.print(_coloured(spans_on_screen, objective), soft_wrap=True)
     console.rule()
@@ -84,7 +84,7 @@ def _has_loss(role: Role, objective: Objective | None) -> bool:
     return objective is not None and role in objective.supervised_roles
 
 
-def _picture(example: Example, tokens: Tokens) -> dict[str, Any]:
+def _image(example: Example, tokens: Tokens) -> dict[str, Any]:
     first, last = np.flatnonzero(tokens.roles == Role.IMAGE)[[0, -1]].tolist()
     return {"name": example.image, "first_position": first, "last_position": last}
 
@@ -92,7 +92,7 @@ def _picture(example: Example, tokens: Tokens) -> dict[str, Any]:
 def _in_short(span: Span, example: Example, tokens: Tokens) -> Span:
     if span.role != Role.IMAGE:
         return span
-    name, first, last = _picture(example, tokens).values()
+    name, first, last = _image(example, tokens).values()
     return span._replace(text=f"{IMAGE_TOKEN}[{name}, positions {first}-{last}]")
 
 

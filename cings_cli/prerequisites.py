@@ -8,7 +8,7 @@ import yaml
 from jsonargparse import Namespace
 
 from cings.errors import CingsError
-from cings.shipped import shipped_configs
+from cings.runtime.locations import shipped_configs
 
 _INPUTS = (("model", "pretrained"), ("data", "path"))
 _COUNTERFACTUAL = (

@@ -6,7 +6,7 @@ import warnings
 import torch
 import transformers
 
-from cings.allocator import keep_freed_memory
+from cings.runtime.allocator import keep_freed_memory
 
 _NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",

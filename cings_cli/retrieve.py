@@ -11,22 +11,23 @@ from typing import Any
 
 from filelock import FileLock
 
-from cings.devices import open_device
+from cings.data.benchmarks import OPEN_DOMAIN, kilt_options
+from cings.data.examples import Example
+from cings.data.folder import DataFolder
+from cings.data.native_rows import native_row
+from cings.data.selection import Selection
+from cings.data.source import DataSource
 from cings.errors import CingsError, require_at_least
-from cings.examples import Example
 from cings.models.repository import Repository
+from cings.retrieval.corpus import read_corpus
 from cings.retrieval.embedder import Embedder, EmbedderSettings
 from cings.retrieval.index import Hit, Index, import_faiss
 from cings.retrieval.recall import has_answer, recall
-from cings.storage import default_cache_folder, file_stamp, write_json_lines
+from cings.runtime.devices import open_device
+from cings.runtime.locations import default_cache_folder
+from cings.runtime.storage import file_stamp, write_json_lines
 from cings_cli.model_options import add_device_option, add_trust_options
 from cings_cli.process import prepare_process
-from datamodules.benchmarks import OPEN_DOMAIN, kilt_options
-from datamodules.data_folder import DataFolder
-from datamodules.native_rows import native_row
-from datamodules.selection import Selection
-from datamodules.sources.corpus import read_corpus
-from datamodules.sources.source import DataSource
 
 logger = logging.getLogger("cings")
 
@@ -85,7 +86,7 @@ def _questions(options: argparse.Namespace) -> dict[Path, list[Example]]:
         options.split,
         dict(options.column),
         options.limit,
-        takes_pictures=True,
+        takes_images=True,
         kilt=kilt_options(folder, default_cache_folder(), *elsewhere, "longest"),
     )
     source = source if options.knowledge_source else source.without_knowledge()

@@ -7,27 +7,27 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 
-from cings.devices import open_device
+from cings.data.image_store import ImageStore, folder_of
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction, read_predictions, with_gold_answers
+from cings.data.source import DataSource
 from cings.errors import CingsError
+from cings.evaluation.references import read_references
+from cings.evaluation.saved_answers import read_saved_answers
 from cings.judge.options import JudgeOptions
-from cings.pictures import Picture
-from cings.predictions import Prediction, read_predictions, with_gold_answers
 from cings.reports.position_plot import position_plot
 from cings.reports.results import store_results
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
+from cings.runtime.devices import open_device
+from cings.runtime.storage import write_text
 from cings.scoring.kilt import score_kilt
 from cings.scoring.options import ScoringOptions
 from cings.scoring.own_metrics import OwnMetrics
+from cings.scoring.rules import QUESTIONS, VLM_RULES
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import Scores
-from cings.scoring.tasks import PICTURE_TASKS, QUESTIONS
-from cings.storage import write_text
 from cings_cli.process import prepare_process
-from datamodules.picture_store import PictureStore, folder_of
-from datamodules.sources.references import read_references
-from datamodules.sources.saved_answers import read_saved_answers
-from datamodules.sources.source import DataSource
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -58,9 +58,9 @@ def _read(path: Path, options: Any) -> list[Prediction]:
         raise CingsError("--plot is for --task capmas.")
     if options.metrics and options.task == "kilt":
         raise CingsError("--metrics does not go with KILT's own scores. Use --task accuracy.")
-    if options.task in PICTURE_TASKS:
+    if options.task in VLM_RULES:
         gold = options.references and DataSource(
-            options.references, options.task, options.subset, options.split, takes_pictures=True
+            options.references, options.task, options.subset, options.split, takes_images=True
         )
         return read_saved_answers(options.task, path, gold or None)
     rows = read_predictions(path, need_answers=not options.references)
@@ -76,19 +76,19 @@ def _read(path: Path, options: Any) -> list[Prediction]:
 
 
 def _examine(rows: list[Prediction], options: Any) -> tuple[list[Prediction], Scores]:
-    def picture(name: str) -> Picture:
+    def image(name: str) -> LazyImage:
         beside = folder_of(options.references or options.predictions)
-        return PictureStore(Path(options.images or beside).expanduser()).picture(name)
+        return ImageStore(Path(options.images or beside).expanduser()).image(name)
 
-    judge, task = JudgeOptions(**options.judge), PICTURE_TASKS.get(options.task)
+    judge, task = JudgeOptions(**options.judge), VLM_RULES.get(options.task)
     if task and task.needs_judge and not judge.is_wanted and not any(row.findings for row in rows):
         raise CingsError(
             f"{options.task} needs a judge: name one with --judge.model, and perhaps "
             "--judge.base_url. --judge.dry_run true counts the calls first."
         )
     scorer = Scorer(ScoringOptions(options.reader, options.spacy_model, options.metrics), judge)
-    scorer.prepare(rows, picture)
-    return scorer(rows, picture, open_device(None))
+    scorer.prepare(rows, image)
+    return scorer(rows, image, open_device(None))
 
 
 def _place(
@@ -115,15 +115,15 @@ def _parser(command: str, description: str) -> ArgumentParser:
     add = parser.add_argument
     add(
         "--task",
-        choices=["accuracy", "kilt", "d_f1", *PICTURE_TASKS],
+        choices=["accuracy", "kilt", "d_f1", *VLM_RULES],
         default="accuracy",
         help="The rules.",
     )
-    add("--predictions", required=True, help="The answers: a file or, for pictures, also a folder.")
+    add("--predictions", required=True, help="The answers: a file or, for images, also a folder.")
     add("--references", help="The dataset, for answers that lack their gold. It is joined by id.")
     add("--subset", help="The references' configuration, for a Hub dataset.")
     add("--split", help="The references' split, for a Hub dataset.")
-    add("--images", help="CapMAS's pictures. By default they are beside the references.")
+    add("--images", help="CapMAS's images. By default they are beside the references.")
     add("--out", help="A run folder to keep the result in, for `compare`.")
     add("--plot", help="For capmas, an .svg file of accuracy by position.")
     add(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from jsonargparse import ArgumentParser
 
+from cings.data.holdout import split
+from cings.data.native_rows import native_row
+from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS
 from cings.errors import require_at_least
-from cings.storage import json_line, write_files
+from cings.runtime.storage import json_line, write_files
 from cings_cli.data_options import add_data_options, add_output_options, read_examples
-from datamodules.holdout import split
-from datamodules.native_rows import native_row
-from datamodules.sources.source import EVALUATION_SPLITS, TRAINING_SPLITS
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:

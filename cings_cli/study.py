@@ -12,7 +12,7 @@ from rich.table import Table as TerminalTable
 from cings.errors import CingsError
 from cings.reports import figures
 from cings.reports.study_report import write_report
-from cings.studies.jobs import Job, Plan
+from cings.studies.jobs import Job, JobGraph
 from cings.studies.sheets import Sheets
 from cings.studies.study import Study
 from cings.studies.tables import Table, papers_table
@@ -28,8 +28,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     take_over_from_slurm()
     study = Study.read(options.config)
     papers_table(study)
-    plan, sheets = Plan(study, options.root), Sheets(options.scores)
-    pending = [] if options.report_only else plan.pending(sheets.has)
+    graph, sheets = JobGraph(study, options.root), Sheets(options.scores)
+    pending = [] if options.report_only else graph.pending(sheets.has)
     for job in pending:
         check_options(job)
     if options.dry_run:
@@ -44,10 +44,10 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         logger.info("Job %d of %d: %s", number, len(pending), _command_line(job))
         if not run_job(job, options.in_process):
             failed.append(job)
-    for job in plan.tests:
+    for job in graph.tests:
         sheets.keep(job)
     folder = options.out or options.root / "+".join(file.stem for file in options.config)
-    for table in write_report(study, plan, sheets, folder):
+    for table in write_report(study, graph, sheets, folder):
         _print_table(table)
     print(f"The report is in {folder / 'report.html'}.")
     if failed:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from cings.storage import json_line, write_files
+from cings.runtime.storage import json_line, write_files
 from cings.synthesis.invented_facts import invented_facts
 from cings.synthesis.photographs import PhotographSets
 from cings.synthesis.scenes import scenes
@@ -48,7 +48,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     else:
         files = options.draw(options.train_pictures, options.test_pictures, options.seed)
         written = [name for name in files if name.endswith(".json")]
-        written.append(f"images: {len(files) - len(written):,} pictures")
+        written.append(f"images: {len(files) - len(written):,} images")
 
     write_files(options.out, files, options.overwrite)
     for line in written:
@@ -61,12 +61,12 @@ def _parser(command: str, description: str) -> argparse.ArgumentParser:
     facts = kinds.add_parser("facts", help="Questions about invented facts; needs no model.")
     facts.add_argument("--train_rows", type=int, default=400)
     facts.add_argument("--test_rows", type=int, default=100)
-    single = kinds.add_parser("shapes", help="Pictures of coloured shapes; needs no model.")
-    several = kinds.add_parser("scenes", help="Pictures of several objects, with POPE's questions.")
-    for pictures, draw in ((single, shapes), (several, scenes)):
-        pictures.add_argument("--train_pictures", type=int, default=480)
-        pictures.add_argument("--test_pictures", type=int, default=96)
-        pictures.set_defaults(draw=draw)
+    single = kinds.add_parser("shapes", help="Images of coloured shapes; needs no model.")
+    several = kinds.add_parser("scenes", help="Images of several objects, with POPE's questions.")
+    for images, draw in ((single, shapes), (several, scenes)):
+        images.add_argument("--train_pictures", type=int, default=480)
+        images.add_argument("--test_pictures", type=int, default=96)
+        images.set_defaults(draw=draw)
     real = kinds.add_parser("photographs", help="Rows for a VLM, from your captions and labels.")
     real.add_argument(
         "--data",

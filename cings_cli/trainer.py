@@ -5,9 +5,9 @@ from typing import Any, Literal
 from lightning.pytorch import Trainer as LightningTrainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
-from cings.devices import default_device_type, require_kernels
 from cings.errors import CingsError
-from cings.precision import resolve_precision
+from cings.runtime.devices import default_device_type, require_kernels
+from cings.runtime.precision import resolve_precision
 from cings_cli.slurm import adapt_to_slurm, require_a_task_for_each_rank
 from lightning_modules.fsdp import FsdpStrategy
 

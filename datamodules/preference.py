@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cings.data.disk_lists import Lazy, mapped
+from cings.data.examples import Dropped, Example
 from cings.errors import CingsError
-from cings.examples import Dropped, Example
 from cings.layout.roles import ObjectiveName, Tokens
-from datamodules.disk_lists import Lazy, mapped
 from datamodules.text import TextDataModule
 
 

@@ -9,30 +9,30 @@ from typing import Any, cast
 import numpy as np
 from lightning.pytorch import LightningDataModule
 
-from cings.batches import EvaluationBatch, EvaluationSet, TrainingRow, TrainingSet
+from cings.batches.asking import Asking, ResultNames
+from cings.batches.packing import EvaluationBatch, EvaluationSet, TrainingRow, TrainingSet
+from cings.batches.steps import EvaluationBatches, Rank, TrainingSteps, unanswered
+from cings.batches.token_cache import cached_training_rows
+from cings.data.benchmarks import kilt_options
+from cings.data.census import Census
+from cings.data.context_choice import ContextChoice, ContextKind
+from cings.data.disk_lists import Lazy, mapped, on_disk
+from cings.data.examples import Dropped, Example
+from cings.data.folder import DEFAULT_FOLDER, DataFolder
+from cings.data.holdout import held_out, sampled
+from cings.data.images import LazyImage
+from cings.data.readers.reader import KiltGold, SelfRagFilter
+from cings.data.selection import Selection, listed
+from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from cings.errors import CingsError, require_at_least
-from cings.examples import Dropped, Example
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName, Tokens
-from cings.pictures import Picture
+from cings.models.layout_choice import LayoutChoice
 from cings.protocols import Model, model_of
-from cings.shards import from_every_process
-from cings.storage import default_cache_folder
-from datamodules.asking import Asking, ResultNames
-from datamodules.batching import EvaluationBatches, Rank, TrainingSteps, unanswered
-from datamodules.benchmarks import kilt_options
-from datamodules.census import Census
-from datamodules.data_folder import DEFAULT_FOLDER, DataFolder
-from datamodules.disk_lists import Lazy, mapped, on_disk
-from datamodules.holdout import held_out, sampled
-from datamodules.layout_choice import LayoutChoice
-from datamodules.progress import with_progress
-from datamodules.selection import Selection, listed
-from datamodules.sources.context_choice import ContextChoice, ContextKind
-from datamodules.sources.reader import KiltGold, SelfRagFilter
-from datamodules.sources.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
-from datamodules.token_cache import cached_training_rows
+from cings.runtime.locations import default_cache_folder
+from cings.runtime.progress import with_progress
+from cings.runtime.shards import from_every_process
 
 logger = logging.getLogger("cings")
 
@@ -45,7 +45,7 @@ class TextDataModule(LightningDataModule):
     Args:
         path: A file, a dataset folder or a Hub id. Without one, `test` takes the benchmarks.
         format: auto, native, ctxs, selfrag, squad, kilt, based, drop, nq_conflict, nq_swap,
-            ambigdocs, ramdocs, llava, the name of a picture benchmark, or FILE.py:FUNCTION.
+            ambigdocs, ramdocs, llava, the name of a VLM benchmark, or FILE.py:FUNCTION.
         subset: The configuration of a Hub dataset.
         split: The split of a Hub dataset or folder. By default train for fit, and otherwise
             validation, dev or test.
@@ -82,10 +82,10 @@ class TextDataModule(LightningDataModule):
         download: Fetch the data that a shipped config or a benchmark names, if it is missing.
     """
 
-    encoder: Encoder
+    chat_tokenizer: ChatTokenizer
     training: TrainingSet
-    picture_count = 0
-    _takes_pictures = False
+    image_count = 0
+    _takes_images = False
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class TextDataModule(LightningDataModule):
         files, reflection = DataFolder(Path(folder).expanduser(), download), objective == "self_rag"
         source = DataSource(
             *(path or "", format, subset, split, columns or {}, limit, selfrag_filter),
-            takes_pictures=self._takes_pictures,
+            takes_images=self._takes_images,
             keeps_reflections=reflection,
             context=ContextChoice(context, top_k),
             kilt=kilt_options(files, self._cache, knowledge_source, trivia_questions, kilt_gold),
@@ -148,7 +148,7 @@ class TextDataModule(LightningDataModule):
         self._global_batch_size = global_batch_size
         self._micro_batch_tokens = micro_batch_tokens
         self._validation_size = validation_size
-        self._asking = Asking(context != "none", max_length, eval_batch_size, self._picture)
+        self._asking = Asking(context != "none", max_length, eval_batch_size, self._image)
         self._names = ResultNames(name, source.context.suffix, bool(self._selection.benchmarks))
         self._stage: str | None = None
         self._training: Sequence[TrainingRow] = []
@@ -165,17 +165,17 @@ class TextDataModule(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         self._prepare(stage)
-        if stage in ("test", "predict"):  # Only a node's first process has opened the pictures.
+        if stage in ("test", "predict"):  # Only a node's first process has opened the images.
             for unavailable in from_every_process(self._unavailable):
                 self._unavailable |= unavailable
 
     def _prepare(self, stage: str) -> None:
         if stage == self._stage:
             return
-        self._stage, self.picture_count = stage, 0
+        self._stage, self.image_count = stage, 0
         model = model_of(self.trainer)
         self.choose_layout(model, fitting=stage == "fit")
-        model.check_source(self.encoder)
+        model.check_source(self.chat_tokenizer)
         if stage in ("test", "predict"):
             self.prepare_evaluation(model, need_answers=stage == "test")
             return
@@ -189,7 +189,7 @@ class TextDataModule(LightningDataModule):
         self._stage = None
 
     def choose_layout(self, model: Model, fitting: bool) -> None:
-        self.encoder = self._layout.encoder(model.source, fitting)
+        self.chat_tokenizer = self._layout.chat_tokenizer(model.source, fitting)
 
     def prepare_training(
         self, model: Model, validate_only: bool = False
@@ -238,7 +238,7 @@ class TextDataModule(LightningDataModule):
         self._selection.require_enough(self._unavailable)
         if self._unavailable:
             logger.warning("These are left out, and the others go on.\n%s", self.shortfall)
-        # The picture benchmarks have scales of their own, so the paper averages only text.
+        # The VLM benchmarks have scales of their own, so the paper averages only text.
         tasks = [one.prompts[0].example.task for one in self.evaluations]
         is_averaged = len(tasks) > 1 and not any(tasks)
         self._average_name = self._names.of("average", model.result_suffix) if is_averaged else None
@@ -314,7 +314,7 @@ class TextDataModule(LightningDataModule):
         self._check(examples)
         self._source.context.warn_if_short(examples)
         prompts, limits = self._asking.prompts(
-            self._as_evaluated(examples), model, self.encoder, census
+            self._as_evaluated(examples), model, self.chat_tokenizer, census
         )
         self._report(census, expect_context=self._asking.gives_context)
         return EvaluationSet(
@@ -327,7 +327,7 @@ class TextDataModule(LightningDataModule):
             f"{example.origin} (id {example.id})",
             self.objective.loss_mask(tokens.roles),
         )
-        return TrainingRow(name, tokens.ids, loss_mask, self._picture(example), tokens.rejected_at)
+        return TrainingRow(name, tokens.ids, loss_mask, self._image(example), tokens.rejected_at)
 
     def _validation_batches(self, rows: Encoded, model: Model) -> list[EvaluationBatch]:
         if not rows:
@@ -336,7 +336,7 @@ class TextDataModule(LightningDataModule):
         encoded = zip(examples, (tokens for _, tokens in rows), strict=True)
         supervised = [self._training_row(row).preferred for row in encoded]
         return self._asking.validation_batches(
-            examples, supervised, model, self.encoder, self._micro_batch_tokens
+            examples, supervised, model, self.chat_tokenizer, self._micro_batch_tokens
         )
 
     def _report(self, census: Census, expect_context: bool) -> None:
@@ -344,10 +344,10 @@ class TextDataModule(LightningDataModule):
         if expect_context and not census.with_context:
             census.warn_of_missed_column("context")
 
-    # Rows with pictures, and pairs of responses, differ in these steps.
+    # Rows with images, and pairs of responses, differ in these steps.
 
     def _tokenised(self, examples: Sequence[Example], limit: int) -> Sequence[Tokens | None]:
-        return cached_training_rows(examples, self.encoder, limit, self._cache)
+        return cached_training_rows(examples, self.chat_tokenizer, limit, self._cache)
 
     def _as_trained(self, example: Example) -> Example | Dropped:
         return example
@@ -361,5 +361,5 @@ class TextDataModule(LightningDataModule):
     def _as_evaluated(self, examples: list[Example]) -> list[Example]:
         return examples
 
-    def _picture(self, example: Example) -> Picture | None:
+    def _image(self, example: Example) -> LazyImage | None:
         return None

@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from cings.batches import EvaluationBatch
+from cings.batches.packing import EvaluationBatch
+from cings.data.predictions import Prediction
 from cings.errors import CingsError
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
-from cings.predictions import Prediction
+from cings.models.vision.loading import load_vlm
+from cings.models.vision.source import VlmSource, open_model
 from cings.probe.probe import Probe
-from cings.vision.loading import load_vlm
-from cings.vision.source import VlmSource, open_model
 from lightning_modules.text import TextModule
 
 
@@ -20,7 +20,7 @@ class AttentionProbeModule(TextModule):
     """Answers, and measures what each answer attended to and depended on.
 
     Args:
-        pretrained: A Hub id, a model folder, or one of our exports, for text or pictures.
+        pretrained: A Hub id, a model folder, or one of our exports, for text or images.
         layers: The layers whose attention is averaged, as in [0, -1]. By default all.
         heads: The same, for heads.
         sink_tokens: How many first tokens are counted apart, as attention sinks.
@@ -48,12 +48,12 @@ class AttentionProbeModule(TextModule):
         )
         self._probe = Probe(layers, heads, sink_tokens, maps, causal)
 
-    def check_source(self, encoder: Encoder) -> None:
+    def check_source(self, chat_tokenizer: ChatTokenizer) -> None:
         if self.trainer.state.fn == "fit":
             raise CingsError(
                 "To probe while training, add --model.probe_attention true to its config."
             )
-        super().check_source(encoder)
+        super().check_source(chat_tokenizer)
 
     def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
         return self._answer(batch, self._probe)
@@ -62,7 +62,9 @@ class AttentionProbeModule(TextModule):
     def answer_settings(self) -> dict[str, Any]:
         return super().answer_settings | {"probe": asdict(self._probe)}
 
-    def _load(self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool) -> LanguageModel:
+    def _load(
+        self, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, as_in_training: bool
+    ) -> LanguageModel:
         if isinstance(self.source, VlmSource):
-            return load_vlm(self.source, encoder, dtype, self._packed)
-        return super()._load(encoder, dtype, as_in_training)
+            return load_vlm(self.source, chat_tokenizer, dtype, self._packed)
+        return super()._load(chat_tokenizer, dtype, as_in_training)

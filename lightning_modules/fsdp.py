@@ -12,11 +12,11 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor
 from torch.optim import Optimizer
 
-from cings.allocator import return_freed_memory
 from cings.models.sharding import in_lockstep, is_sharded, shard
-from cings.precision import autocast_dtype
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
-from cings.shards import from_every_process
+from cings.runtime.allocator import return_freed_memory
+from cings.runtime.precision import autocast_dtype
+from cings.runtime.shards import from_every_process
 
 
 class FsdpStrategy(ModelParallelStrategy):

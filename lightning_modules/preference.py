@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 from tqdm import tqdm
 
-from cings.batches import PackedBatch, TrainingStep
+from cings.batches.packing import PackedBatch, TrainingStep
 from cings.errors import CingsError
 from cings.models.optimization import OptimizerName
 from cings.protocols import data_of
-from cings.shards import from_every_process
+from cings.runtime.shards import from_every_process
 from lightning_modules.text import TextModule
 
 _REFERENCE_KEY = "reference_margins"  # in Lightning's dictionary

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import torch
 from torchmetrics import MeanMetric, MetricCollection
 
-from cings.batches import EvaluationBatch, PackedBatch
+from cings.batches.packing import EvaluationBatch, PackedBatch
+from cings.data.predictions import Prediction
 from cings.decoding.choice import Decoding
 from cings.decoding.generator import Generator
 from cings.errors import CingsError, require_at_least
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.export import export_model
 from cings.models.language_model import LanguageModel
 from cings.models.loading import load_for_inference, load_merged, load_with_adapter
@@ -20,14 +21,13 @@ from cings.models.optimization import Optimization, Schedule
 from cings.models.outline import outline_of
 from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
-from cings.precision import frozen_dtype
-from cings.predictions import Prediction
 from cings.probe.probe import Probe
 from cings.protocols import data_of
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
+from cings.runtime.precision import frozen_dtype
+from cings.runtime.shards import gathered
 from cings.scoring import AnswerAccuracy, ExactMatch, TokenF1
-from cings.shards import gathered
 from lightning_modules.token_loss import TokenLossModule
 
 
@@ -106,14 +106,14 @@ class TextModule(TokenLossModule):
             compute_groups=False,
         )
 
-    def check_source(self, encoder: Encoder) -> None:
+    def check_source(self, chat_tokenizer: ChatTokenizer) -> None:
         """Refuse a model that does not suit this run. It is called before the data is read."""
         if self._decoding.routes and (self.trainer.state.fn == "fit" or self.trainer.ckpt_path):
             raise CingsError(
                 "--model.no_context_adapter is for answering with two exported adapters, "
                 "not for `fit` or a checkpoint."
             )
-        self._decoding.check(encoder)
+        self._decoding.check(chat_tokenizer)
         if self._probe:
             self._probe.scope(self.source.config)
             if not self._decoding.is_plain:
@@ -182,19 +182,19 @@ class TextModule(TokenLossModule):
             if writes and not model.is_adapter:  # in place, so the host needs no second copy
                 model.to(getattr(torch, self._export_dtype))
         if writes:
-            self._write(model, data_of(self.trainer).encoder, self.record.training, folder)
+            self._write(model, data_of(self.trainer).chat_tokenizer, self.record.training, folder)
 
     def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
         """Needs no trainer and no data. This module must have the checkpoint's own options."""
-        encoder = self.source.encoder(checkpoint.record.layout)
-        self.language_model = model = self._load(encoder, torch.float32, as_in_training=True)
+        chat_tokenizer = self.source.chat_tokenizer(checkpoint.record.layout)
+        self.language_model = model = self._load(chat_tokenizer, torch.float32, as_in_training=True)
         state = checkpoint.state()
         self.on_load_checkpoint(state)
         for name, weight in self.trained_weights().items():
             state["state_dict"][name].copy_to(weight)
         if merge and model.is_adapter:
             model.network = model.network.merge_and_unload()
-        self._write(model, encoder, checkpoint.record.training, folder)
+        self._write(model, chat_tokenizer, checkpoint.record.training, folder)
 
     @property
     def record(self) -> CheckpointRecord:
@@ -202,7 +202,7 @@ class TextModule(TokenLossModule):
         return CheckpointRecord(
             model=self._defining_options,
             recipe=self._recipe,
-            layout=data.encoder.layout,
+            layout=data.chat_tokenizer.layout,
             steps_digest=data.training.digest,
             training={**self._training_summary, **data.training_summary},
         )
@@ -240,22 +240,28 @@ class TextModule(TokenLossModule):
         }
 
     def _answer(self, batch: EvaluationBatch, probe: Probe | None = None) -> list[Prediction]:
-        generator = Generator(self.language_model, data_of(self.trainer).encoder, *batch.limits)
+        generator = Generator(
+            self.language_model, data_of(self.trainer).chat_tokenizer, *batch.limits
+        )
         if probe:
             return probe(generator, batch.prompts, batch.pool)
         return self._decoding(generator, batch.prompts)
 
     def _load_for_trainer(self, as_in_training: bool) -> LanguageModel:
         dtype = frozen_dtype(str(self.trainer.precision))
-        return self._load(data_of(self.trainer).encoder, dtype, as_in_training)
+        return self._load(data_of(self.trainer).chat_tokenizer, dtype, as_in_training)
 
-    def _load(self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool) -> LanguageModel:
+    def _load(
+        self, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, as_in_training: bool
+    ) -> LanguageModel:
         """`dtype` is for weights that do not train."""
         if not as_in_training:
-            return load_for_inference(self.source, encoder, dtype, self._packed)
+            return load_for_inference(self.source, chat_tokenizer, dtype, self._packed)
         if self._lora.rank:
-            return load_with_adapter(self.source, encoder, self._lora, dtype, self._packed)
-        return load_merged(self.source, encoder, self._packed)
+            return load_with_adapter(self.source, chat_tokenizer, self._lora, dtype, self._packed)
+        return load_merged(self.source, chat_tokenizer, self._packed)
 
-    def _write(self, model: Any, encoder: Encoder, training: dict[str, Any], folder: Path) -> None:
-        export_model(model, encoder, training, folder, self._export_dtype)
+    def _write(
+        self, model: Any, chat_tokenizer: ChatTokenizer, training: dict[str, Any], folder: Path
+    ) -> None:
+        export_model(model, chat_tokenizer, training, folder, self._export_dtype)

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from cings.batches import PackedBatch, TrainingStep
+from cings.batches.packing import PackedBatch, TrainingStep
 from cings.errors import CingsError, abridged
 from cings.models.optimization import Optimization
-from cings.shards import local, total_norm
+from cings.runtime.shards import local, total_norm
 
 _ADVICE = "Try a lower --model.learning_rate, or --trainer.precision 32."
 

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 
 from cings.errors import CingsError, require_at_least
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.lora import Lora
-from cings.precision import autocast_dtype, frozen_dtype
+from cings.models.vision.export import export_vlm
+from cings.models.vision.feature_cache import FeatureCache
+from cings.models.vision.loading import load_vlm, lossless_dtype, vlm_outline
+from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.projector import ProjectorKind
+from cings.models.vision.source import ImageFit, VlmSource
 from cings.protocols import data_of
-from cings.vision.export import export_vlm
-from cings.vision.feature_cache import FeatureCache
-from cings.vision.loading import load_vlm, lossless_dtype, vlm_outline
-from cings.vision.model import VisionLanguageModel
-from cings.vision.projector import ProjectorKind
-from cings.vision.source import ImageFit, VlmSource
+from cings.runtime.precision import autocast_dtype, frozen_dtype
 from lightning_modules.text import TextModule
 
 
@@ -31,8 +31,8 @@ class VlmModule(TextModule):
         vision_weights: An open_clip tag or file, or `random`. By default the tower's own or, for
             an open_clip name, `openai`.
         projector: One layer, or two with a GELU. By default the export's, or else linear.
-        image_size: The side of a picture in pixels, for a tower that takes several.
-        image_fit: How a picture becomes square. By default as in the export, or else by a crop.
+        image_size: The side of an image in pixels, for a tower that takes several.
+        image_fit: How an image becomes square. By default as in the export, or else by a crop.
         random_projector: Allow a projector that has had no first stage.
         feature_cache: A folder in which to keep the tower's features for later epochs and runs.
     """
@@ -72,10 +72,10 @@ class VlmModule(TextModule):
         self._random_projector = random_projector
         self._feature_cache = feature_cache
 
-    def check_source(self, encoder: Encoder) -> None:
-        super().check_source(encoder)
+    def check_source(self, chat_tokenizer: ChatTokenizer) -> None:
+        super().check_source(chat_tokenizer)
         is_stage_one = self._freeze_language_model and self.trainer.state.fn == "fit"
-        has_projector = self.source.takes_pictures or self.trainer.ckpt_path
+        has_projector = self.source.takes_images or self.trainer.ckpt_path
         if not (has_projector or is_stage_one or self._random_projector):
             raise CingsError(
                 f"{self.source.name} is a language model, with no trained projector. Train one "
@@ -101,7 +101,7 @@ class VlmModule(TextModule):
             precision = autocast_dtype(str(self.trainer.precision))
             folder = Path(self._feature_cache).expanduser()
             model.feature_cache = FeatureCache(folder, model.tower, precision)
-            model.feature_cache.announce(data_of(self.trainer).picture_count)
+            model.feature_cache.announce(data_of(self.trainer).image_count)
 
     @property
     def answer_settings(self) -> dict[str, Any]:
@@ -124,11 +124,11 @@ class VlmModule(TextModule):
         return super()._training_summary | trained | self.source.vision_summary
 
     def _load(
-        self, encoder: Encoder, dtype: torch.dtype, as_in_training: bool
+        self, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, as_in_training: bool
     ) -> VisionLanguageModel:
         lora = self._lora if as_in_training and self._lora.rank else None
         dtype = self._training_dtype(dtype, lora) if as_in_training else dtype
-        model = load_vlm(self.source, encoder, dtype, self._packed, lora)
+        model = load_vlm(self.source, chat_tokenizer, dtype, self._packed, lora)
         if self._freeze_language_model:
             model.network.requires_grad_(False)
         return model
@@ -137,5 +137,7 @@ class VlmModule(TextModule):
         is_frozen = self._freeze_language_model or lora
         return lossless_dtype(self.source, frozen) if is_frozen else torch.float32
 
-    def _write(self, model: Any, encoder: Encoder, training: dict[str, Any], folder: Path) -> None:
-        export_vlm(model, encoder, training, folder, self._export_dtype)
+    def _write(
+        self, model: Any, chat_tokenizer: ChatTokenizer, training: dict[str, Any], folder: Path
+    ) -> None:
+        export_vlm(model, chat_tokenizer, training, folder, self._export_dtype)

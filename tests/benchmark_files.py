@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from datamodules.benchmarks import BENCHMARKS, OPEN_DOMAIN
+from cings.data.benchmarks import BENCHMARKS, OPEN_DOMAIN
 from files import write_hub_copy, write_rows
 
 PAGES = [

@@ -108,8 +108,8 @@ class VlmCommandLine(CommandLine):
         config = {"text_eval.yaml": "vlm_eval.yaml", "text_cings.yaml": "vlm_finetune.yaml"}.get(
             config, config
         )
-        pictures = ("--data.images", self.data.parent / "images")
-        return super()._stage(stage, config, root, *pictures, *overrides, **how)
+        images = ("--data.images", self.data.parent / "images")
+        return super()._stage(stage, config, root, *images, *overrides, **how)
 
 
 def assert_same_run(root, reference, ignoring=()):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from cings.batches import PackedBatch, TrainingRow
+from cings.batches.packing import PackedBatch, TrainingRow
 
 STOP_IDS = [1, 7, 9, 23]
 

@@ -17,7 +17,7 @@ from transformers import (
 
 from cings.decoding.generator import Generator
 from cings.layout.chat_template import plain_template
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
 from cings.models.language_model import LanguageModel
 
@@ -77,10 +77,10 @@ def tokenizer(style):
 
 
 @cache
-def encoder(style, side="output", system=""):
+def chat_tokenizer(style, side="output", system=""):
     own = tokenizer(style)
     layout = Layout(own.chat_template or plain_template(own), system=system)
-    return Encoder(own, layout.on_side(side))
+    return ChatTokenizer(own, layout.on_side(side))
 
 
 def network(architecture="llama", vocab_size=64, **settings):
@@ -112,7 +112,7 @@ def save_model(folder, style="llama3", architecture="llama", **settings):
 
 def generator(architecture="llama", style="llama3", packed=True, max_new_tokens=12, **settings):
     """A random model, which stops at many tokens so that its answers differ in length."""
-    own = settings.pop("encoder", None) or encoder(style)
+    own = settings.pop("chat_tokenizer", None) or chat_tokenizer(style)
     stop_ids = [own.end_of_turn_id, *range(20, 250, 12)]
     model = LanguageModel(network(architecture, len(own.tokenizer), **settings), stop_ids, packed)
     return Generator(model, own, max_new_tokens, prompt_limit=400, batch_size=3)

@@ -1,4 +1,4 @@
-"""Small vision towers of real architectures, and pictures with rows about them."""
+"""Small vision towers of real architectures, and images with rows about them."""
 
 import json
 from pathlib import Path
@@ -52,7 +52,7 @@ def save_open_clip(folder, quick_gelu=True, **vision):
     return model
 
 
-def picture(colour, size=(50, 36)):
+def image(colour, size=(50, 36)):
     noise = np.random.default_rng(sum(size)).integers(-20, 20, (size[1], size[0], 3))
     return Image.fromarray((COLOURS[colour] + noise).astype(np.uint8))
 
@@ -62,7 +62,7 @@ def conversation(id, image, *texts):
     return {"id": id, "conversations": messages} | ({"image": image} if image else {})
 
 
-# The first three differ only in their pictures.
+# The first three differ only in their images.
 CHATS = [
     conversation(1, "red.png", "<image>\nWhat is it?", "Ana."),
     conversation("b", "green.png", "What is it?\n<image>", "Bo built it."),
@@ -75,6 +75,6 @@ CHATS = [
 def save_chats(folder):
     (folder / "images").mkdir(parents=True)
     for colour, size in zip(COLOURS, [(50, 36), (30, 70), (28, 28)], strict=True):
-        picture(colour, size).save(folder / f"images/{colour}.png")
+        image(colour, size).save(folder / f"images/{colour}.png")
     (folder / "chats.json").write_text(json.dumps(CHATS))
     return folder / "chats.json"

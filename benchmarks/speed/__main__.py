@@ -16,7 +16,7 @@ from benchmarks.speed.record import WARM_UP_STEPS, read_job
 from benchmarks.speed.table import matmul_peak, print_contest
 from benchmarks.speed.workloads import WORKLOADS, Scale
 
-_TEXT, _WITH_PICTURES = ("squad", "selfrag", "questions"), ("captions", "conversations", "pope")
+_TEXT, _WITH_IMAGES = ("squad", "selfrag", "questions"), ("captions", "conversations", "pope")
 
 
 def _parser(on_gpu: bool) -> argparse.ArgumentParser:
@@ -34,8 +34,8 @@ def _parser(on_gpu: bool) -> argparse.ArgumentParser:
     add("--folder", type=Path, default=Path("runs/speed"), help="For models and generated rows.")
     for kind in _TEXT:
         add(f"--{kind}", nargs=1, metavar="FILE", help="Real rows, in place of generated ones.")
-    for kind in _WITH_PICTURES:
-        add(f"--{kind}", nargs=2, metavar=("FILE", "PICTURES"), help="The same, with pictures.")
+    for kind in _WITH_IMAGES:
+        add(f"--{kind}", nargs=2, metavar=("FILE", "IMAGES"), help="The same, with images.")
     return parser
 
 
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
         parser.error("nothing would be timed")
 
     folder = options.folder.resolve() / Path(options.model).name
-    given = {kind: getattr(options, kind) for kind in (*_TEXT, *_WITH_PICTURES)}
+    given = {kind: getattr(options, kind) for kind in (*_TEXT, *_WITH_IMAGES)}
     materials = Materials(folder, options.model, options.tower, given)
     scale = Scale(options.batch, options.steps, options.answered_rows, on_gpu)
     for name in options.workloads or WORKLOADS:

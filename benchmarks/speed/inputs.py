@@ -15,7 +15,7 @@ Rows = Sequence[dict[str, Any]]
 
 
 def padded_inputs(job: Job, side: str) -> Callable[[Rows], dict[str, Tensor]]:
-    processor = AutoProcessor.from_pretrained(job.model) if job.rows[0]["picture"] else None
+    processor = AutoProcessor.from_pretrained(job.model) if job.rows[0]["image"] else None
 
     def padded(rows: Sequence[list[int]], filler: int) -> Tensor:
         return pad_sequence(list(map(torch.tensor, rows)), True, filler, side)
@@ -28,8 +28,8 @@ def padded_inputs(job: Job, side: str) -> Callable[[Rows], dict[str, Tensor]]:
         if "labels" in rows[0]:
             inputs["labels"] = padded([row["labels"] for row in rows], IGNORED)
         if processor:
-            pictures = [Image.open(row["picture"]).convert("RGB") for row in rows]
-            inputs |= processor.image_processor(pictures, return_tensors="pt")
+            images = [Image.open(row["image"]).convert("RGB") for row in rows]
+            inputs |= processor.image_processor(images, return_tensors="pt")
         return inputs
 
     return collate

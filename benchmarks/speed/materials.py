@@ -15,7 +15,7 @@ from benchmarks.shapes import shaped_like
 
 RANDOM_MODELS = {"toy": "toy", "135m": "SmolLM2 135M", "1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
 _WORDS = "the river town was built by a king in year of long war and it has one old bridge".split()  # noqa: SIM905
-_ROWS, _QUESTIONS_PER_PICTURE = 2048, 6
+_ROWS, _QUESTIONS_PER_IMAGE = 2048, 6
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Materials:
     folder: Path
     model: str
     tower: str
-    given: dict[str, list[str] | None]  # by kind of rows: their file, and perhaps their pictures
+    given: dict[str, list[str] | None]  # by kind of rows: their file, and perhaps their images
 
     def rows(self, kind: str) -> list[str]:
         """The options that name rows of this kind."""
         path, *images = self.given.get(kind) or self._generated(kind)
-        pictures = [f"--data.images={one}" for one in images]
+        folders = [f"--data.images={one}" for one in images]
         skipping = ["--data.skip_missing_images=true"] if images else []
-        return [f"--data.path={path}", *pictures, *skipping]
+        return [f"--data.path={path}", *folders, *skipping]
 
     @cached_property
     def base(self) -> str:
@@ -76,9 +76,9 @@ class Materials:
 
     def _generated(self, kind: str) -> tuple[str, ...]:
         path, chance = self.folder / f"{kind}.jsonl", random.Random(kind)
-        has_pictures = kind in ("captions", "conversations", "pope")
+        has_images = kind in ("captions", "conversations", "pope")
         images = self.folder / "shapes/images"
-        if has_pictures and not images.exists():
+        if has_images and not images.exists():
             cings("synthesize", "shapes", "--out", images.parent)
 
         def words(least: int, most: int) -> str:
@@ -90,13 +90,13 @@ class Materials:
                 "question": words(6, 16),
                 "answer": words(*(30, 200) if is_long else (1, 8)),
             }
-            if not has_pictures:
+            if not has_images:
                 return exchange | {"context": words(80, 320)}
-            picture = number // _QUESTIONS_PER_PICTURE if kind == "pope" else number
-            return exchange | {"image": f"train-{picture % 480 + 1}.png"}
+            image = number // _QUESTIONS_PER_IMAGE if kind == "pope" else number
+            return exchange | {"image": f"train-{image % 480 + 1}.png"}
 
         path.write_text("".join(json.dumps(row(number)) + "\n" for number in range(_ROWS)))
-        return (str(path), str(images)) if has_pictures else (str(path),)
+        return (str(path), str(images)) if has_images else (str(path),)
 
 
 def _save_random_model(folder: Path, model: str) -> None:

@@ -8,7 +8,7 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from cings.allocator import keep_freed_memory
+from cings.runtime.allocator import keep_freed_memory
 from cings_cli.environment import tune_libraries
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from cings.peak_memory import peak_memory_gb
+from cings.runtime.devices import peak_memory_gb
 
 WARM_UP_STEPS = 1
 IGNORED = -100  # transformers' label for a token without loss
@@ -39,7 +39,7 @@ class Timing:
 class Job:
     """All that cings was given, down to the token ids, so that a peer does the very same work.
 
-    A row has `input_ids`, perhaps a `picture` file, and `labels` or else `uninformed_ids`.
+    A row has `input_ids`, perhaps an `image` file, and `labels` or else `uninformed_ids`.
     """
 
     model: str

@@ -11,10 +11,10 @@ from lightning.pytorch import Callback, Trainer
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.record import IGNORED, WARM_UP_STEPS, Job, Timing, now, write
-from cings.batches import EvaluationBatch, PackedBatch, Prompt, TrainingStep
+from cings.batches.packing import EvaluationBatch, PackedBatch, Prompt, TrainingStep
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
-from cings.pictures import Picture
-from cings.predictions import Prediction
 from cings.protocols import data_of
 
 
@@ -30,11 +30,11 @@ class _Recorder(Callback):
         write(job, self._folder / "job.json")
         write(timing, self._folder / "timing.json")
 
-    def _file_of(self, picture: Picture | None) -> str | None:
-        if picture is None:
+    def _file_of(self, image: LazyImage | None) -> str | None:
+        if image is None:
             return None
-        path = self._folder / picture.digest
-        path.write_bytes(picture.read())
+        path = self._folder / image.digest
+        path.write_bytes(image.read())
         return str(path)
 
 
@@ -70,11 +70,11 @@ class Training(_Recorder):
     def _rows(self, batch: PackedBatch) -> list[dict[str, Any]]:
         labels = torch.full_like(batch.input_ids, IGNORED)
         labels[batch.predict_at + 1] = batch.targets
-        pictures = batch.pictures or [None] * len(batch.lengths)
-        split = (batch.input_ids.split(batch.lengths), labels.split(batch.lengths), pictures)
+        images = batch.images or [None] * len(batch.lengths)
+        split = (batch.input_ids.split(batch.lengths), labels.split(batch.lengths), images)
         return [
-            {"input_ids": ids.tolist(), "labels": own.tolist(), "picture": self._file_of(picture)}
-            for ids, own, picture in zip(*split, strict=True)
+            {"input_ids": ids.tolist(), "labels": own.tolist(), "image": self._file_of(image)}
+            for ids, own, image in zip(*split, strict=True)
         ]
 
 
@@ -93,11 +93,11 @@ class Answering(_Recorder):
 
     def on_predict_end(self, trainer: Trainer, module: Any) -> None:
         model, limits = module.language_model, self._batches[0].limits
-        generator = Generator(model, data_of(trainer).encoder, *limits)
+        generator = Generator(model, data_of(trainer).chat_tokenizer, *limits)
         rows = [self._row(one, generator) for batch in self._batches for one in batch.prompts]
         tokens = sum(len(row["input_ids"]) for row in rows)
         timing = Timing.taken(self._answers, tokens, self._end - self._start, module.device)
-        getattr(model, "_recent", {}).clear()  # Or the last pictures would go uncounted.
+        getattr(model, "_recent", {}).clear()  # Or the last images would go uncounted.
         operations = _operations(module, lambda: list(map(module.predict_step, self._batches)))
         self._write(
             module,
@@ -112,7 +112,7 @@ class Answering(_Recorder):
         return {
             "input_ids": prompt.tokens.ids.tolist(),
             "uninformed_ids": generator.without_context(prompt).tokens.ids.tolist(),
-            "picture": self._file_of(prompt.picture),
+            "image": self._file_of(prompt.image),
         }
 
 

@@ -32,12 +32,12 @@ def trl(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
 
 
 def trainer(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
-    has_pictures = job.rows[0]["picture"]
+    has_images = job.rows[0]["image"]
     plain = transformers.Trainer(
-        (_llava if has_pictures else _language_model)(job, frozen_bf16),
+        (_llava if has_images else _language_model)(job, frozen_bf16),
         transformers.TrainingArguments(remove_unused_columns=False, **_arguments(job, **options)),
         data_collator=padded_inputs(job, "right"),
-        train_dataset=_rows(job, "input_ids", "labels", "picture"),
+        train_dataset=_rows(job, "input_ids", "labels", "image"),
     )
     return _timed(plain, job)
 

@@ -13,7 +13,7 @@ Options = dict[str, Any]
 
 @dataclass(frozen=True)
 class Scale:
-    batch: int  # rows in a step of text; steps with pictures have half as many
+    batch: int  # rows in a step of text; steps with images have half as many
     steps: int
     answered_rows: int
     on_gpu: bool

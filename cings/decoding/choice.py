@@ -6,7 +6,8 @@ from inspect import isabstract
 from math import isfinite
 from typing import Any
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.predictions import Prediction
 from cings.decoding.contrastive import AdaCad, Cad
 from cings.decoding.corg import Corg
 from cings.decoding.decoder import Decoder, Greedy
@@ -15,10 +16,9 @@ from cings.decoding.routing import Routing
 from cings.decoding.self_rag import SelfRag
 from cings.errors import CingsError
 from cings.extensions import OWN_CODE, code_digest, imported, is_own
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
-from cings.predictions import Prediction
 
 DECODERS: dict[str, type[Decoder]] = {
     "greedy": Greedy,
@@ -60,9 +60,9 @@ class Decoding:
             "no_context_adapter": self._routing and self._routing.no_context.fingerprint,
         }
 
-    def check(self, encoder: Encoder) -> None:
+    def check(self, chat_tokenizer: ChatTokenizer) -> None:
         """Call this before the weights load, and `prepare` after."""
-        self._decoder.check(encoder)
+        self._decoder.check(chat_tokenizer)
         if self._routing:
             self._routing.check()
 

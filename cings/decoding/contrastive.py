@@ -8,11 +8,11 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.predictions import Prediction
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator
 from cings.errors import require_at_least
-from cings.predictions import Prediction
 
 
 class _Contrastive(Decoder):
@@ -26,7 +26,7 @@ class _Contrastive(Decoder):
         """Each row's alpha [B], from its two sets of logits [B, V]."""
 
     def __call__(self, generator: Generator, prompts: Sequence[Prompt]) -> list[Prediction]:
-        twinned = [n for n, row in enumerate(prompts) if row.example.has_context or row.picture]
+        twinned = [n for n, row in enumerate(prompts) if row.example.has_context or row.image]
         twins = [generator.without_context(prompts[n]) for n in twinned]
         twin_of = {row: len(prompts) + n for n, row in enumerate(twinned)}
         weights: dict[int, list[float]] = {row: [] for row in twinned}

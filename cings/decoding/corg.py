@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.examples import Passage
+from cings.data.predictions import Prediction
 from cings.decoding.context_graph import Claim, organise
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator
-from cings.examples import Passage
-from cings.predictions import Prediction
 
 _Key = TypeVar("_Key")
 
@@ -33,7 +33,7 @@ def _organised(generator: Generator, rows: Mapping[int, Prompt]) -> dict[int, Pr
     def ask(row: int, numbers: Sequence[int], **changes: str) -> Prompt:
         prompt = rows[row]
         example = prompt.example.with_passages(_passages(prompt)[n] for n in numbers)
-        return generator.prompt(example.with_last_turn(**changes), prompt.picture)
+        return generator.prompt(example.with_last_turn(**changes), prompt.image)
 
     passages = {(row, n): one for row in rows for n, one in enumerate(_passages(rows[row]))}
     alone = _answers(generator, {(row, n): ask(row, [n]) for row, n in passages})

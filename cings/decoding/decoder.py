@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
-from cings.layout.encoder import Encoder
-from cings.predictions import Prediction
+from cings.layout.chat_tokenizer import ChatTokenizer
 
 
 @dataclass(frozen=True)
 class Decoder(ABC):
     """A subclass's fields are its options."""
 
-    def check(self, encoder: Encoder) -> None:  # noqa: B027
+    def check(self, chat_tokenizer: ChatTokenizer) -> None:  # noqa: B027
         """Refuse a model that this decoder cannot serve, before its weights load."""
 
     @abstractmethod

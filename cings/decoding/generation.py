@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 from torch.nn.utils.rnn import pad_sequence
 
-from cings.decoding.continuations import Continuations
+from cings.data.images import LazyImage
+from cings.decoding.kv_cache import KvCache
 from cings.models.language_model import LanguageModel
-from cings.pictures import Picture
 
 # From the numbers of the prompts that go on, and their logits [B, V], to their next tokens [B].
 Choose = Callable[[list[int], Tensor], Tensor]
@@ -24,7 +24,7 @@ def generate(
     model: LanguageModel,
     prompts: Sequence[Sequence[int]],
     max_new_tokens: int,
-    pictures: Sequence[Picture] = (),
+    images: Sequence[LazyImage] = (),
     choose: Choose = likeliest,
 ) -> list[list[int]]:
     """The tokens that follow each prompt, without the stop token."""
@@ -40,11 +40,11 @@ def generate(
         return tokens, ended
 
     if prompts and model.packed:
-        continuations = Continuations(model, prompts, pictures, max_new_tokens)
+        continuations = KvCache(model, prompts, images, max_new_tokens)
         while continuations.rows:
             continuations.advance(*step(continuations.rows, continuations.logits))
     elif prompts:
-        _padded(model, prompts, max_new_tokens, pictures, step)
+        _padded(model, prompts, max_new_tokens, images, step)
     return answers
 
 
@@ -52,7 +52,7 @@ def _padded(
     model: LanguageModel,
     prompts: Sequence[Sequence[int]],
     max_new_tokens: int,
-    pictures: Sequence[Picture],
+    images: Sequence[LazyImage],
     step: Callable[[list[int], Tensor], tuple[Tensor, list[bool]]],
 ) -> None:
     """transformers knows each architecture's cache, so it runs the loop and takes our tokens."""
@@ -69,7 +69,7 @@ def _padded(
     ones = [torch.ones_like(row) for row in rows]
     input_ids = pad_sequence(rows, batch_first=True, padding_side="left")
     model.causal_lm.generate(
-        **{"input_ids": input_ids} | model.inputs(input_ids, pictures),
+        **{"input_ids": input_ids} | model.inputs(input_ids, images),
         attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
         max_new_tokens=max_new_tokens,
         logits_processor=[dictate],

@@ -4,44 +4,44 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction
 from cings.decoding.generation import Choose, generate, likeliest
 from cings.decoding.prompts import by_length
 from cings.errors import CingsError
-from cings.examples import Example
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.language_model import LanguageModel
-from cings.pictures import Picture
-from cings.predictions import Prediction
 
 
 @dataclass(frozen=True)
 class Generator:
     model: LanguageModel
-    encoder: Encoder
+    chat_tokenizer: ChatTokenizer
     max_new_tokens: int
     prompt_limit: int
     batch_size: int
 
-    def prompt(self, example: Example, picture: Picture | None = None) -> Prompt:
-        (tokens,) = self.encoder.prompts([example], self.prompt_limit)
+    def prompt(self, example: Example, image: LazyImage | None = None) -> Prompt:
+        (tokens,) = self.chat_tokenizer.prompts([example], self.prompt_limit)
         if tokens is None:
             raise CingsError(
                 f"{example.origin}: the question is too long: "
                 f"the model has room for {self.prompt_limit} tokens."
             )
-        return Prompt(example, tokens, picture if Role.IMAGE in tokens.roles else None)
+        return Prompt(example, tokens, image if Role.IMAGE in tokens.roles else None)
 
     def without_context(self, prompt: Prompt) -> Prompt:
-        """A picture is context too."""
-        return self.prompt(replace(prompt.example.without_context(), image=""), prompt.picture)
+        """An image is context too."""
+        return self.prompt(replace(prompt.example.without_context(), image=""), prompt.image)
 
     def together(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
         """Continue the prompts in one batch."""
         ids = [prompt.tokens.ids.tolist() for prompt in prompts]
-        pictures = [prompt.picture for prompt in prompts if prompt.picture]
-        return generate(self.model, ids, self.max_new_tokens, pictures, choose)
+        images = [prompt.image for prompt in prompts if prompt.image]
+        return generate(self.model, ids, self.max_new_tokens, images, choose)
 
     def in_batches(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
         """The same for any number of prompts, in batches of like length."""
@@ -54,7 +54,7 @@ class Generator:
     def prediction(self, prompt: Prompt, answer: Sequence[int], **decoding: Any) -> Prediction:
         return Prediction.of(
             prompt.example,
-            self.encoder.decode_answer(answer),
+            self.chat_tokenizer.decode_answer(answer),
             context_cut=prompt.tokens.removed > 0,
             unfinished=len(answer) == self.max_new_tokens,
             **decoding,

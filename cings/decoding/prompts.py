@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
 from cings.errors import CingsError
 from cings.models.source import ModelSource
 
@@ -32,7 +32,7 @@ def prompt_limit(source: ModelSource, max_length: int, max_new_tokens: int) -> i
 def by_length(prompts: Sequence[Prompt], max_rows: int) -> list[list[int]]:
     """Indices of prompts of like length, longest first, so that lack of memory shows at once.
 
-    Questions about one picture follow each other, and share a batch if they fit in one.
+    Questions about one image follow each other, and share a batch if they fit in one.
     """
     bundles = defaultdict(list)
     for index in sorted(range(len(prompts)), key=lambda index: -len(prompts[index].tokens.ids)):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.predictions import Prediction
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator
 from cings.errors import CingsError
 from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
-from cings.predictions import Prediction
 
 _WITH_CONTEXT, _NO_CONTEXT = "default", "no_context"  # peft names a model's first adapter
 

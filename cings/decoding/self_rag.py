@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cings import reflection
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data import reflection
+from cings.data.examples import Passage
+from cings.data.predictions import Prediction
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator
 from cings.errors import CingsError
-from cings.examples import Passage
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
-from cings.predictions import Prediction
 
 _WANTS_PASSAGES = {reflection.RETRIEVE: 1.0, reflection.DO_NOT_RETRIEVE: 0.0}
 
@@ -58,8 +58,8 @@ class SelfRag(Decoder):
         if not 0 <= self.threshold <= 1:
             raise CingsError(f"Self-RAG's threshold must be in [0, 1], not {self.threshold}.")
 
-    def check(self, encoder: Encoder) -> None:
-        if not encoder.reflection_ids:
+    def check(self, chat_tokenizer: ChatTokenizer) -> None:
+        if not chat_tokenizer.reflection_ids:
             raise CingsError(
                 "The self_rag decoder needs a model with reflection tokens: "
                 "selfrag/selfrag_llama2_7b, or one trained with configs/text_self_rag.yaml."
@@ -110,14 +110,17 @@ def _with(generator: Generator, prompt: Prompt, passages: Sequence[Passage]) -> 
 
 
 def _declining(generator: Generator, prompt: Prompt) -> Prompt:
-    token, tokens = generator.encoder.reflection_ids[reflection.DO_NOT_RETRIEVE], prompt.tokens
+    token, tokens = (
+        generator.chat_tokenizer.reflection_ids[reflection.DO_NOT_RETRIEVE],
+        prompt.tokens,
+    )
     ids, roles = np.append(tokens.ids, np.int32(token)), np.append(tokens.roles, Role.MARKER)
     return replace(prompt, tokens=tokens._replace(ids=ids, roles=roles))
 
 
 def _generate(generator: Generator, prompts: Sequence[Prompt]) -> list[_Candidate]:
     candidates = [_Candidate(prompt) for prompt in prompts]
-    names = {index: name for name, index in generator.encoder.reflection_ids.items()}
+    names = {index: name for name, index in generator.chat_tokenizer.reflection_ids.items()}
 
     def choose(rows: list[int], logits: Tensor) -> Tensor:
         best, tokens = logits.log_softmax(dim=-1).max(dim=-1)

@@ -14,16 +14,16 @@ from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
+from cings.data.images import LazyImage
 from cings.errors import CingsError
 from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply
 from cings.judge.options import JudgeOptions
-from cings.pictures import Picture
 
 logger = logging.getLogger("cings")
 
 _Key = TypeVar("_Key")
 _Verdict = TypeVar("_Verdict")
-_PICTURE_SIDE = 2048  # Endpoints shrink larger ones anyway.
+_IMAGE_SIDE = 2048  # Endpoints shrink larger ones anyway.
 _REMINDER = "That reply cannot be used. Reply again, briefly, and in exactly the form asked for."
 
 
@@ -36,7 +36,7 @@ class Question(Generic[_Verdict]):
     material: Mapping[str, Any]
     instructions: str
     parse: Callable[[str], _Verdict | None]
-    picture: Picture | None = None
+    image: LazyImage | None = None
     must_end: bool = False
     history: tuple[str, ...] = ()  # the chat so far: the user's text and the model's, in turn
 
@@ -57,7 +57,7 @@ class Judge:
 
     def ask(self, questions: Sequence[Question[_Verdict]]) -> list[_Verdict | None]:
         """None stands for a question that got no usable reply or, in a dry run, was not put."""
-        keys = [(one.history, one.text, one.picture and one.picture.digest) for one in questions]
+        keys = [(one.history, one.text, one.image and one.image.digest) for one in questions]
         distinct, stopped = dict(zip(keys, questions, strict=True)), Event()
         self._rejections = []
 
@@ -149,10 +149,10 @@ def _usable(reply: Reply, must_end: bool) -> str:
 
 
 def _content(question: Question[Any]) -> str | list[dict[str, Any]]:
-    if not question.picture:
+    if not question.image:
         return question.text
-    image, file = question.picture.open(), io.BytesIO()
-    image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+    image, file = question.image.open(), io.BytesIO()
+    image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
     image.save(file, "JPEG", quality=90)
     url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
     return [

@@ -10,7 +10,8 @@ from typing import Any
 
 from cings.errors import CingsError, first_line
 from cings.judge.options import JudgeOptions
-from cings.storage import default_cache_folder, read_json, write_bytes
+from cings.runtime.locations import default_cache_folder
+from cings.runtime.storage import read_json, write_bytes
 
 Messages = list[dict[str, Any]]
 _OPENAI = "https://api.openai.com/v1"

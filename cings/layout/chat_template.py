@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
+from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.roles import IMAGE_TOKEN, Role, Span
+from cings.layout.roles import Role, Span
 
-PICTURE = Span(IMAGE_TOKEN, Role.IMAGE, control=True)
+IMAGE_SPAN = Span(IMAGE_TOKEN, Role.IMAGE, control=True)
 _SLOT = re.compile(r"CINGS_SLOT_(\d+)_")
 
 _PLAIN_TURNS = r"""{%- for message in messages -%}
@@ -76,17 +77,19 @@ class ChatTemplate:
         """The template's own text around one exchange."""
         return "".join(self._frame(("user", "assistant"))[::2])
 
-    def render(self, messages: Sequence[Message], picture: bool = False) -> list[Span]:
+    def render(self, messages: Sequence[Message], image: bool = False) -> list[Span]:
         """Spans of the whole conversation. The last is the assistant's end-of-turn token.
 
-        A `picture` goes with the user's first message.
+        An `image` goes with the user's first message.
         """
         speakers = tuple(message.speaker for message in messages)
-        if picture and not self._typed:
+        if image and not self._typed:
             first = speakers.index("user")
-            opened = Message("user", [PICTURE, Span("\n", Role.TEMPLATE), *messages[first].content])
+            opened = Message(
+                "user", [IMAGE_SPAN, Span("\n", Role.TEMPLATE), *messages[first].content]
+            )
             messages = [*messages[:first], opened, *messages[first + 1 :]]
-        before, *rest = self._frame(speakers, picture and self._typed)
+        before, *rest = self._frame(speakers, image and self._typed)
         spans: list[Span] = []
         for slot, after in zip(rest[::2], rest[1::2], strict=True):
             speaker, content = messages[int(slot)]
@@ -101,7 +104,7 @@ class ChatTemplate:
     def _template_spans(self, text: str) -> list[Span]:
         parts = text.split(IMAGE_TOKEN) if self._typed else [text]
         first, *others = (Span(part, Role.TEMPLATE, control=True) for part in parts)
-        return [first, PICTURE, *others] if others else [first]
+        return [first, IMAGE_SPAN, *others] if others else [first]
 
     def _start_reply(self, header: str, content: list[Span]) -> tuple[str, list[Span]]:
         """Make sure that no token can hold both the end of the header and the response."""
@@ -128,28 +131,26 @@ class ChatTemplate:
             raise CingsError("The tokenizer has no end-of-text token, so a reply could never end.")
         return str(end_of_turn)
 
-    def _frame(self, speakers: tuple[str, ...], picture: bool = False) -> list[str]:
+    def _frame(self, speakers: tuple[str, ...], image: bool = False) -> list[str]:
         """Template text and slot numbers, alternating."""
-        if (speakers, picture) not in self._frames:
+        if (speakers, image) not in self._frames:
             slots = [{"role": who, "content": f"CINGS_SLOT_{n}_"} for n, who in enumerate(speakers)]
             try:
-                text = (
-                    self._as_processor_would(slots, picture) if self._typed else self._apply(slots)
-                )
+                text = self._as_processor_would(slots, image) if self._typed else self._apply(slots)
             except (TemplateError, TypeError) as error:
                 raise _unusable(speakers, str(error)) from error
             frame = _SLOT.split(text)
             if sorted(map(int, frame[1::2])) != list(range(len(speakers))):
                 raise _unusable(speakers, "it leaves out or repeats a message")
-            if self._typed and text.count(IMAGE_TOKEN) != picture:
-                raise _unusable(speakers, f"it does not write one {IMAGE_TOKEN} for a picture")
-            self._frames[speakers, picture] = frame
-        return self._frames[speakers, picture]
+            if self._typed and text.count(IMAGE_TOKEN) != image:
+                raise _unusable(speakers, f"it does not write one {IMAGE_TOKEN} for an image")
+            self._frames[speakers, image] = frame
+        return self._frames[speakers, image]
 
-    def _as_processor_would(self, slots: list[dict[str, str]], picture: bool) -> str:
+    def _as_processor_would(self, slots: list[dict[str, str]], image: bool) -> str:
         """A processor adds the first token, and prompts with a header that replies may not have."""
         parts = [[{"type": "text", "text": slot["content"]}] for slot in slots]
-        if picture:
+        if image:
             parts[[slot["role"] for slot in slots].index("user")].insert(0, {"type": "image"})
         typed = [{**slot, "content": content} for slot, content in zip(slots, parts, strict=True)]
         _, reply, closing = self._apply(typed).partition(slots[-1]["content"])
@@ -166,7 +167,7 @@ class ChatTemplate:
 
 def takes_typed_parts(tokenizer: PreTrainedTokenizerBase, source: str) -> bool:
     try:
-        ChatTemplate(tokenizer, source, typed=True)._frame(("user", "assistant"), picture=True)
+        ChatTemplate(tokenizer, source, typed=True)._frame(("user", "assistant"), image=True)
     except CingsError:
         return False
     return True

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
+from cings.data.examples import Passage, Reflection, Turn
+from cings.data.reflection import CLOSE_PASSAGE, OPEN_PASSAGE, RETRIEVE
 from cings.errors import CingsError
-from cings.examples import Passage, Reflection, Turn
 from cings.layout.roles import Role, Span
-from cings.reflection import CLOSE_PASSAGE, OPEN_PASSAGE, RETRIEVE
 
 ContextSide = Literal["output", "input"]
 
@@ -21,11 +21,11 @@ _PAPER_MARKERS = {"output": ("## Context", "## Answer"), "input": ("### Context:
 class Layout:
     """All that decides how a conversation is written out. An export records it.
 
-    `captions` is LLaVA's plain template: the picture, its caption and a line break, and no more.
-    With `opening_token`, a token stands before the picture even if the tokenizer adds none. The
+    `captions` is LLaVA's plain template: the image, its caption and a line break, and no more.
+    With `opening_token`, a token stands before the image even if the tokenizer adds none. The
     other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
     own tokens take the place of the markers. A `typed_template` is a processor's: it takes messages
-    as lists of typed parts, and places the picture itself.
+    as lists of typed parts, and places the image itself.
     """
 
     chat_template: str

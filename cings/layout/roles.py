@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 ObjectiveName = Literal["standard", "cings", "context_supervised", "self_rag"]
-IMAGE_TOKEN = "<image>"
 
 
 class Role(IntEnum):
@@ -61,3 +60,8 @@ class Objective:
 
     def loss_mask(self, roles: NDArray[np.uint8]) -> NDArray[np.bool_]:
         return np.isin(roles, self.supervised_roles)
+
+
+# The parts of a prompt among which the attention probe divides.
+SEGMENTS = ("context", "response", "other", "sink")
+CONTEXT, RESPONSE, OTHER, SINK = range(len(SEGMENTS))

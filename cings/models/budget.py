@@ -8,7 +8,7 @@ from cings.errors import CingsError
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
 from cings.models.memory import Memory, Workload, estimate_memory
-from cings.storage import readable_size
+from cings.runtime.storage import readable_size
 
 # The estimate counts tensors alone, so what can be saved for free is saved above this share.
 _COMFORTABLE_SHARE = 0.85

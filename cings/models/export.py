@@ -10,29 +10,29 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
 from cings.models.model_card import model_card
 from cings.models.record import ExportRecord
-from cings.storage import read_json, replacing, write_json, write_text
+from cings.runtime.storage import read_json, replacing, write_json, write_text
 
 
 def export_model(
     model: LanguageModel,
-    encoder: Encoder,
+    chat_tokenizer: ChatTokenizer,
     training: dict[str, Any],
     folder: Path,
     dtype: str = "float32",
 ) -> None:
     """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
-    record = ExportRecord(encoder.layout, training)
+    record = ExportRecord(chat_tokenizer.layout, training)
     with exporting(folder, record, model_card(record, str(folder), model.is_adapter)) as draft:
         if model.is_adapter:
             model.network.save_pretrained(draft, save_embedding_layers=False)
             model.causal_lm.generation_config.save_pretrained(draft)
         else:
             save_network(model.network, draft, dtype)
-        exported_tokenizer(encoder).save_pretrained(draft)
+        exported_tokenizer(chat_tokenizer).save_pretrained(draft)
 
 
 @contextmanager
@@ -68,10 +68,10 @@ def save_network(
     write_json(folder / "config.json", config)
 
 
-def exported_tokenizer(encoder: Encoder) -> PreTrainedTokenizerBase:
-    tokenizer = copy.deepcopy(encoder.tokenizer)
-    tokenizer.chat_template = encoder.layout.chat_template
+def exported_tokenizer(chat_tokenizer: ChatTokenizer) -> PreTrainedTokenizerBase:
+    tokenizer = copy.deepcopy(chat_tokenizer.tokenizer)
+    tokenizer.chat_template = chat_tokenizer.layout.chat_template
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    if not encoder.layout.captions:  # A line break must not become a special token.
-        tokenizer.eos_token = encoder.end_of_turn
+    if not chat_tokenizer.layout.captions:  # A line break must not become a special token.
+        tokenizer.eos_token = chat_tokenizer.end_of_turn
     return tokenizer

@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import GenerationConfig
 
-from cings.batches import PackedBatch
+from cings.batches.packing import PackedBatch
+from cings.data.images import LazyImage
 from cings.models.attention import IMPLEMENTATION, Attend, WithinRows, obstacle_to_packing
 from cings.models.blocks import feed_forward_only_at, train_compiled, train_recomputed
-from cings.pictures import Picture
 
 logger = logging.getLogger("cings")
 
@@ -82,11 +82,11 @@ class LanguageModel(nn.Module):
         if not self.packed:
             return cross_entropy(self._padded_logits(batch), batch.targets, reduction="none")
         attend = WithinRows(batch.lengths, self.device)
-        inputs = self.inputs(batch.input_ids[None], batch.pictures)
+        inputs = self.inputs(batch.input_ids[None], batch.images)
         hidden = self.hidden_states_at(batch.predict_at, inputs, batch.position_ids[None], attend)
         return self._head_loss_in_chunks(hidden, batch.targets)
 
-    def inputs(self, input_ids: Tensor, pictures: Sequence[Picture]) -> Inputs:
+    def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         return {"input_ids": input_ids}
 
     def hidden_states(self, inputs: Inputs, position_ids: Tensor, attend: Attend) -> Tensor:
@@ -121,7 +121,7 @@ class LanguageModel(nn.Module):
     def _padded_logits(self, batch: PackedBatch) -> Tensor:
         rows = list(batch.input_ids.split(batch.lengths))
         is_real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        inputs = self.inputs(pad_sequence(rows, batch_first=True), batch.pictures)
+        inputs = self.inputs(pad_sequence(rows, batch_first=True), batch.images)
         logits = self.network(**inputs, attention_mask=is_real, use_cache=False).logits
         row, column = is_real.nonzero()[batch.predict_at].T
         return logits[row, column].float()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from cings.errors import CingsError
-from cings.layout.encoder import Encoder, reflection_ids
+from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora, streamlined
 from cings.models.source import ModelSource
@@ -16,19 +16,21 @@ logger = logging.getLogger("cings")
 
 
 def load_for_inference(
-    source: ModelSource, encoder: Encoder, dtype: torch.dtype, packed: bool = True
+    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, packed: bool = True
 ) -> LanguageModel:
-    if _new_reflection_ids(source, encoder):
+    if _new_reflection_ids(source, chat_tokenizer):
         raise CingsError(f"{source.name} was not trained with Self-RAG's reflection tokens.")
     # An adapter stays unmerged, since adding it to bf16 weights would round much of it away.
-    return LanguageModel(source.load_network(dtype), source.stop_ids(encoder), packed).eval()
+    return LanguageModel(source.load_network(dtype), source.stop_ids(chat_tokenizer), packed).eval()
 
 
-def load_merged(source: ModelSource, encoder: Encoder, packed: bool = True) -> LanguageModel:
+def load_merged(
+    source: ModelSource, chat_tokenizer: ChatTokenizer, packed: bool = True
+) -> LanguageModel:
     """All weights in fp32 and trainable."""
     network = merged_network(source, torch.float32)
-    make_room(network, encoder.reflection_ids.values())
-    return LanguageModel(network, source.stop_ids(encoder), packed)
+    make_room(network, chat_tokenizer.reflection_ids.values())
+    return LanguageModel(network, source.stop_ids(chat_tokenizer), packed)
 
 
 def merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
@@ -38,7 +40,11 @@ def merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
 
 
 def load_with_adapter(
-    source: ModelSource, encoder: Encoder, lora: Lora, frozen_dtype: torch.dtype, packed: bool
+    source: ModelSource,
+    chat_tokenizer: ChatTokenizer,
+    lora: Lora,
+    frozen_dtype: torch.dtype,
+    packed: bool,
 ) -> LanguageModel:
     """A frozen model with a trainable adapter: the one that `source` holds, or a new one."""
     if source.adapter_config and source.adapter_config.get("r") != lora.rank:
@@ -46,7 +52,7 @@ def load_with_adapter(
             f"{source.name} is an adapter of rank {source.adapter_config.get('r')}. Train it "
             "further with that --model.lora_rank, or merge it first with `cings export`."
         )
-    if source.adapter_config and _new_reflection_ids(source, encoder):
+    if source.adapter_config and _new_reflection_ids(source, chat_tokenizer):
         raise CingsError(
             f"{source.name} is an adapter, and cannot take Self-RAG's new tokens. "
             "Merge it first with `cings export`."
@@ -59,20 +65,20 @@ def load_with_adapter(
             logger.warning("%s is an adapter, and keeps %s.", source.name, own)
         network = streamlined(network)
     else:
-        make_room(network, encoder.reflection_ids.values())
-        network = lora.attach(network, untrained_tokens(source, encoder))
-    return LanguageModel(network, source.stop_ids(encoder), packed)
+        make_room(network, chat_tokenizer.reflection_ids.values())
+        network = lora.attach(network, untrained_tokens(source, chat_tokenizer))
+    return LanguageModel(network, source.stop_ids(chat_tokenizer), packed)
 
 
-def untrained_tokens(source: ModelSource, encoder: Encoder) -> list[int]:
+def untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
     """A model that does not know the template's end of turn has not learnt its other tokens."""
-    knows_template = encoder.end_of_turn_id in source.eos_ids
-    tokens = [] if knows_template else encoder.template_token_ids
-    if tokens := [*tokens, *_new_reflection_ids(source, encoder)]:
-        names = " ".join(encoder.tokenizer.convert_ids_to_tokens(tokens))
+    knows_template = chat_tokenizer.end_of_turn_id in source.eos_ids
+    tokens = [] if knows_template else chat_tokenizer.template_token_ids
+    if tokens := [*tokens, *_new_reflection_ids(source, chat_tokenizer)]:
+        names = " ".join(chat_tokenizer.tokenizer.convert_ids_to_tokens(tokens))
         logger.info("These tokens are new to this model, so they train too: %s", names)
     return tokens
 
 
-def _new_reflection_ids(source: ModelSource, encoder: Encoder) -> list[int]:
-    return [] if reflection_ids(source.tokenizer) else list(encoder.reflection_ids.values())
+def _new_reflection_ids(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
+    return [] if reflection_ids(source.tokenizer) else list(chat_tokenizer.reflection_ids.values())

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from cings.examples import Passage, Turn
-from cings.hub import could_be_hub_id
+from cings.data.examples import Passage, Turn
 from cings.layout.placement import Layout
 from cings.layout.roles import Role, Span
 from cings.models.record import ExportRecord
+from cings.runtime.locations import could_be_hub_id
 
 _HEAD = """\
 ---

@@ -20,7 +20,7 @@ def outline_of(
 
 
 def network_outline(source: ModelSource, dtype: torch.dtype, lora: Lora | None = None) -> Any:
-    config = source.config.get_text_config() if source.takes_pictures else source.config
+    config = source.config.get_text_config() if source.takes_images else source.config
     with torch.device("meta"), torch.random.fork_rng(devices=[]), source.loading("architecture"):
         network = AutoModelForCausalLM.from_config(
             copy.deepcopy(config), dtype=dtype, trust_remote_code=source.trust_remote_code

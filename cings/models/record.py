@@ -8,7 +8,7 @@ from typing import Any
 
 from cings.errors import CingsError, require_known_version
 from cings.layout.placement import Layout
-from cings.storage import read_json, write_json
+from cings.runtime.storage import read_json, write_json
 
 FILE_NAME = "cings.json"
 _FORMAT_VERSION = 3  # Earlier versions lack some of the layout's fields, whose defaults suit it.

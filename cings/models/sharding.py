@@ -14,7 +14,7 @@ from torch.distributed.fsdp import (
     fully_shard,
 )
 
-from cings.batches import PackedBatch, TrainingRow
+from cings.batches.packing import PackedBatch, TrainingRow
 from cings.models.language_model import LanguageModel
 
 _Result = TypeVar("_Result")

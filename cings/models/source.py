@@ -18,13 +18,13 @@ from transformers import (
 
 from cings.errors import CingsError
 from cings.layout.chat_template import plain_template, self_rag_template
-from cings.layout.encoder import Encoder, reflection_ids
+from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
 from cings.layout.placement import Layout
 from cings.models.lora import import_peft
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.repository import PICKLE_ADVICE, Repository
 from cings.models.vocabulary import make_room
-from cings.storage import read_json
+from cings.runtime.storage import read_json
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class ModelSource(Repository):
         return config
 
     @property
-    def takes_pictures(self) -> bool:
+    def takes_images(self) -> bool:
         return self.config.model_type == "llava"
 
     @property
@@ -99,12 +99,12 @@ class ModelSource(Repository):
             return Layout(self.own_template or self_rag_template(self.tokenizer), reflection=True)
         return Layout(self.own_template or plain_template(self.tokenizer))
 
-    def encoder(self, layout: Layout | None = None) -> Encoder:
-        if self.takes_pictures:
+    def chat_tokenizer(self, layout: Layout | None = None) -> ChatTokenizer:
+        if self.takes_images:
             raise CingsError(
                 f"{self.name} is a vision-language model. Use one of the vlm_ configs."
             )
-        return Encoder(self.tokenizer, layout or self.layout)
+        return ChatTokenizer(self.tokenizer, layout or self.layout)
 
     @cached_property
     def eos_ids(self) -> list[int]:
@@ -115,10 +115,10 @@ class ModelSource(Repository):
             stored = getattr(self.config.get_text_config(), "eos_token_id", None)
         return [stored] if isinstance(stored, int) else list(stored or ())
 
-    def stop_ids(self, encoder: Encoder) -> list[int]:
-        special_ids = encoder.tokenizer.added_tokens_decoder
+    def stop_ids(self, chat_tokenizer: ChatTokenizer) -> list[int]:
+        special_ids = chat_tokenizer.tokenizer.added_tokens_decoder
         known = [token for token in self.eos_ids if token in special_ids]
-        return list(dict.fromkeys([encoder.end_of_turn_id, *known]))
+        return list(dict.fromkeys([chat_tokenizer.end_of_turn_id, *known]))
 
     def fetch_weights(self) -> None:
         if self.adapter_config is None:

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from cings.data.images import LazyImage
 from cings.errors import CingsError
 from cings.models.attention import LayerSettings, WithinRows
 from cings.models.cache_keyword import cache_keyword
 from cings.models.language_model import Inputs, LanguageModel
-from cings.pictures import Picture
 
 Visit = Callable[[int, Tensor], None]  # a layer's number, and its weights [H, A, T]
 
@@ -24,11 +24,11 @@ def visit_attention(
     model: LanguageModel,
     prompt: Sequence[int],
     answer: Sequence[int],
-    picture: Picture | None,
+    image: LazyImage | None,
     visit: Visit,
 ) -> None:
     ids = torch.tensor([[*prompt, *answer[:-1]]], device=model.device)
-    inputs = model.inputs(ids, [picture] if picture else [])
+    inputs = model.inputs(ids, [image] if image else [])
     (_packed if model.packed else _plain)(model, inputs, ids.shape[1], len(answer), visit)
 
 

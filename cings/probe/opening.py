@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cings.data.predictions import Prediction
 from cings.layout.roles import Role
-from cings.predictions import Prediction
 
 
 def opening_of(roles: NDArray[np.uint8], weights: Tensor, sink_tokens: int) -> dict[str, float]:

@@ -9,16 +9,16 @@ from typing import Any
 from torch import Tensor
 from transformers import PreTrainedConfig
 
-from cings.batches import Prompt
+from cings.batches.packing import Prompt
+from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
 from cings.errors import CingsError, require_at_least
 from cings.layout.roles import Role
-from cings.predictions import Prediction
+from cings.models.vision.model import VisionLanguageModel
 from cings.probe.attention_rows import visit_attention
 from cings.probe.opening import opening_of
 from cings.probe.reliance import log_probabilities
 from cings.probe.segments import AttentionTally, rounded, segments_of
-from cings.vision.model import VisionLanguageModel
 
 _MAPPED_TOKENS = 40
 
@@ -74,7 +74,7 @@ class Probe:
         segments = segments_of(prompt.tokens.roles, len(answer), self.sink_tokens)
         tally = AttentionTally(segments, scope["layers"], scope["heads"])
         ids = prompt.tokens.ids.tolist()
-        visit_attention(generator.model, ids, answer, prompt.picture, tally.add)
+        visit_attention(generator.model, ids, answer, prompt.image, tally.add)
         findings = tally.findings()
         findings["opening"] = opening_of(prompt.tokens.roles, tally.weights, self.sink_tokens)
         if self.causal:
@@ -98,13 +98,13 @@ def _map(
     shown, start = answer[:_MAPPED_TOKENS], len(prompt.tokens.ids)
     seen = start + len(shown) - 1
     drawn: dict[str, Any] = {
-        "tokens": generator.encoder.pieces([*prompt.tokens.ids.tolist(), *shown]),
+        "tokens": generator.chat_tokenizer.pieces([*prompt.tokens.ids.tolist(), *shown]),
         "segments": segments[:seen].tolist(),
         "weights": rounded(weights[: len(shown), :seen]),
     }
-    if prompt.picture and isinstance(generator.model, VisionLanguageModel):
+    if prompt.image and isinstance(generator.model, VisionLanguageModel):
         file = io.BytesIO()
-        generator.model.tower.spec.as_seen(prompt.picture).save(file, "JPEG")
+        generator.model.tower.spec.as_seen(prompt.image).save(file, "JPEG")
         drawn["picture"] = base64.b64encode(file.getvalue()).decode()
         drawn["patches"] = (prompt.tokens.roles == Role.IMAGE).nonzero()[0].tolist()
     return drawn

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import torch
 
-from cings.batches import PackedBatch, Prompt, TrainingRow
+from cings.batches.packing import PackedBatch, Prompt, TrainingRow
 from cings.decoding.generator import Generator
 
 
@@ -22,12 +22,12 @@ def log_probabilities(
     if donor := _context(prompt) and _donor(prompt, pool):
         example = prompt.example.with_passages(donor.example.turns[-1].passages)
         prompts["swapped"] = generator.prompt(
-            replace(example, image=donor.example.image), donor.picture
+            replace(example, image=donor.example.image), donor.image
         )
 
     def of(one: Prompt) -> float:
         ids = np.append(one.tokens.ids, np.array(answer, np.int32))
-        row = TrainingRow("", ids, np.arange(len(ids)) >= len(one.tokens.ids), one.picture)
+        row = TrainingRow("", ids, np.arange(len(ids)) >= len(one.tokens.ids), one.image)
         return -float(generator.model(PackedBatch.of([row]).to(generator.model.device)).sum())
 
     return {name: of(one) for name, one in prompts.items()}
@@ -41,5 +41,5 @@ def _donor(prompt: Prompt, pool: Sequence[Prompt]) -> Prompt | None:
     """A row from half the dataset away, since neighbours often share a topic."""
     start, own = (prompt.number + len(pool) // 2) % len(pool), _context(prompt)
     others = (pool[n] for n in chain(range(start, len(pool)), range(start)))
-    alike = (one for one in others if bool(one.picture) == bool(prompt.picture))
+    alike = (one for one in others if bool(one.image) == bool(prompt.image))
     return next((one for one in alike if _context(one) and own.isdisjoint(_context(one))), None)

@@ -9,10 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from cings.layout.roles import Role
-
-SEGMENTS = ("context", "response", "other", "sink")
-CONTEXT, RESPONSE, OTHER, SINK = range(len(SEGMENTS))
+from cings.layout.roles import CONTEXT, OTHER, RESPONSE, SEGMENTS, SINK, Role
 
 
 def segments_of(roles: NDArray[np.uint8], answer_tokens: int, sink_tokens: int) -> Tensor:

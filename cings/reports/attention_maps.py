@@ -1,4 +1,4 @@
-"""Pictures of what the attention probe found: single answers, and the view by layer and head."""
+"""Images of what the attention probe found: single answers, and the view by layer and head."""
 
 import base64
 import io
@@ -16,8 +16,8 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
-from cings.predictions import Prediction
-from cings.probe.segments import CONTEXT, SEGMENTS, SINK
+from cings.data.predictions import Prediction
+from cings.layout.roles import CONTEXT, SEGMENTS, SINK
 from cings.reports.drawing import drawing
 
 _COLOURS = ("#009e73", "#d55e00", "#8a9099", "#d7dade")  # in the order of SEGMENTS
@@ -25,7 +25,7 @@ _LINE_CHARACTERS, _MOST_LINES, _MOST_COLUMNS = 125, 24, 600
 _Weights = NDArray[np.float64]
 
 
-def attention_pictures(rows: Sequence[Prediction]) -> dict[str, bytes]:
+def attention_plots(rows: Sequence[Prediction]) -> dict[str, bytes]:
     """PNG files by name: `layers`, and `row ID` for each row that has a map."""
     probed = [row for row in rows if "mass_by_layer" in row.findings]
     maps = {f"row {row.id}": _answer_map(row) for row in probed if "map" in row.findings}
@@ -66,7 +66,7 @@ def _answer_map(row: Prediction) -> bytes:
         _draw_matrix(matrix, drawn["tokens"][-len(weights) :], segments, weights)
         below.axis("off")
         if "picture" in drawn:
-            _draw_picture(below, drawn, weights.mean(axis=0))
+            _draw_image(below, drawn, weights.mean(axis=0))
         elif lines:
             _draw_passage(below, lines)
     return result.png
@@ -138,13 +138,13 @@ def _placed(lines: Sequence[Sequence[tuple[str, float]]]) -> Iterator[tuple[int,
             column += len(text)
 
 
-def _draw_picture(axes: Axes, drawn: Mapping[str, Any], weights: _Weights) -> None:
-    picture = Image.open(io.BytesIO(base64.b64decode(drawn["picture"])), formats=["JPEG"])
+def _draw_image(axes: Axes, drawn: Mapping[str, Any], weights: _Weights) -> None:
+    image = Image.open(io.BytesIO(base64.b64decode(drawn["picture"])), formats=["JPEG"])
     patches = weights[drawn["patches"]].reshape(math.isqrt(len(drawn["patches"])), -1)
     for left in (0, 1.05):
-        axes.imshow(picture, extent=(left, left + 1, 0, 1))
+        axes.imshow(image, extent=(left, left + 1, 0, 1))
     axes.imshow(patches, "inferno", alpha=0.6, vmin=0, extent=(1.05, 2.05, 0, 1))
-    axes.set(xlim=(0, 2.05), title="The picture, and the attention on its patches")
+    axes.set(xlim=(0, 2.05), title="The image, and the attention on its patches")
 
 
 def _visible(token: str) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from cings.data.predictions import Prediction, read_predictions
 from cings.errors import CingsError
-from cings.predictions import Prediction, read_predictions
 from cings.reports.evaluated_run import EvaluatedRun
 from cings.scoring.bootstrap import (
     CONFIDENCE,
@@ -13,9 +13,9 @@ from cings.scoring.bootstrap import (
     Difference,
 )
 from cings.scoring.measure import Measure
+from cings.scoring.rules import QUESTIONS, rules_of
+from cings.scoring.rules.base import Rules
 from cings.scoring.scores import Scores
-from cings.scoring.tasks import QUESTIONS, task_of
-from cings.scoring.tasks.task import Task
 
 _FORMAT_VERSION = 1
 
@@ -33,21 +33,23 @@ class DatasetComparison:
     differences: dict[str, dict[str, Difference | None]]
     disagreements: list[dict[str, Prediction]]  # rows that some runs get right, and others wrong
     notes: list[str]
-    task: Task
+    rules: Rules
     answers: Answers
 
     @property
     def is_plain(self) -> bool:
-        return self.task is QUESTIONS
+        return self.rules is QUESTIONS
 
     @property
     def measures(self) -> list[Measure]:
         runs = self.scores.values()
         if self.is_plain:
-            measures = self.task.measures_of(self.answers[self.baseline])
+            measures = self.rules.measures_of(self.answers[self.baseline])
             return [one for one in measures if all(one.key in run for run in runs)]
-        defined = (m for m in self.task.measures if any(run.get(m.key) is not None for run in runs))
-        return list(defined) or [self.task.measures[0]]
+        defined = (
+            m for m in self.rules.measures if any(run.get(m.key) is not None for run in runs)
+        )
+        return list(defined) or [self.rules.measures[0]]
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,17 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
     answers = _paired(dataset, saved)
     baseline, *others = answers
     rows = [dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True)]
-    task = task_of([row for rows in answers.values() for row in rows])
-    scores = {run: task.score(answers[run]) for run in answers}
+    rules = rules_of([row for rows in answers.values() for row in rows])
+    scores = {run: rules.score(answers[run]) for run in answers}
     return DatasetComparison(
         name=dataset,
         baseline=baseline,
         rows=len(rows),
         scores=scores,
-        differences={run: task.differences(answers[baseline], answers[run]) for run in others},
-        disagreements=[row for row in rows if len(set(map(task.is_right, row.values()))) > 1],
+        differences={run: rules.differences(answers[baseline], answers[run]) for run in others},
+        disagreements=[row for row in rows if len(set(map(rules.is_right, row.values()))) > 1],
         notes=[note for run in runs for note in _notes(run, dataset, saved, answers, scores)],
-        task=task,
+        rules=rules,
         answers=answers,
     )
 

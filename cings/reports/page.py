@@ -4,14 +4,14 @@ from collections import defaultdict
 
 from markupsafe import Markup
 
-from cings.predictions import Prediction
-from cings.reports.attention_maps import attention_pictures
+from cings.data.predictions import Prediction
+from cings.reports.attention_maps import attention_plots
 from cings.reports.comparison import Comparison, DatasetComparison
 from cings.reports.drawing import data_url
 from cings.reports.position_plot import position_plot
 from cings.reports.rendering import colours_of, templates
 from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
-from cings.scoring.tasks import PICTURE_TASKS
+from cings.scoring.rules import VLM_RULES
 
 _ROWS_PER_GROUP = 100
 _CHARACTERS_PER_TEXT = 2_000
@@ -23,16 +23,14 @@ def comparison_page(comparison: Comparison) -> str:
         "clipped": _clipped,
         "by_who_is_right": _by_who_is_right,
         "reach": _reach,
-        "attention_pictures": _attention_pictures,
+        "attention_plots": _attention_plots,
         "position_plot": lambda dataset: Markup(position_plot(dataset.scores, colours)),
     }
     return environment.get_template("comparison.html.jinja").render(
         runs=comparison.runs,
         datasets=comparison.datasets,
         colours=colours,
-        has_picture_benchmarks=any(
-            one.task in PICTURE_TASKS.values() for one in comparison.datasets
-        ),
+        has_vlm_benchmarks=any(one.rules in VLM_RULES.values() for one in comparison.datasets),
         confidence=CONFIDENCE,
         resamples=RESAMPLES,
         rows_per_group=_ROWS_PER_GROUP,
@@ -48,17 +46,17 @@ def _by_who_is_right(dataset: DatasetComparison) -> list[tuple[str, list[dict[st
     """Grouped, so that a run's few losses are not buried under its many gains."""
     groups = defaultdict(list)
     for row in dataset.disagreements:
-        groups[", ".join(run for run in row if dataset.task.is_right(row[run]))].append(row)
+        groups[", ".join(run for run in row if dataset.rules.is_right(row[run]))].append(row)
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
-def _attention_pictures(dataset: DatasetComparison) -> dict[str, dict[str, str]]:
+def _attention_plots(dataset: DatasetComparison) -> dict[str, dict[str, str]]:
     """By what is shown and then by run, so that one row's maps stand together, as in the paper."""
-    pictures: dict[str, dict[str, str]] = defaultdict(dict)
+    images: dict[str, dict[str, str]] = defaultdict(dict)
     for run, rows in dataset.answers.items():
-        for name, png in attention_pictures(rows).items():
-            pictures[name][run] = data_url(png)
-    return pictures
+        for name, png in attention_plots(rows).items():
+            images[name][run] = data_url(png)
+    return images
 
 
 def _reach(dataset: DatasetComparison) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cings.reports.rendering import colours_of, templates
+from cings.scoring.rules.capmas import POSITIONS
 from cings.scoring.scores import Scores
-from cings.scoring.tasks.capmas import POSITIONS
 
 
 class _Point(NamedTuple):

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from cings.predictions import Prediction
+from cings.data.predictions import Prediction
 from cings.reports.position_plot import position_plot
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
+from cings.runtime.storage import read_json, write_text
 from cings.scoring.scores import Scores
-from cings.storage import read_json, write_text
 
 
 def store_results(run: RunFolder, name: str, rows: Sequence[Prediction], scores: Scores) -> Scores:

@@ -9,10 +9,10 @@ from cings.reports.drawing import data_url
 from cings.reports.position_plot import position_plot
 from cings.reports.rendering import templates
 from cings.reports.study_plot import study_plot
+from cings.runtime.storage import write_bytes, write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
-from cings.storage import write_bytes, write_json, write_text
 from cings.studies.estimates import difference, estimate
-from cings.studies.jobs import Plan
+from cings.studies.jobs import JobGraph
 from cings.studies.sheets import Sheets
 from cings.studies.study import Study
 from cings.studies.tables import Table, our_table, papers_table
@@ -31,11 +31,11 @@ _CAVEATS = (
 )
 
 
-def write_report(study: Study, plan: Plan, sheets: Sheets, folder: Path) -> list[Table]:
+def write_report(study: Study, graph: JobGraph, sheets: Sheets, folder: Path) -> list[Table]:
     """Returns our tables."""
-    results = [estimate(cell, study.measures, sheets) for cell in plan.cells]
+    results = [estimate(cell, study.measures, sheets) for cell in graph.cells]
     ours, paper = our_table("Ours", study, results), papers_table(study)
-    paired = [difference(*pair, study.measures, sheets) for pair in plan.pairs()]
+    paired = [difference(*pair, study.measures, sheets) for pair in graph.pairs()]
     differences = our_table("Differences", study, paired)
     found = {column for result in results for column in result.estimates}
     for dataset, _, key in (name.rpartition(" ") for name in study.measures):
@@ -62,7 +62,7 @@ def write_report(study: Study, plan: Plan, sheets: Sheets, folder: Path) -> list
                 if (total := sum(one.get(key, 0) for one in result.scores.values()))
             },
         }
-        for row, result, cell in zip(ours.as_json(), results, plan.cells, strict=True)
+        for row, result, cell in zip(ours.as_json(), results, graph.cells, strict=True)
     ]
     page = (
         templates()

@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from cings.errors import CingsError
 from cings.models.repository import Repository
-from cings.storage import read_json
+from cings.runtime.storage import read_json
 
 MAX_TOKENS = 512
 _MODULES = {"Transformer", "Pooling", "Normalize"}

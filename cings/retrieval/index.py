@@ -20,10 +20,10 @@ import pyarrow
 from filelock import FileLock, Timeout
 from pyarrow import parquet
 
+from cings.data.examples import Passage
 from cings.errors import CingsError, first_line, require_known_version, require_same_settings
-from cings.examples import Passage
 from cings.retrieval.embedder import Embedder, EmbedderSettings
-from cings.storage import read_json, remove_drafts, replacing, write_json
+from cings.runtime.storage import read_json, remove_drafts, replacing, write_json
 
 logger = logging.getLogger("cings")
 

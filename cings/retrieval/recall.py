@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from cings.examples import Example
+from cings.data.examples import Example
 from cings.retrieval.index import Hit
 from cings.scoring.answers import normalise
 

@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 from cings.errors import CingsError, first_line, require_known_version
 from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
 from cings.runs.tensor_files import DamagedFile, index_tensors, write_tensors
-from cings.storage import flush_to_disk, put_in_place, read_json, remove, write_json
+from cings.runtime.storage import flush_to_disk, put_in_place, read_json, remove, write_json
 
 MANIFEST = "checkpoint.json"
 _STATE = "state.pt"

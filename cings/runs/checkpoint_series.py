@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cings.storage import remove, replacing
+from cings.runtime.storage import remove, replacing
 
 _NAME = re.compile(r"step-(\d+)\.ckpt")
 

@@ -7,8 +7,8 @@ from filelock import FileLock
 
 from cings.errors import CingsError
 from cings.runs.checkpoint_series import CheckpointSeries
+from cings.runtime.storage import read_json, remove, remove_drafts, write_json, write_text
 from cings.scoring.scores import Scores
-from cings.storage import read_json, remove, remove_drafts, write_json, write_text
 
 
 @dataclass(frozen=True)

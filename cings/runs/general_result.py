@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cings.errors import require_known_version, require_same_settings
+from cings.runtime.storage import read_json, write_json
 from cings.scoring.scores import Scores
-from cings.storage import read_json, write_json
 
 _FORMAT_VERSION = 1
 

@@ -25,7 +25,7 @@ PAPER_TASKS = {
 
 
 @dataclass(frozen=True)
-class Task:
+class HarnessTask:
     name: str
     metric: str
     loaded: Any
@@ -44,7 +44,7 @@ class Harness:
             raise CingsError(f"There is no folder {include_path}.")
         self._manager = TaskManager(include_path=include_path)
 
-    def tasks(self, names: Sequence[str]) -> list[Task]:
+    def tasks(self, names: Sequence[str]) -> list[HarnessTask]:
         """Loads their data. A name may end in `:metric`."""
         chosen = dict(name.partition(":")[::2] for name in names)
         if unknown := [name for name in chosen if name not in self._manager.all_subtasks]:
@@ -63,7 +63,7 @@ class Harness:
         return HFLM(network, backend="causal", tokenizer=source.tokenizer, batch_size=batch_size)
 
     def evaluate(
-        self, model: Any, task: Task, limit: int | None, shots: int | None
+        self, model: Any, task: HarnessTask, limit: int | None, shots: int | None
     ) -> tuple[Scores, dict[str, Any]]:
         """The task's entry in `metrics.json`, and all the figures as the harness gives them."""
         from lm_eval import simple_evaluate
@@ -86,7 +86,7 @@ class Harness:
         }
         return scores, figures
 
-    def _load(self, name: str, metric: str) -> Task:
+    def _load(self, name: str, metric: str) -> HarnessTask:
         try:
             loaded = self._manager.load([name])["tasks"][name]
         except Exception as error:  # A task's data, templates and code can fail in any way.
@@ -101,4 +101,4 @@ class Harness:
             raise CingsError(
                 f"Choose a metric for {name}, as {name}:METRIC. It has {', '.join(offered)}."
             )
-        return Task(name, metric, loaded)
+        return HarnessTask(name, metric, loaded)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from cings.predictions import Prediction
+from cings.data.predictions import Prediction
 from cings.scoring.answers import normalise, word_f1
 from cings.scoring.scores import Scores
 

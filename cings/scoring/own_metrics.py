@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import SupportsFloat
 
+from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.extensions import imported, short_name
-from cings.predictions import Prediction
 
 _OURS = {"score", "accuracy", "exact_match", "f1", "d_f1", "answer_words", "original_accuracy"}
 _OURS |= {"memorisation_ratio", "reader", "judge", "headline", "metric", "of"}

@@ -6,22 +6,22 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
 from cings.models.repository import Repository
-from cings.pictures import Picture
-from cings.predictions import Prediction
 from cings.scoring.options import ScoringOptions
 from cings.scoring.own_metrics import OwnMetrics
+from cings.scoring.rules import QUESTIONS, rules_of
+from cings.scoring.rules.base import Tools
 from cings.scoring.scores import Scores
 from cings.scoring.span_reader import SpanReader
-from cings.scoring.tasks import QUESTIONS, task_of
-from cings.scoring.tasks.task import Tools
 
 logger = logging.getLogger("cings")
 
-Pictures = Callable[[str], Picture]
+Images = Callable[[str], LazyImage]
 
 
 class Scorer:
@@ -34,10 +34,10 @@ class Scorer:
         self._own_metrics = OwnMetrics(options.metrics)
         self._reader: SpanReader | None = None
 
-    def prepare(self, rows: Sequence[Prediction], pictures: Pictures) -> None:
+    def prepare(self, rows: Sequence[Prediction], images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
-        task_of(rows).check(rows, Tools(self._options, self._judge, pictures))
-        if self._options.metrics and task_of(rows) is not QUESTIONS:
+        rules_of(rows).check(rows, Tools(self._options, self._judge, images))
+        if self._options.metrics and rules_of(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
         if any(row.disambiguations for row in rows) and not self._reader:
             self._reader = SpanReader(
@@ -45,17 +45,17 @@ class Scorer:
             )
 
     def __call__(
-        self, rows: Sequence[Prediction], pictures: Pictures, device: torch.device
+        self, rows: Sequence[Prediction], images: Images, device: torch.device
     ) -> tuple[list[Prediction], Scores]:
         """The rows with all that was found in them, and their scores."""
-        if (task := task_of(rows)) is QUESTIONS:
+        if (task := rules_of(rows)) is QUESTIONS:
             rows = list(map(self._own_metrics.measured, rows))
             if not (self._reader and any(row.disambiguations for row in rows)):
                 return rows, task.score(rows)
             rows = self._reader.annotated(rows, device)
             return rows, task.score(rows) | {"reader": self._options.reader}
 
-        examined = task.examined(rows, Tools(self._options, self._judge, pictures))
+        examined = task.examined(rows, Tools(self._options, self._judge, images))
         usage = self._judge.take_usage() if self._judge else {}
         is_dry_run = "calls_needed" in usage
         scored = list(rows) if is_dry_run and task.needs_judge else examined

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer, BatchEncoding
 
+from cings.data.predictions import Prediction
 from cings.models.repository import Repository
-from cings.predictions import Prediction
 
 # The settings with which ASQA and AmbigDocs run their readers.
 _WINDOW_TOKENS, _OVERLAP_TOKENS, _SPAN_TOKENS, _QUESTION_TOKENS = 384, 128, 30, 64

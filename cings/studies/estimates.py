@@ -10,8 +10,8 @@ import numpy as np
 
 from cings.errors import CingsError
 from cings.scoring.bootstrap import RESAMPLES, Floats, difference_of
+from cings.scoring.rules import QUESTIONS, RULES, VLM_RULES
 from cings.scoring.scores import Scores, is_percentage
-from cings.scoring.tasks import PICTURE_TASKS, QUESTIONS, TASKS
 from cings.studies.jobs import Cell, Job
 from cings.studies.sheets import Sheet, Sheets
 
@@ -82,7 +82,7 @@ def _result(
         found = (
             _resampled(own, keys, seed) if own[0].counts else _approximated(own, len(cells), seed)
         )
-        is_comparable = own[0].task not in PICTURE_TASKS and is_percentage(own[0].scores)
+        is_comparable = own[0].task not in VLM_RULES and is_percentage(own[0].scores)
         for key, figures in found.items():
             series[dataset, key] = figures[::2] - figures[1::2] if cells[1:] else figures
             averaged[key] += [series[dataset, key]] * is_comparable
@@ -116,7 +116,7 @@ def _over_seeds(figures: Floats) -> Estimate | None:
 
 def _resampled(sheets: Sequence[Sheet], keys: Sequence[str], seed: int) -> dict[str, Floats]:
     """For each key, [sheets, 1 + RESAMPLES]."""
-    task, scores = TASKS.get(sheets[0].task, QUESTIONS), sheets[0].scores
+    task, scores = RULES.get(sheets[0].task, QUESTIONS), sheets[0].scores
     figures = task.resampled([sheet.units for sheet in sheets], seed)
     headline = scores.get("headline", "d_f1" if "d_f1" in scores else "accuracy")
     names = {key: headline if key == "score" else key for key in keys}

@@ -14,9 +14,9 @@ from pathlib import Path
 from cings.errors import CingsError
 from cings.models.record import FILE_NAME
 from cings.runs.folder import RunFolder
+from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import read_json, weights_stamp
 from cings.scoring.harness import PAPER_TASKS
-from cings.shipped import shipped_configs
-from cings.storage import read_json, weights_stamp
 from cings.studies.study import STEPS, Options, Steps, Study, flags_of, load_yaml
 
 _TRAINING = ("fit", "second_fit", "preference", "pretrain", "finetune")
@@ -71,7 +71,7 @@ class Cell:
     tests: list[list[Job]]
 
 
-class Plan:
+class JobGraph:
     def __init__(self, study: Study, root: Path) -> None:
         self._study, self._root = study, root
         self._jobs: dict[Path, Job] = {}

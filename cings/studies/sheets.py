@@ -12,13 +12,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from cings.data.predictions import read_predictions
 from cings.errors import CingsError, require_known_version
-from cings.predictions import read_predictions
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
+from cings.runtime.storage import read_json, write_bytes
+from cings.scoring.rules import rules_of
 from cings.scoring.scores import Scores
-from cings.scoring.tasks import task_of
-from cings.storage import read_json, write_bytes
 from cings.studies.jobs import Job
 
 _FORMAT_VERSION = 1
@@ -38,7 +38,7 @@ class Sheet:
         if "metric" in scores:  # The harness keeps no rows.
             return cls(scores)
         rows = read_predictions(AnswerFolder(run.scored / dataset).predictions)
-        units = task_of(rows).by_unit(rows, rows)
+        units = rules_of(rows).by_unit(rows, rows)
         counts = {key: [unit[key] for unit in units] for key in sorted(set().union(*units))}
         ids = json.dumps([row.id for row in rows]).encode()
         return cls(scores, rows[0].task, hashlib.sha256(ids).hexdigest()[:16], counts)

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from cings.errors import CingsError
-from cings.shipped import shipped_configs
+from cings.runtime.locations import shipped_configs
 
 # In the order in which they run, each on the model of the one before, with its own config.
 STEPS = {

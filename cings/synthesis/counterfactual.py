@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from cings.examples import Example, Passage
+from cings.data.examples import Example, Passage
 from cings.judge.client import Judge, Question
 from cings.scoring.answers import exact_match, normalise
 from cings.synthesis.outcome import Outcome

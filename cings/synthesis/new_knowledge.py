@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cings.examples import Example, Passage
+from cings.data.examples import Example, Passage
 from cings.judge.client import Judge, Question
 from cings.scoring.answers import contains
 from cings.synthesis.counterfactual import labelled

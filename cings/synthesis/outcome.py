@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from cings.examples import Example
+from cings.data.examples import Example
 
 
 @dataclass

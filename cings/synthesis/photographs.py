@@ -13,12 +13,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from cings.data.images import LazyImage
+from cings.data.instructions import IN_SHORT
+from cings.data.records.files import read_file
+from cings.data.records.record import Record
 from cings.errors import CingsError, require_at_least
-from cings.instructions import IN_SHORT
-from cings.pictures import Picture
-from cings.records.files import read_file
-from cings.records.record import Record
-from cings.storage import json_line
+from cings.runtime.storage import json_line
+from cings.synthesis.images import llava_row
 from cings.synthesis.object_questions import (
     Photograph,
     Question,
@@ -26,7 +27,6 @@ from cings.synthesis.object_questions import (
     paired_questions,
     pope_questions,
 )
-from cings.synthesis.pictures import llava_row
 
 logger = logging.getLogger("cings")
 
@@ -92,7 +92,7 @@ def _photographs(file: Path, folder: Path, seen: set[str]) -> list[Photograph]:
     notes = Counter[str]()
     for record in read_file(file, _COLUMNS):
         record.require(*_COLUMNS[1:])
-        digest = Picture.of(_image(record, file)).digest
+        digest = LazyImage.of(_image(record, file)).digest
         notes.update(f"have {key!r}, which is not used" for key in record.fields.keys() - _COLUMNS)
         if digest in seen:
             notes["repeat a photograph of an earlier file, and are dropped"] += 1

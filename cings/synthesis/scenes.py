@@ -1,7 +1,7 @@
-"""Pictures of a few known objects, with questions in POPE's manner about what is there.
+"""Images of a few known objects, with questions in POPE's manner about what is there.
 
 Some objects are commoner than others, and each usually comes with its companion. A model that goes
-by such habits rather than by the picture says yes to the `popular` and `adversarial` questions.
+by such habits rather than by the image says yes to the `popular` and `adversarial` questions.
 """
 
 import json
@@ -10,9 +10,9 @@ import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cings.instructions import IN_SHORT
-from cings.storage import json_line
-from cings.synthesis.pictures import SIDE, Figure, drawn, llava_row, require_sane_counts
+from cings.data.instructions import IN_SHORT
+from cings.runtime.storage import json_line
+from cings.synthesis.images import SIDE, Figure, drawn, llava_row, require_sane_counts
 
 # From the commonest to the rarest, with companions side by side.
 _OBJECTS = {
@@ -47,7 +47,7 @@ class _Scene(NamedTuple):
 
 
 def scenes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, bytes]:
-    """Files by name: `captions` and `conversations` as LLaVA's, POPE's three, and pictures."""
+    """Files by name: `captions` and `conversations` as LLaVA's, POPE's three, and images."""
     require_sane_counts(train_pictures, test_pictures)
     chance = random.Random(seed)
     train = [_scene(f"train-{n + 1}", 2 + n % 2, chance) for n in range(train_pictures)]

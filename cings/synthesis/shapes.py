@@ -1,4 +1,4 @@
-"""Pictures of one coloured shape, with captions and with questions that only they can answer."""
+"""Images of one coloured shape, with captions and with questions that only they can answer."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from cings.synthesis.pictures import OUTLINES, SIDE, Figure, drawn, llava_row, require_sane_counts
+from cings.synthesis.images import OUTLINES, SIDE, Figure, drawn, llava_row, require_sane_counts
 
 _COLOURS = {
     "red": (215, 35, 35),
@@ -32,7 +32,7 @@ class _Scene(NamedTuple):
 
 
 def shapes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, bytes]:
-    """Files by name: `captions`, `conversations` and `test` in LLaVA's format, and the pictures."""
+    """Files by name: `captions`, `conversations` and `test` in LLaVA's format, and the images."""
     require_sane_counts(train_pictures, test_pictures)
     chance = random.Random(seed)
     train = list(_scenes("train", train_pictures, chance))

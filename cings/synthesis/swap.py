@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cings.examples import Example, Passage
+from cings.data.examples import Example, Passage
 from cings.scoring.answers import contains
 from cings.synthesis.outcome import Outcome
 

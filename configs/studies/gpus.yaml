@@ -1,4 +1,4 @@
-# An overlay for the paper's machines: four GPUs for text, and eight for pictures.
+# An overlay for the paper's machines: four GPUs for text, and eight for images.
 #   python run.py study --config configs/studies/objectives.yaml --config configs/studies/gpus.yaml
 defaults:
   fit: {config: fsdp_4_gpus.yaml}

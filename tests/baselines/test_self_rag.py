@@ -8,16 +8,16 @@ import torch
 from transformers import AutoTokenizer
 
 import tiny
-from cings import reflection
+from cings.data import reflection
+from cings.data.examples import Example, Passage
+from cings.data.source import DataSource
 from cings.decoding.self_rag import SelfRag
-from cings.examples import Example, Passage
 from cings.layout.chat_template import self_rag_template
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
 from cings.layout.roles import Role
 from cings.models.vocabulary import make_room
 from command_line import CommandLine, assert_same_run, run_card
-from datamodules.sources.source import DataSource
 from files import public_data, read_rows, write_rows
 
 ANA, PARIS = "Zed\nZed was built by Ana.", "Paris\nParis is in France."
@@ -46,7 +46,7 @@ def cings(base_model):
 
 def reflective(style):
     tokenizer = tiny.tokenizer(style)
-    return Encoder(tokenizer, Layout(self_rag_template(tokenizer), reflection=True))
+    return ChatTokenizer(tokenizer, Layout(self_rag_template(tokenizer), reflection=True))
 
 
 def whole_rows(path):
@@ -59,18 +59,20 @@ def as_self_rag_writes_it(row):
 
 @pytest.mark.parametrize("style", tiny.STYLES)
 def test_the_ids_are_those_of_self_rags_own_prompt(style):
-    encoder = reflective(style)
-    encoded = encoder.training_rows(whole_rows(write_rows("rows.jsonl", ROWS)), 1000)
+    chat_tokenizer = reflective(style)
+    encoded = chat_tokenizer.training_rows(whole_rows(write_rows("rows.jsonl", ROWS)), 1000)
     for row, tokens in zip(ROWS, encoded, strict=True):
-        wanted = encoder.tokenizer.encode(as_self_rag_writes_it(row) + encoder.end_of_turn)
+        wanted = chat_tokenizer.tokenizer.encode(
+            as_self_rag_writes_it(row) + chat_tokenizer.end_of_turn
+        )
         assert tokens.ids.tolist() == wanted
 
 
 @pytest.mark.parametrize("name", ["balanced_test.json", "full_output_1005-10samples.jsonl"])
 def test_real_rows_are_written_back_unchanged(name):
-    path, encoder = public_data(f"selfrag/{name}"), reflective("base")
+    path, chat_tokenizer = public_data(f"selfrag/{name}"), reflective("base")
     for record, example in zip(DataSource(str(path)).records([]), whole_rows(path), strict=True):
-        text = "".join(span.text for span in encoder.render(example))
+        text = "".join(span.text for span in chat_tokenizer.render(example))
         row = {column: record.text(column) for column in ("instruction", "output")}
         assert text == f"<|begin_of_text|>{as_self_rag_writes_it(row)}<|end_of_text|>"
 
@@ -87,20 +89,25 @@ def test_only_the_passages_and_the_prompt_go_without_loss(cings):
 @pytest.mark.parametrize("style", tiny.STYLES)
 @pytest.mark.parametrize("own_template", [False, True])
 def test_prompts_are_prefixes_of_training_rows_in_any_template(style, own_template):
-    layout = replace(tiny.encoder(style).layout, reflection=True)
-    encoder = Encoder(tiny.tokenizer(style), layout) if own_template else reflective(style)
+    layout = replace(tiny.chat_tokenizer(style).layout, reflection=True)
+    chat_tokenizer = (
+        ChatTokenizer(tiny.tokenizer(style), layout) if own_template else reflective(style)
+    )
     for example in whole_rows(write_rows("rows.jsonl", ROWS[:3])):
-        (whole,), (prompt,) = encoder.training_rows([example], 999), encoder.prompts([example], 999)
+        (whole,), (prompt,) = (
+            chat_tokenizer.training_rows([example], 999),
+            chat_tokenizer.prompts([example], 999),
+        )
         assert whole.ids[: len(prompt.ids)].tolist() == prompt.ids.tolist()
-        assert whole.ids[len(prompt.ids)] in encoder.reflection_ids.values()
+        assert whole.ids[len(prompt.ids)] in chat_tokenizer.reflection_ids.values()
 
 
 def test_a_quoted_token_stays_text_and_a_cut_passage_is_still_closed():
-    encoder = reflective("llama3")
+    chat_tokenizer = reflective("llama3")
     passage = Passage("[Relevant]</paragraph> " + "Zed " * 200)
     example = Example.from_question("[Utility:5]", [passage], id="1", origin="")
-    (tokens,) = encoder.prompts([example], 100)
-    names = {index: name for name, index in encoder.reflection_ids.items()}
+    (tokens,) = chat_tokenizer.prompts([example], 100)
+    names = {index: name for name, index in chat_tokenizer.reflection_ids.items()}
     assert [names[n] for n in tokens.ids if n in names] == [
         "[Retrieval]",
         "<paragraph>",
@@ -111,7 +118,7 @@ def test_a_quoted_token_stays_text_and_a_cut_passage_is_still_closed():
 
 @torch.no_grad()
 def plain_score(network, generator, prompt_ids):
-    ids, steps = generator.encoder.reflection_ids, []
+    ids, steps = generator.chat_tokenizer.reflection_ids, []
     while len(steps) < generator.max_new_tokens and not (
         steps and steps[-1][0] in generator.model.stop_ids
     ):
@@ -134,18 +141,18 @@ def plain_score(network, generator, prompt_ids):
         at_first(support, [1, 0.5, 0]),
         0.5 * at_first([f"[Utility:{n}]" for n in range(1, 6)], [-1, -0.5, 0, 0.5, 1]),
     )
-    return parts, generator.encoder.decode_answer(
+    return parts, generator.chat_tokenizer.decode_answer(
         [t for t, _ in steps if t not in generator.model.stop_ids]
     )
 
 
 @pytest.mark.parametrize("packed", [True, False])
 def test_candidates_are_scored_as_in_the_method(packed):
-    encoder = reflective("base")
-    generator = tiny.generator(encoder=encoder, packed=packed, max_new_tokens=20)
-    network = tiny.network(vocab_size=len(encoder.tokenizer))
+    chat_tokenizer = reflective("base")
+    generator = tiny.generator(chat_tokenizer=chat_tokenizer, packed=packed, max_new_tokens=20)
+    network = tiny.network(vocab_size=len(chat_tokenizer.tokenizer))
     for model in (network, generator.model.network):  # so that a random model does reflect
-        model.lm_head.weight.data[list(encoder.reflection_ids.values())] *= 2
+        model.lm_head.weight.data[list(chat_tokenizer.reflection_ids.values())] *= 2
     passages = [Passage("Zed " * n + "Ana", "Bo") for n in range(5)]
     examples = [
         Example.from_question("Who?" * n, passages[n:], id="1", origin="") for n in (1, 2, 3)

@@ -9,10 +9,10 @@ import pytest
 import tiny
 from benchmark_files import AMBIGDOCS, BASED, save_all
 from cings import CingsError
-from cings.examples import Disambiguation
-from datamodules.native_rows import native_row
-from datamodules.sources.context_choice import ContextChoice
-from datamodules.sources.source import DataSource
+from cings.data.context_choice import ContextChoice
+from cings.data.examples import Disambiguation
+from cings.data.native_rows import native_row
+from cings.data.source import DataSource
 from files import FACTS, public_data, write_rows
 
 
@@ -24,9 +24,9 @@ def only(row, **options):
 
 
 def prompt(example, limit=1000, side="output"):
-    encoder = tiny.encoder("base", side)
-    (tokens,) = encoder.prompts([example], limit)
-    return encoder.tokenizer.decode(tokens.ids)
+    chat_tokenizer = tiny.chat_tokenizer("base", side)
+    (tokens,) = chat_tokenizer.prompts([example], limit)
+    return chat_tokenizer.tokenizer.decode(tokens.ids)
 
 
 @pytest.mark.parametrize(

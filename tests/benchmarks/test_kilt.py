@@ -10,10 +10,10 @@ import pytest
 
 from benchmark_files import PAGES, cited
 from cings import CingsError
-from cings.examples import Passage
-from datamodules.sources.knowledge_source import KnowledgeSource, Provenance
-from datamodules.sources.reader import KiltOptions
-from datamodules.sources.source import DataSource
+from cings.data.examples import Passage
+from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
+from cings.data.readers.reader import KiltOptions
+from cings.data.source import DataSource
 from files import public_data, write_rows
 
 SPAN, PARIS = Provenance("2", 1, 1), Passage("Paris is in France.", "Paris")

@@ -1,14 +1,14 @@
-"""The picture benchmarks through `test`, and on into `compare`."""
+"""The VLM benchmarks through `test`, and on into `compare`."""
 
 from pathlib import Path
 
 import pytest
 
 from cings import CingsError
-from cings.vision.tower import VisionTower
-from datamodules.sources.source import DataSource
+from cings.data.source import DataSource
+from cings.models.vision.tower import VisionTower
 from files import read_json, read_rows
-from picture_benchmark_files import save_hub_copies, save_official
+from vlm_benchmark_files import save_hub_copies, save_official
 
 ON_THE_HUB = ("pope", "llava_wild", "mmbench", "scienceqa", "mme", "gqa")
 SHORT = "\nAnswer the question using a single word or phrase."
@@ -65,7 +65,7 @@ def test_official_files_and_hub_copies_ask_the_same(finished):
 
 
 @pytest.mark.parametrize("batch", [2, 4, 32])
-def test_a_picture_is_encoded_once_and_the_answers_do_not_change(finished, monkeypatch, batch):
+def test_an_image_is_encoded_once_and_the_answers_do_not_change(finished, monkeypatch, batch):
     pope, encoded, encode = (
         ("--data.benchmarks", "pope", "--data.folder", save_official("data")),
         [],
@@ -73,9 +73,9 @@ def test_a_picture_is_encoded_once_and_the_answers_do_not_change(finished, monke
     )
     finished.benchmarks("alone", *pope, "--data.eval_batch_size", 1)
 
-    def recording(self, pictures):
-        encoded.extend(picture.name for picture in pictures)
-        return encode(self, pictures)
+    def recording(self, images):
+        encoded.extend(image.name for image in images)
+        return encode(self, images)
 
     monkeypatch.setattr(VisionTower, "forward", recording)
     finished.benchmarks("run", *pope, "--data.eval_batch_size", batch)
@@ -122,7 +122,7 @@ def test_judging_follows_later_and_reaches_the_page(finished, judge):
         assert "by their position" in Path(file).read_text()
 
 
-def test_missing_pictures_are_refused_or_counted(finished):
+def test_missing_images_are_refused_or_counted(finished):
     (save_official("data") / "pope/images/red.jpg").unlink()
     pope = ("--data.benchmarks", "pope")
     assert "--data.skip_missing_images" in finished.benchmarks("run", *pope, refused=True).err
@@ -172,10 +172,10 @@ def test_an_empty_question_is_not_asked(file, question):
     path, name = save_official("data") / file, Path(file).parts[0]
     path.write_text(path.read_text().replace(question, ""))
     with pytest.raises(CingsError, match=rf"{path.name}.*' is empty"):
-        DataSource(f"data/{name}", name, takes_pictures=True).read([])
+        DataSource(f"data/{name}", name, takes_images=True).read([])
 
 
 def test_an_empty_split_is_not_left_out_of_popes_mean():
     (save_official("data") / "pope/coco_pope_random.json").write_text("")
     with pytest.raises(CingsError, match=r"coco_pope_random\.json has no rows"):
-        DataSource("data/pope", "pope", takes_pictures=True).read([])
+        DataSource("data/pope", "pope", takes_images=True).read([])

@@ -8,7 +8,7 @@ from openpyxl import Workbook
 
 from files import public_data, read_json, read_rows, write_rows
 from judge_server import material_of
-from picture_benchmark_files import POPE, save, save_official
+from vlm_benchmark_files import POPE, save, save_official
 
 ANSWERS = "answers_llava-v1.5-13b.jsonl"
 

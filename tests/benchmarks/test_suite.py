@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from benchmark_files import PAGES, save_all
-from datamodules.benchmarks import OPEN_DOMAIN, TEXT_BENCHMARKS
+from cings.data.benchmarks import OPEN_DOMAIN, TEXT_BENCHMARKS
 from files import read_json, read_rows, write_rows
 
 

@@ -9,8 +9,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiny
 from cings import Answerer
-from cings.examples import Example, Passage
-from cings.layout.encoder import Encoder
+from cings.data.examples import Example, Passage
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.source import ModelSource
 from command_line import run_card, weights
 from files import FACTS, read_json, write_rows
@@ -27,7 +27,7 @@ def own_prompt(export):
     source = ModelSource(export)
     passages = [Passage(CARD_ROW["context"])]
     example = Example.from_question(CARD_ROW["question"], passages, id="", origin="")
-    (tokens,) = Encoder(source.tokenizer, source.layout).prompts([example], 512)
+    (tokens,) = ChatTokenizer(source.tokenizer, source.layout).prompts([example], 512)
     return tokens.ids.tolist()
 
 

@@ -33,7 +33,7 @@ def test_the_same_seed_gives_the_same_files_and_another_does_not_replace_them(ci
     assert Path("facts/train.jsonl").read_bytes() == first
 
 
-def test_each_picture_shows_its_colour_and_no_guess_beats_one_in_four(cings):
+def test_each_image_shows_its_colour_and_no_guess_beats_one_in_four(cings):
     cings("synthesize", "shapes", "--out", "shapes", "--train_pictures", 16, "--test_pictures", 32)
     train, test = (read_json(f"shapes/{name}.json") for name in ("conversations", "test"))
     assert not {row["image"] for row in train} & {row["image"] for row in test}
@@ -42,8 +42,8 @@ def test_each_picture_shows_its_colour_and_no_guess_beats_one_in_four(cings):
 
     channels = {"red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1), "yellow": (1, 1, 0)}
     for row, colour in zip(test[::2], answers[::2], strict=True):
-        with Image.open(f"shapes/images/{row['image']}") as picture:
-            (drawn,) = (rgb for _, rgb in picture.getcolors() if len(set(rgb)) > 1)  # not grey
+        with Image.open(f"shapes/images/{row['image']}") as image:
+            (drawn,) = (rgb for _, rgb in image.getcolors() if len(set(rgb)) > 1)  # not grey
         assert tuple(level > 128 for level in drawn) == channels[colour]
 
 
@@ -61,8 +61,8 @@ def test_a_scene_shows_just_the_objects_that_its_answers_say(cings):
 
     def is_there(question, image):
         wanted = colours[question.partition("Is there a ")[2].split()[0]]
-        with Image.open(f"scenes/images/{image}") as picture:
-            gaps = (np.subtract(rgb, wanted) for _, rgb in picture.getcolors())
+        with Image.open(f"scenes/images/{image}") as image:
+            gaps = (np.subtract(rgb, wanted) for _, rgb in image.getcolors())
         return "yes" if any(abs(gap).max() <= 15 for gap in gaps) else "no"
 
     cings("synthesize", "scenes", "--out", "scenes", "--train_pictures", 40, "--test_pictures", 20)

@@ -11,9 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM
 
 import tiny
+from cings.data.source import DataSource
 from cings.layout.roles import Role
 from command_line import assert_same_run, curves, stored_weights, weights
-from datamodules.sources.source import DataSource
 from files import FACTS, read_json, write_rows
 
 ONE_STEP = ("--data.global_batch_size", 5)
@@ -34,7 +34,7 @@ def test_loss_and_gradient_equal_those_of_one_padded_batch(cings, objective, rol
     examples, _ = DataSource(str(cings.data)).read(["train"])
     if objective == "standard":
         examples = [example.without_context() for example in examples]
-    rows = list(tiny.encoder("llama3").training_rows(examples, 512))
+    rows = list(tiny.chat_tokenizer("llama3").training_rows(examples, 512))
     ids, role = (
         torch.nn.utils.rnn.pad_sequence([torch.tensor(row[part]).long() for row in rows], True)
         for part in (0, 1)
@@ -143,7 +143,9 @@ def test_validate_gives_the_loss_that_training_starts_from(cings):
 def test_the_plan_counts_what_is_then_trained(cings):
     printed = cings.fit("run", *LORA, "--trainer.max_epochs", 2).err
     examples, _ = DataSource(str(cings.data)).read(["train"])
-    roles = np.concatenate([r.roles for r in tiny.encoder("llama3").training_rows(examples, 512)])
+    roles = np.concatenate(
+        [r.roles for r in tiny.chat_tokenizer("llama3").training_rows(examples, 512)]
+    )
     assert f"rows       {len(FACTS)}\n" in printed
     assert f"{len(roles)} in an epoch, {np.mean(roles == Role.RESPONSE):.1%} of them" in printed
     assert f"Trained on {2 * len(roles):,} tokens" in printed

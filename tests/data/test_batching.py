@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cings import CingsError
-from cings.batches import TrainingRow
-from cings.examples import Example, Passage
-from datamodules.batching import Rank, TrainingSteps
-from datamodules.holdout import held_out
+from cings.batches.packing import TrainingRow
+from cings.batches.steps import Rank, TrainingSteps
+from cings.data.examples import Example, Passage
+from cings.data.holdout import held_out
 
 
 def rows_of(lengths):

@@ -11,13 +11,14 @@ from huggingface_hub import constants
 from transformers import AutoModelForCausalLM
 
 from benchmark_files import AMBIGDOCS, save_all
-from cings import CingsError, downloads
-from cings.downloads import Remote, download
-from datamodules import data_folder
-from datamodules.benchmarks import TEXT_BENCHMARKS
+from cings import CingsError
+from cings.data import folder as data_folder
+from cings.data.benchmarks import TEXT_BENCHMARKS
+from cings.runtime import downloads
+from cings.runtime.downloads import Remote, download
 from file_server import FileServer, tar_of
 from files import CONFIGS, read_json
-from picture_benchmark_files import save_official
+from vlm_benchmark_files import save_official
 
 CONTENT = bytes(range(256)) * 40
 TARGET, SCRATCH = Path("data/set/file.bin"), Path("data/.downloads")

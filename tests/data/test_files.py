@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cings import CingsError
-from cings.examples import Passage
-from cings.records import json_rows
-from datamodules.sources.source import MAX_ROW_CHARACTERS, DataSource
+from cings.data.examples import Passage
+from cings.data.records import json_rows
+from cings.data.source import MAX_ROW_CHARACTERS, DataSource
 
 ROWS = [
     {
@@ -183,6 +183,6 @@ def test_a_broken_file_is_refused_with_place_and_cause(name):
 
 
 def test_a_first_line_over_the_limit_is_named(monkeypatch):
-    monkeypatch.setattr("cings.records.json_rows.MAX_CHARACTERS", 20)
+    monkeypatch.setattr("cings.data.records.json_rows.MAX_CHARACTERS", 20)
     with pytest.raises(CingsError, match=r"rows\.jsonl, line 1: one JSON value may have at most"):
         read("rows.jsonl", LINES)

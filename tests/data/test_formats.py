@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from cings import CingsError
-from cings.examples import Passage, Turn
-from datamodules.sources.source import DataSource
+from cings.data.examples import Passage, Turn
+from cings.data.source import DataSource
 from files import public_data, write_rows
 
 ANA, YEAR = Passage("Zed was built by Ana.", "Zed"), Passage("Zed opened in 1901.", "Zed")

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from files import FACTS, write_rows
 
 
@@ -14,7 +14,7 @@ def cached_files():
 def test_a_second_run_tokenises_nothing(cings, monkeypatch):
     first = cings.inspect("--json", "--data.max_length", 24)
     assert "cut" in first.err and "dropped," in first.err
-    monkeypatch.delattr(Encoder, "training_rows")
+    monkeypatch.delattr(ChatTokenizer, "training_rows")
     assert cings.inspect("--json", "--data.max_length", 24) == first
 
 

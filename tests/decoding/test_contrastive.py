@@ -9,8 +9,8 @@ from torch.nn.functional import kl_div
 
 import tiny
 from cings import Answerer
+from cings.data.examples import Example, Passage
 from cings.decoding.contrastive import AdaCad, Cad
-from cings.examples import Example, Passage
 from files import FACTS, read_rows
 
 PASSAGES = [
@@ -46,7 +46,7 @@ def plain(network, generator, example, alpha_of):
         if token in generator.model.stop_ids:
             break
         answer.append(token)
-    return generator.encoder.decode_answer(answer), sum(alphas) / len(alphas)
+    return generator.chat_tokenizer.decode_answer(answer), sum(alphas) / len(alphas)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def plain(network, generator, example, alpha_of):
 )
 def test_a_batch_equals_the_one_row_reference(architecture, packed, decoder, alpha_of):
     generator = tiny.generator(architecture, packed=packed)
-    network = tiny.network(architecture, len(generator.encoder.tokenizer))
+    network = tiny.network(architecture, len(generator.chat_tokenizer.tokenizer))
     found = decoder(generator, list(map(generator.prompt, EXAMPLES)))
     for example, row in zip(EXAMPLES, found, strict=True):
         answer, alpha = plain(network, generator, example, alpha_of)
@@ -115,7 +115,7 @@ def test_test_predict_and_ask_agree(cings, decoder):
     assert cings("ask", "--model", cings.model, *row, *flags, *brief).out == f"{asked[0]}\n"
 
 
-def test_a_picture_is_context(finished):
+def test_an_image_is_context(finished):
     finished.test("run", "--model.decoder", "adacad")
     rows = read_rows(next(Path("run/eval").glob("*/predictions.jsonl")))
     assert [bool(row["image"]) for row in rows] == ["decoding" in row for row in rows]

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
+from cings.data.examples import Example, Passage
 from cings.decoding.context_graph import Claim, Relation, organise, relate
 from cings.decoding.corg import Corg
-from cings.examples import Example, Passage
 from files import read_rows, write_rows
 
 QUESTION = "Who built Zed?"

@@ -6,10 +6,10 @@ import torch
 
 import tiny
 import tiny_vision
-from cings.decoding.continuations import Continuations
-from cings.decoding.shared_prefixes import plan_reading
+from cings.data.images import LazyImage
+from cings.decoding.kv_cache import KvCache
+from cings.decoding.prefix_caching import plan_prefill
 from cings.models.language_model import LanguageModel
-from cings.pictures import Picture
 
 IMAGE = 3
 WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
@@ -38,7 +38,7 @@ def test_logits_equal_those_of_each_prompt_alone(architecture, settings):
     model.blocks[0].register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
     for seed in range(5):
         prompts = related_prompts(np.random.default_rng(seed), 8)
-        continuations = Continuations(model, prompts, (), max_new_tokens=2)
+        continuations = KvCache(model, prompts, (), max_new_tokens=2)
         assert read[-1] < sum(map(len, prompts)) / 2
         for more in ([], [5]):
             expected = [plain(torch.tensor([row + more])).logits[0, -1] for row in prompts]
@@ -48,19 +48,19 @@ def test_logits_equal_those_of_each_prompt_alone(architecture, settings):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_every_token_stands_for_one_with_the_same_past_and_picture(seed):
+def test_every_token_stands_for_one_with_the_same_past_and_image(seed):
     random = np.random.default_rng(seed)
-    choices = [Picture.of(tiny_vision.picture(colour)) for colour in ("red", "blue")]
+    choices = [LazyImage.of(tiny_vision.image(colour)) for colour in ("red", "blue")]
     prompts, shown = [], []
     for prompt in related_prompts(random, 10):
-        at, picture = random.choice([1, 1, 6]), random.choice([*choices, None])
-        prompts.append([*prompt[:at], *[IMAGE] * 4 * bool(picture), *prompt[at:], 2])
-        shown.append(picture)
-    reading = plan_reading(prompts, list(filter(None, shown)), IMAGE)
+        at, image = random.choice([1, 1, 6]), random.choice([*choices, None])
+        prompts.append([*prompt[:at], *[IMAGE] * 4 * bool(image), *prompt[at:], 2])
+        shown.append(image)
+    reading = plan_prefill(prompts, list(filter(None, shown)), IMAGE)
 
     pasts = [
-        (prompt[:end], IMAGE in prompt[:end] and picture.digest)
-        for prompt, picture in zip(prompts, shown, strict=True)
+        (prompt[:end], IMAGE in prompt[:end] and image.digest)
+        for prompt, image in zip(prompts, shown, strict=True)
         for end in range(1, len(prompt) + 1)
     ]
     ends = np.cumsum(list(map(len, prompts)))
@@ -69,12 +69,12 @@ def test_every_token_stands_for_one_with_the_same_past_and_picture(seed):
     assert reading.ids.tolist() == [pasts[n][0][-1] for n in read]
     assert reading.positions.tolist() == [len(pasts[n][0]) - 1 for n in read]
     owners = [pasts[n][1] for n in read if pasts[n][0][-1] == IMAGE]
-    assert owners == [picture.digest for picture in reading.pictures for _ in range(4)]
+    assert owners == [image.digest for image in reading.images for _ in range(4)]
 
 
-def test_questions_about_one_picture_read_it_once():
-    red, blue = (Picture.of(tiny_vision.picture(colour)) for colour in ("red", "blue"))
+def test_questions_about_one_image_read_it_once():
+    red, blue = (LazyImage.of(tiny_vision.image(colour)) for colour in ("red", "blue"))
     prompts = [[9, *[IMAGE] * 4, question] for question in (5, 6, 7, 8)]
-    reading = plan_reading(prompts, [red, blue, red, blue], IMAGE)
-    assert reading.pictures == [red, blue]
+    reading = plan_prefill(prompts, [red, blue, red, blue], IMAGE)
+    assert reading.images == [red, blue]
     assert sorted(reading.lengths) == [1, 1, 5, 6]

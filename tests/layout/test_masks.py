@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
+from cings.data.examples import Example, Passage, Turn
 from cings.errors import CingsError
-from cings.examples import Example, Passage, Turn
-from cings.layout.encoder import Encoder
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
 from cings.layout.roles import Objective, Role
 
@@ -37,13 +37,13 @@ replies = st.lists(pairs, min_size=1, max_size=3).map(lambda found: sum(found, (
 conversations = st.lists(st.builds(Turn, texts, replies), min_size=1, max_size=2)
 
 
-def encode(encoder, *turns):
-    (tokens,) = encoder.training_rows([Example("1", turns)], limit=10_000)
+def encode(chat_tokenizer, *turns):
+    (tokens,) = chat_tokenizer.training_rows([Example("1", turns)], limit=10_000)
     return tokens
 
 
-def texts_of(encoder, tokens, *roles):
-    return [span.text for span in encoder.decode_spans(tokens) if span.role in roles]
+def texts_of(chat_tokenizer, tokens, *roles):
+    return [span.text for span in chat_tokenizer.decode_spans(tokens) if span.role in roles]
 
 
 def without_blanks(text):
@@ -51,8 +51,11 @@ def without_blanks(text):
 
 
 def test_the_passage_opens_the_assistants_turn():
-    encoder = tiny.encoder("qwen")
-    assert [(s.role.label, s.text) for s in encoder.decode_spans(encode(encoder, ONE_PAIR))] == [
+    chat_tokenizer = tiny.chat_tokenizer("qwen")
+    assert [
+        (s.role.label, s.text)
+        for s in chat_tokenizer.decode_spans(encode(chat_tokenizer, ONE_PAIR))
+    ] == [
         ("template", "<|im_start|>system\nYou are helpful.<|im_end|>\n<|im_start|>user\n"),
         ("instruction", "Who built Zed?"),
         ("template", "<|im_end|>\n<|im_start|>assistant\n"),
@@ -92,19 +95,19 @@ def test_without_an_answer_marker_the_assistant_starts_as_it_does_without_contex
 
 @every_style
 def test_every_response_between_passages_carries_loss(style):
-    encoder = tiny.encoder(style)
-    tokens = encode(encoder, TWO_PAIRS)
+    chat_tokenizer = tiny.chat_tokenizer(style)
+    tokens = encode(chat_tokenizer, TWO_PAIRS)
     expected = [" Ana built it.", f" It opened in 1901.{END[style]}"]
-    assert texts_of(encoder, tokens, Role.RESPONSE) == expected
-    assert texts_of(encoder, tokens, Role.CONTEXT) == [f" {BUILT}", f" {OPENED}"]
+    assert texts_of(chat_tokenizer, tokens, Role.RESPONSE) == expected
+    assert texts_of(chat_tokenizer, tokens, Role.CONTEXT) == [f" {BUILT}", f" {OPENED}"]
 
 
 @every_style
 @both_sides
 def test_every_reply_of_a_chat_carries_loss_and_no_question_does(style, side):
-    encoder = tiny.encoder(style, side, system="Be brief.")
-    tokens = encode(encoder, ONE_PAIR, NO_CONTEXT, ONE_PAIR)
-    supervised = [text.lstrip(" ") for text in texts_of(encoder, tokens, Role.RESPONSE)]
+    chat_tokenizer = tiny.chat_tokenizer(style, side, system="Be brief.")
+    tokens = encode(chat_tokenizer, ONE_PAIR, NO_CONTEXT, ONE_PAIR)
+    supervised = [text.lstrip(" ") for text in texts_of(chat_tokenizer, tokens, Role.RESPONSE)]
     assert supervised == [f"{answer}{END[style]}" for answer in ("Ana", "Paris", "Ana")]
 
 
@@ -117,10 +120,10 @@ def test_every_reply_of_a_chat_carries_loss_and_no_question_does(style, side):
     ],
 )
 def test_an_objective_chooses_the_roles_with_loss(objective, expected):
-    encoder = tiny.encoder("llama3")
-    tokens = encode(encoder, ONE_PAIR)
+    chat_tokenizer = tiny.chat_tokenizer("llama3")
+    tokens = encode(chat_tokenizer, ONE_PAIR)
     supervised = tokens.ids[objective.loss_mask(tokens.roles)]
-    assert encoder.tokenizer.decode(supervised) == f"{expected}<|eot_id|>"
+    assert chat_tokenizer.tokenizer.decode(supervised) == f"{expected}<|eot_id|>"
 
 
 @pytest.mark.parametrize("style", ["llama2", "llama2_legacy", "llama3", "qwen"])
@@ -135,13 +138,13 @@ def test_ids_are_those_of_the_models_own_chat_template(style):
     ]
     expected = own.apply_chat_template(messages, return_dict=True)["input_ids"]
     after_last_reply = 1 if style == "qwen" else 0  # a line break, which nothing would learn from
-    tokens = encode(tiny.encoder(style, system="Be brief."), NO_CONTEXT, ONE_PAIR)
+    tokens = encode(tiny.chat_tokenizer(style, system="Be brief."), NO_CONTEXT, ONE_PAIR)
     assert tokens.ids.tolist() == expected[: len(expected) - after_last_reply]
 
 
 @every_style
 def test_a_row_has_the_start_token_once_or_not_at_all(style):
-    ids = encode(tiny.encoder(style), ONE_PAIR).ids.tolist()
+    ids = encode(tiny.chat_tokenizer(style), ONE_PAIR).ids.tolist()
     starts = [n for n, token in enumerate(ids) if token == tiny.tokenizer(style).bos_token_id]
     assert starts == ([] if style == "qwen" else [0])
 
@@ -150,15 +153,15 @@ def test_a_row_has_the_start_token_once_or_not_at_all(style):
 @both_sides
 @given(turns=conversations)
 def test_roles_hold_exactly_their_text_whatever_it_says(style, side, turns):
-    encoder = tiny.encoder(style, side)
-    tokens = encode(encoder, *turns)
-    normalizer = encoder.tokenizer.backend_tokenizer.normalizer
+    chat_tokenizer = tiny.chat_tokenizer(style, side)
+    tokens = encode(chat_tokenizer, *turns)
+    normalizer = chat_tokenizer.tokenizer.backend_tokenizer.normalizer
     normalised = normalizer.normalize_str if style == "qwen" else str
     responses = normalised("".join(f" {turn.response}{END[style]}" for turn in turns))
-    supervised = "".join(texts_of(encoder, tokens, Role.RESPONSE))
+    supervised = "".join(texts_of(chat_tokenizer, tokens, Role.RESPONSE))
     assert without_blanks(supervised) == without_blanks(responses)
     # Special tokens that the text only spells out stay text.
-    ends = tokens.ids == encoder.end_of_turn_id
+    ends = tokens.ids == chat_tokenizer.end_of_turn_id
     assert np.sum(ends & (tokens.roles != Role.TEMPLATE)) == len(turns)
 
 
@@ -166,10 +169,10 @@ def test_roles_hold_exactly_their_text_whatever_it_says(style, side, turns):
 @both_sides
 @given(history=st.lists(st.builds(Turn, texts, replies), max_size=1), question=texts, reply=pairs)
 def test_the_prompt_is_the_training_row_up_to_its_response(style, side, history, question, reply):
-    encoder = tiny.encoder(style, side)
+    chat_tokenizer = tiny.chat_tokenizer(style, side)
     turns = (*history, Turn(question, reply))
-    row = encode(encoder, *turns)
-    (prompt,) = encoder.prompts([Example("1", turns)], limit=10_000)
+    row = encode(chat_tokenizer, *turns)
+    (prompt,) = chat_tokenizer.prompts([Example("1", turns)], limit=10_000)
     assert row.ids[: len(prompt.ids)].tolist() == prompt.ids.tolist()
     assert row.roles[len(prompt.ids) - 1] != Role.RESPONSE
     assert set(row.roles[len(prompt.ids) :]) == {Role.RESPONSE}
@@ -177,9 +180,11 @@ def test_the_prompt_is_the_training_row_up_to_its_response(style, side, history,
 
 def test_a_header_that_ends_in_a_space_lends_it_to_the_response():
     template = "{% for m in messages %}{{ 'Answer: ' + m.content + '\n' }}{% endfor %}"
-    encoder = Encoder(tiny.tokenizer("base"), Layout(template))
-    tokens = encode(encoder, NO_CONTEXT)
-    supervised = encoder.tokenizer.convert_ids_to_tokens(tokens.ids[tokens.roles == Role.RESPONSE])
+    chat_tokenizer = ChatTokenizer(tiny.tokenizer("base"), Layout(template))
+    tokens = encode(chat_tokenizer, NO_CONTEXT)
+    supervised = chat_tokenizer.tokenizer.convert_ids_to_tokens(
+        tokens.ids[tokens.roles == Role.RESPONSE]
+    )
     assert supervised == ["ĠParis", "<|end_of_text|>"]
 
 
@@ -194,4 +199,4 @@ def test_a_header_that_ends_in_a_space_lends_it_to_the_response():
 )
 def test_a_template_that_cannot_be_followed_is_refused(template):
     with pytest.raises(CingsError, match="chat template cannot write"):
-        Encoder(tiny.tokenizer("base"), Layout(template))
+        ChatTokenizer(tiny.tokenizer("base"), Layout(template))

@@ -3,43 +3,45 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
-from cings.examples import Example, Passage, Turn
+from cings.data.examples import Example, Passage, Turn
 from cings.layout.roles import Role
 
 
-def encode(encoder, reply, limit, question="Who built Zed?"):
-    (tokens,) = encoder.training_rows([Example("1", (Turn(question, reply),))], limit)
+def encode(chat_tokenizer, reply, limit, question="Who built Zed?"):
+    (tokens,) = chat_tokenizer.training_rows([Example("1", (Turn(question, reply),))], limit)
     return tokens
 
 
-def texts_of(encoder, tokens, role):
-    return [span.text for span in encoder.decode_spans(tokens) if span.role == role]
+def texts_of(chat_tokenizer, tokens, role):
+    return [span.text for span in chat_tokenizer.decode_spans(tokens) if span.role == role]
 
 
 @pytest.mark.parametrize("style", tiny.STYLES)
 @pytest.mark.parametrize("side", ["output", "input"])
 @given(sizes=st.lists(st.integers(1, 30), min_size=1, max_size=3), limit=st.integers(1, 250))
 def test_only_context_is_cut_and_never_within_a_character(style, side, sizes, limit):
-    encoder = tiny.encoder(style, side)
+    chat_tokenizer = tiny.chat_tokenizer(style, side)
     reply = sum(((Passage("Zed 橋 " * size), "Ana") for size in sizes), ())
-    whole, cut = encode(encoder, reply, 10_000), encode(encoder, reply, limit)
+    whole, cut = encode(chat_tokenizer, reply, 10_000), encode(chat_tokenizer, reply, limit)
     if cut is None:
         assert sum(whole.roles != Role.CONTEXT) + len(sizes) > limit
         return
     assert len(cut.ids) == len(whole.ids) - cut.removed <= limit
     assert bool(cut.removed) == (len(whole.ids) > limit)
     for role in (Role.TEMPLATE, Role.INSTRUCTION, Role.RESPONSE):
-        assert texts_of(encoder, cut, role) == texts_of(encoder, whole, role)
-    kept, passages = (texts_of(encoder, row, Role.CONTEXT) for row in (cut, whole))
+        assert texts_of(chat_tokenizer, cut, role) == texts_of(chat_tokenizer, whole, role)
+    kept, passages = (texts_of(chat_tokenizer, row, Role.CONTEXT) for row in (cut, whole))
     assert kept
     assert all(map(str.startswith, passages, kept))
 
 
 def test_twenty_passages_lose_the_last_ones_and_keep_the_question():
-    encoder = tiny.encoder("llama3")
+    chat_tokenizer = tiny.chat_tokenizer("llama3")
     passages = [Passage(f"Zed opened in {year}.") for year in range(1901, 1921)]
-    (prompt,) = encoder.prompts([Example.from_question("When?", passages, id="1", origin="")], 80)
-    text = encoder.tokenizer.decode(prompt.ids)
+    (prompt,) = chat_tokenizer.prompts(
+        [Example.from_question("When?", passages, id="1", origin="")], 80
+    )
+    text = chat_tokenizer.tokenizer.decode(prompt.ids)
     assert len(prompt.ids) <= 80
     assert "When?" in text
     assert "## Context1: Zed opened in 1901.\n\nContext2: Zed opened in 1902." in text
@@ -48,14 +50,14 @@ def test_twenty_passages_lose_the_last_ones_and_keep_the_question():
 
 
 def test_the_longest_context_is_cut_first():
-    encoder = tiny.encoder("llama3")
+    chat_tokenizer = tiny.chat_tokenizer("llama3")
     reply = (Passage("Zed " * 200), "Ana", Passage("Zed opened in 1901."), "1901")
-    tokens = encode(encoder, reply, limit=80)
+    tokens = encode(chat_tokenizer, reply, limit=80)
     assert len(tokens.ids) == 80
-    assert texts_of(encoder, tokens, Role.CONTEXT)[1] == " Zed opened in 1901."
+    assert texts_of(chat_tokenizer, tokens, Role.CONTEXT)[1] == " Zed opened in 1901."
 
 
 def test_a_row_that_is_too_long_without_its_context_is_given_up():
-    encoder = tiny.encoder("llama3")
-    assert encode(encoder, (Passage("Zed"), "Ana " * 100), limit=80) is None
-    assert encode(encoder, ("Ana",), limit=80, question="Who? " * 100) is None
+    chat_tokenizer = tiny.chat_tokenizer("llama3")
+    assert encode(chat_tokenizer, (Passage("Zed"), "Ana " * 100), limit=80) is None
+    assert encode(chat_tokenizer, ("Ana",), limit=80, question="Who? " * 100) is None

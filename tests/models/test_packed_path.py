@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import tiny
-from cings.batches import PackedBatch
+from cings.batches.packing import PackedBatch
 from cings.decoding.generation import generate
 from cings.models import attention
 from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows

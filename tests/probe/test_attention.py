@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import tiny
-from cings.examples import Example, Passage
+from cings.data.examples import Example, Passage
 from cings.layout.roles import Role
 from cings.probe.attention_rows import visit_attention
 from cings.probe.opening import opening_of, wider_sink
@@ -42,7 +42,7 @@ def test_rows_equal_those_of_eager_attention(architecture, settings, packed, ans
         [],
     )
     visit_attention(generator.model, prompt, answer, None, lambda _, weights: found.append(weights))
-    network = tiny.network(architecture, len(generator.encoder.tokenizer), **settings)
+    network = tiny.network(architecture, len(generator.chat_tokenizer.tokenizer), **settings)
     network.set_attn_implementation("eager")
     whole = network(torch.tensor([prompt + answer[:-1]]), output_attentions=True).attentions
     torch.testing.assert_close(
@@ -89,7 +89,7 @@ def test_a_sink_that_has_spread_over_the_opening_is_found(weights, sink_tokens, 
 @torch.no_grad()
 def test_the_fall_in_log_probability_is_that_of_plain_passes():
     generator = tiny.generator()
-    network = tiny.network(vocab_size=len(generator.encoder.tokenizer))
+    network = tiny.network(vocab_size=len(generator.chat_tokenizer.tokenizer))
     texts = [["Zed was built by Ana."], ["Paris is in France."], ["Zed was built by Ana."], []]
     examples = [
         Example.from_question("Who?", map(Passage, one), id="1", origin="") for one in texts
@@ -149,7 +149,7 @@ def test_following_the_advice_about_sinks_ends_it(cings, trained):
     assert "sink_tokens" not in probe(cings, "all", *model, "--model.sink_tokens", tokens).err
 
 
-def test_for_a_vlm_the_picture_is_the_context(finished):
+def test_for_a_vlm_the_image_is_the_context(finished):
     (scores,) = probe(finished, "run").json.values()
     first, *_, without = read_rows("run/eval/chats-attention/predictions.jsonl")
     drawn = first["findings"]["map"]

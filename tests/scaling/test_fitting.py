@@ -13,7 +13,7 @@ import tiny
 from benchmarks.shapes import shaped_like
 from cings.models.memory import count_weights, stored_bytes
 from cings.models.repository import Repository
-from cings.precision import frozen_dtype
+from cings.runtime.precision import frozen_dtype
 from cings_cli.stages import _Stage
 from command_line import assert_same_run
 from files import CONFIGS
@@ -137,7 +137,9 @@ def test_an_outline_is_as_large_as_the_model(trained, stage_two, kind, rank, pre
         else VlmModule(str(stage_two.model), lora_rank=rank)
     )
     outline = module.outline(precision, fitting=True)
-    real = module._load(module.source.encoder(), frozen_dtype(precision), as_in_training=True)
+    real = module._load(
+        module.source.chat_tokenizer(), frozen_dtype(precision), as_in_training=True
+    )
     # Only the rows of a template's new tokens are left out.
     assert stored_bytes(outline) == pytest.approx(stored_bytes(real), rel=0.02)
     assert count_weights(outline, True) == pytest.approx(count_weights(real, True), abs=200)

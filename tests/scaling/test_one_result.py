@@ -66,7 +66,7 @@ def test_other_architectures_and_tied_embeddings(cings, architecture, settings):
 @pytest.mark.parametrize("stage", ["one", "two", "lora"])
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_vlm_training(stage_one, stage_two, stage, strategy):
-    # In stage two, one process gets the row that has no picture, and nothing else.
+    # In stage two, one process gets the row that has no image, and nothing else.
     fit = stage_one.pretrain if stage == "one" else stage_two.fit
     common = ("--trainer.max_epochs", 2, *CLIPPED, *(LORA if stage == "lora" else ()))
     fit("alone", *common)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from cings.predictions import Prediction
+from cings.data.predictions import Prediction
 from cings.scoring.bootstrap import Difference, difference_of, resampled_means
-from cings.scoring.tasks import QUESTIONS
+from cings.scoring.rules import QUESTIONS
 
 
 def mean_difference(baseline, other):

@@ -10,10 +10,10 @@ from PIL import Image
 
 import tiny_vision
 from cings import CingsError
+from cings.data.images import LazyImage
 from cings.judge.client import Judge, Question
 from cings.judge.options import JudgeOptions
-from cings.pictures import Picture
-from cings.scoring.tasks.llava_wild import read_marks
+from cings.scoring.rules.llava_wild import read_marks
 from judge_server import SILENCE, material_of
 
 
@@ -108,9 +108,9 @@ def test_a_dry_run_counts_what_the_cache_lacks(judge):
     assert len(judge.requests) == 2
 
 
-def test_pictures_are_sent_and_told_apart(judge):
-    pictures = (Picture.of(tiny_vision.picture(colour)) for colour in ("red", "blue"))
-    client(judge).ask([questions("a", picture=picture)[0] for picture in pictures])
+def test_images_are_sent_and_told_apart(judge):
+    images = (LazyImage.of(tiny_vision.image(colour)) for colour in ("red", "blue"))
+    client(judge).ask([questions("a", image=image)[0] for image in images])
     urls = (request["messages"][0]["content"][0]["image_url"]["url"] for request in judge.requests)
     sent = [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
     assert [image.getpixel((9, 9))[0] > 128 for image in sent] == [True, False]

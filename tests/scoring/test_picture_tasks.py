@@ -1,4 +1,4 @@
-"""Each picture benchmark's rules, on cases that are worked out by hand."""
+"""Each VLM benchmark's rules, on cases that are worked out by hand."""
 
 import io
 import os
@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cings.predictions import Prediction
-from cings.scoring.tasks import TASKS
-from cings.scoring.tasks.amber import match_objects
-from cings.scoring.tasks.mme import PERCEPTION
-from cings.scoring.tasks.nltk_models import DataUnpickler
+from cings.data.predictions import Prediction
+from cings.scoring.rules import RULES
+from cings.scoring.rules.amber import match_objects
+from cings.scoring.rules.mme import PERCEPTION
+from cings.scoring.rules.nltk_models import DataUnpickler
 
 
 def rows(task, *cases, **gold):
@@ -24,7 +24,7 @@ def rows(task, *cases, **gold):
 
 
 def assert_scores(task, answers, **wanted):
-    scores = TASKS[task].score(answers)
+    scores = RULES[task].score(answers)
     assert {key: scores[key] for key in wanted} == pytest.approx(wanted, abs=1e-6)
 
 
@@ -79,9 +79,9 @@ def test_ambers_objects():
         replace(rows("amber", ("-", "x"), **gold)[0], findings=one) for one in (found, silent)
     ]
     assert_scores("amber", described, chair=50, cover=100 / 3, hal=50, cog=25, f1=None, score=50)
-    both = TASKS["amber"].score(described + rows("amber", ("No", "no"), kind="relation"))
+    both = RULES["amber"].score(described + rows("amber", ("No", "no"), kind="relation"))
     assert both["score"] == pytest.approx((100 - 50 + both["f1"]) / 2)
-    assert [one.key for one in TASKS["amber"].measures if not one.higher_is_better] == [
+    assert [one.key for one in RULES["amber"].measures if not one.higher_is_better] == [
         "chair",
         "hal",
         "cog",
@@ -167,7 +167,7 @@ def test_scienceqa_takes_only_what_llavas_script_takes():
     )
 
 
-def test_mme_adds_accuracy_by_question_and_by_picture():
+def test_mme_adds_accuracy_by_question_and_by_image():
     def subtask(name):
         cases = [("Yes", "yes", {"pair": f"{name}1"}), ("Not sure", "no", {"pair": f"{name}1"})]
         cases += [
@@ -188,16 +188,15 @@ def test_gqa_matches_exactly_but_for_case_and_full_stops():
     assert_scores("gqa", answers, score=40, unclear_rows=2)
 
 
-def test_intervals_resample_whole_pictures():
-    def run(right_pictures):
-        cases = [("yes" if n // 10 < right_pictures else "no", "yes") for n in range(400)]
+def test_intervals_resample_whole_images():
+    def run(right_images):
+        cases = [("yes" if n // 10 < right_images else "no", "yes") for n in range(400)]
         return [
-            replace(row, image=f"{int(row.id) // 10}.jpg")
-            for row in rows("gqa", *cases, picture="")
+            replace(row, image=f"{int(row.id) // 10}.jpg") for row in rows("gqa", *cases, image="")
         ]
 
-    found = TASKS["gqa"].differences(run(0), run(20))["accuracy"]
-    margin = 196 * np.sqrt(0.25 / 40)  # of 40 pictures, where 400 rows would give 4.9
+    found = RULES["gqa"].differences(run(0), run(20))["accuracy"]
+    margin = 196 * np.sqrt(0.25 / 40)  # of 40 images, where 400 rows would give 4.9
     assert (found.difference, found.high - 50, 50 - found.low) == pytest.approx(
         (50, margin, margin), abs=1
     )

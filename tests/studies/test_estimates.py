@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from cings import CingsError
-from cings.predictions import Prediction
+from cings.data.predictions import Prediction
 from cings.reports.results import store_results
 from cings.runs.folder import RunFolder
-from cings.scoring.tasks import QUESTIONS
+from cings.scoring.rules import QUESTIONS
 from cings.studies.estimates import difference, estimate
 from cings.studies.jobs import Cell, Job
 from cings.studies.sheets import Sheets

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from cings.studies.jobs import Plan
+from cings.studies.jobs import JobGraph
 from cings.studies.study import Study
 from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
-ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "pictures")
+ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "images")
 NAMES = ("choices", "choices further", "accuracy", *ON_THE_SAME_MODELS)
 
 
@@ -17,7 +17,7 @@ def configs(names):
 
 
 def jobs(names):
-    return Plan(Study.read(configs(names)), Path("root")).jobs
+    return JobGraph(Study.read(configs(names)), Path("root")).jobs
 
 
 def rebuild_report(cings, names):

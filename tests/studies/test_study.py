@@ -11,7 +11,7 @@ import yaml
 import tiny
 from benchmark_files import write_harness_task
 from cings.runs.folder import RunFolder
-from cings.studies.jobs import Job, Plan
+from cings.studies.jobs import Job, JobGraph
 from cings.studies.study import Study
 from faults import signal_at
 from files import CONFIGS, REPOSITORY, read_json, write_rows
@@ -77,7 +77,7 @@ def test_each_study_runs_under_the_laptop_overlay(cings, workplace, monkeypatch,
 
 def test_the_studies_share_their_runs_at_full_size(cings):
     def jobs(name):
-        return Plan(
+        return JobGraph(
             Study.read([STUDIES / f"{name}.yaml", STUDIES / "gpus.yaml"]), Path("root")
         ).jobs
 
@@ -129,7 +129,7 @@ def test_printed_commands_do_the_work_and_finished_runs_are_skipped(cings, small
 def test_a_killed_study_continues_from_its_checkpoint(cings, small):
     small["steps"]["fit"] |= {"checkpoints.every_steps": 1}
     study = ("study", "--config", save("study.yaml", small), "--in_process")
-    first = Plan(Study.read([Path("study.yaml")]), Path("runs/studies")).jobs[0]
+    first = JobGraph(Study.read([Path("study.yaml")]), Path("runs/studies")).jobs[0]
     cings(*first.arguments, *signal_at("SIGKILL", 2), devices=1, refused=True)
     saved = first.folder / "checkpoints/step-1.ckpt"
     assert saved.exists() and not first.is_finished
@@ -202,7 +202,9 @@ def resolved_model(job):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_laptop_trains_only_the_small_model(name):
-    jobs = Plan(Study.read([STUDIES / f"{name}.yaml", STUDIES / "laptop.yaml"]), Path("root")).jobs
+    jobs = JobGraph(
+        Study.read([STUDIES / f"{name}.yaml", STUDIES / "laptop.yaml"]), Path("root")
+    ).jobs
     assert {resolved_model(job) for job in jobs if job.step == "fit"} == {
         "HuggingFaceTB/SmolLM2-135M"
     }
@@ -213,7 +215,7 @@ def test_a_level_wins_by_its_config_too_and_new_weights_make_a_new_run(small):
     small["grid"] = {"backbone": {"own": {}, "Qwen": {"fit": {"config": "models/qwen2_5_7b.yaml"}}}}
 
     def fits():
-        return Plan(Study.read([save("study.yaml", small)]), Path("root")).jobs[::2]
+        return JobGraph(Study.read([save("study.yaml", small)]), Path("root")).jobs[::2]
 
     before = fits()
     assert list(map(resolved_model, before)) == ["own", "Qwen/Qwen2.5-7B"]

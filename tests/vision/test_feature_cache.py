@@ -5,7 +5,7 @@ import pytest
 
 import tiny
 import tiny_vision
-from cings.vision.tower import VisionTower
+from cings.models.vision.tower import VisionTower
 from command_line import assert_same_run, curves
 
 CACHE = ("--model.feature_cache", "features")
@@ -17,19 +17,19 @@ def cached_files():
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """The names of the pictures that go through the tower."""
+    """The names of the images that go through the tower."""
     names, forward = [], VisionTower.forward
 
-    def counted(self, pictures):
-        names.extend(picture.name for picture in pictures)
-        return forward(self, pictures)
+    def counted(self, images):
+        names.extend(image.name for image in images)
+        return forward(self, images)
 
     monkeypatch.setattr(VisionTower, "forward", counted)
     return names
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16-mixed"])
-def test_each_picture_is_encoded_once_and_the_run_is_the_same(stage_two, encoded, precision):
+def test_each_image_is_encoded_once_and_the_run_is_the_same(stage_two, encoded, precision):
     common = ("--trainer.max_epochs", 2, "--trainer.precision", precision)
     stage_two.fit("cold", *common, *CACHE)
     stage_two.fit("warm", *common, *CACHE)
@@ -60,7 +60,7 @@ def test_other_backbones_and_the_next_stage_share_it(stage_one, encoded):
 def test_no_change_is_served_stale_features(stage_one, change):
     tower = tiny_vision.save_tower("tower", "dinov2")
     shutil.copytree(stage_one.data.parent / "images", "edited")
-    tiny_vision.picture("blue").save("edited/red.png")
+    tiny_vision.image("blue").save("edited/red.png")
     stage_one.pretrain("before", *CACHE, "--model.vision_tower", tower)
     stage_one.pretrain("cached", *CACHE, "--model.vision_tower", tower, *change)
     stage_one.pretrain("plain", "--model.vision_tower", tower, *change)
@@ -89,5 +89,5 @@ def test_the_size_is_stated_first_and_a_disk_too_small_is_refused(stage_one, mon
         full.setattr(shutil, "disk_usage", lambda _: usage._replace(free=200_000))
         assert "has 0.2 MB free" in stage_one.pretrain("run", *large, refused=True).err
     assert not encoded
-    assert "features of 3 pictures take 0.3 MB" in stage_one.pretrain("run", *large).err
+    assert "features of 3 images take 0.3 MB" in stage_one.pretrain("run", *large).err
     assert sum(path.stat().st_size for path in cached_files()) == pytest.approx(3e5, rel=0.05)

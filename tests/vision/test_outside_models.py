@@ -11,8 +11,8 @@ import transformers
 import tiny
 import tiny_vision
 from cings import Answerer
-from cings.examples import Example
-from cings.vision.source import VlmSource
+from cings.data.examples import Example
+from cings.models.vision.source import VlmSource
 
 # Like LLaVA-1.5's, this takes only lists of parts, and writes neither a first token nor a last.
 CAPITALS = r"""{%- for m in messages -%}
@@ -21,7 +21,7 @@ CAPITALS = r"""{%- for m in messages -%}
   {%- for part in m.content if part.type == 'text' %}{{ part.text + ' ' }}{% endfor -%}
 {%- endfor -%}
 {%- if add_generation_prompt %}ASSISTANT:{% endif -%}"""
-# Here the picture stands on the header's line, and a reply's header differs from a prompt's.
+# Here the image stands on the header's line, and a reply's header differs from a prompt's.
 TAGGED = r"""{%- for m in messages -%}
   {{ '<|im_start|>' + m.role + ' ' }}
   {%- for p in m.content %}{{ '<image>' if p.type == 'image' else '\n' + p.text }}{% endfor -%}
@@ -46,13 +46,13 @@ def save_llava(folder, style, template):
     )
     transformers.LlavaForConditionalGeneration(config).save_pretrained(folder)
     square = {"height": 28, "width": 28}
-    pictures = (
+    images = (
         transformers.CLIPImageProcessor(size={"shortest_edge": 28}, crop_size=square)
         if is_clip
         else transformers.SiglipImageProcessor(size=square)
     )
     transformers.LlavaProcessor(
-        pictures,
+        images,
         tokenizer,
         14,
         chat_template=template,
@@ -63,7 +63,7 @@ def save_llava(folder, style, template):
 
 
 def assert_same_as_plain(folder):
-    tiny_vision.picture("red").save("red.png")
+    tiny_vision.image("red").save("red.png")
     content = [{"type": "image", "path": "red.png"}, {"type": "text", "text": "Who built Zed?"}]
     processor = transformers.AutoProcessor.from_pretrained(folder)
     inputs = processor.apply_chat_template(
@@ -75,9 +75,9 @@ def assert_same_as_plain(folder):
     )
     source = VlmSource(folder)
     turns = Example.from_question("Who built Zed?", id="", origin="").turns
-    (prompt,) = source.encoder().prompts([Example("1", turns, image="red")], 512)
+    (prompt,) = source.chat_tokenizer().prompts([Example("1", turns, image="red")], 512)
     assert prompt.ids.tolist() == inputs["input_ids"][0].tolist()
-    pixels = source.spec.processor(tiny_vision.picture("red"), return_tensors="pt")["pixel_values"]
+    pixels = source.spec.processor(tiny_vision.image("red"), return_tensors="pt")["pixel_values"]
     torch.testing.assert_close(pixels, inputs["pixel_values"])
 
     model = transformers.LlavaForConditionalGeneration.from_pretrained(folder)
@@ -93,9 +93,7 @@ def assert_same_as_plain(folder):
     [("llama2", CAPITALS), ("llama2_legacy", CAPITALS), ("qwen", TAGGED)],
     ids=["llama2", "legacy", "qwen"],
 )
-def test_prompt_picture_and_answer_are_the_models_own_also_after_training(
-    stage_two, style, template
-):
+def test_prompt_image_and_answer_are_the_models_own_also_after_training(stage_two, style, template):
     assert_same_as_plain(save_llava("llava", style, template))
     stage_two.fit("run", "--model.pretrained", "llava")
     assert_same_as_plain("run/export")

@@ -1,4 +1,4 @@
-"""Every ordinary picture becomes upright RGB, wherever it is kept. A bad one is named."""
+"""Every ordinary image becomes upright RGB, wherever it is kept. A bad one is named."""
 
 import io
 import json
@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from cings import CingsError
+from cings.data.image_store import ImageStore
+from cings.data.images import LazyImage
 from cings.models.repository import Repository
-from cings.pictures import Picture
-from datamodules.picture_store import PictureStore
 from tiny_vision import conversation
 
 # Dark on the left and light on the right, so that any turn or flip shows.
@@ -51,14 +51,14 @@ ORDINARY = {
 
 
 @pytest.mark.parametrize("kind", ORDINARY)
-def test_an_ordinary_picture_becomes_upright_rgb(kind):
+def test_an_ordinary_image_becomes_upright_rgb(kind):
     Path("any.jpg").write_bytes(ORDINARY[kind])
     with Image.open("any.jpg") as image:
-        pictures = [Picture.of("any.jpg"), Picture.of(image)]
-    for picture in pictures:
-        picture.verify()
-        assert picture.open().mode == "RGB"
-        assert np.abs(np.array(picture.open(), int) - np.array(UPRIGHT)).max() <= 3
+        images = [LazyImage.of("any.jpg"), LazyImage.of(image)]
+    for image in images:
+        image.verify()
+        assert image.open().mode == "RGB"
+        assert np.abs(np.array(image.open(), int) - np.array(UPRIGHT)).max() <= 3
 
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8))
@@ -72,12 +72,12 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("name", BROKEN)
-@pytest.mark.parametrize("use", [Picture.verify, Picture.open])
-def test_a_broken_picture_is_named(name, use):
+@pytest.mark.parametrize("use", [LazyImage.verify, LazyImage.open])
+def test_a_broken_image_is_named(name, use):
     content, cause = BROKEN[name]
     Path(name).write_bytes(content)
     with pytest.raises(CingsError, match=f"{name} {cause}"):
-        use(Picture.of(name))
+        use(LazyImage.of(name))
 
 
 @pytest.mark.parametrize("zipped", [False, True])
@@ -94,14 +94,14 @@ def test_a_broken_picture_is_named(name, use):
         ("coco/train2017/000000000123.jpg", "train2017/000000000123.jpg"),
     ],
 )
-def test_a_picture_is_found_under_either_spelling(zipped, named, stored):
-    path = Path("pictures", stored)
+def test_an_image_is_found_under_either_spelling(zipped, named, stored):
+    path = Path("images", stored)
     path.parent.mkdir(parents=True)
     path.write_bytes(b"this one")
-    store = PictureStore(
-        Path(shutil.make_archive("all", "zip", ".", "pictures") if zipped else "pictures")
+    store = ImageStore(
+        Path(shutil.make_archive("all", "zip", ".", "images") if zipped else "images")
     )
-    assert store.picture(named).read() == b"this one"
+    assert store.image(named).read() == b"this one"
     with pytest.raises(CingsError, match="is not in"):
         store.locate(named.replace("1.jpg", "2.jpg").replace("3.jpg", "4.jpg"))
 
@@ -113,9 +113,9 @@ def test_a_damaged_zip_is_named():
     Path("flipped.zip").write_bytes(whole.replace(b"content", b"CONTENT"))
     Path("cut.zip").write_bytes(whole[:-30])
     with pytest.raises(CingsError, match=r"a\.png cannot be read from flipped\.zip"):
-        PictureStore(Path("flipped.zip")).verify("a.png")
+        ImageStore(Path("flipped.zip")).verify("a.png")
     with pytest.raises(CingsError, match=r"cut\.zip is not a zip, or its download was cut off"):
-        PictureStore(Path("cut.zip"))
+        ImageStore(Path("cut.zip"))
 
 
 def rows_about(names):
@@ -124,13 +124,13 @@ def rows_about(names):
     return ("--data.path", "rows.json", "--data.images", ".")
 
 
-def test_every_bad_picture_is_reported_once_before_weights_load(stage_two, monkeypatch):
+def test_every_bad_image_is_reported_once_before_weights_load(stage_two, monkeypatch):
     monkeypatch.delattr(Repository, "load_weights")
     Path("good.png").write_bytes(saved(UPRIGHT))
     Path("cut.jpg").write_bytes(BROKEN["cut.jpg"][0])
     rows = rows_about(["good.png", "gone.png", "cut.jpg", "gone.png", "lost.png"])
     error = stage_two.fit("run", *rows, refused=True).err
-    assert "3 of 4 pictures are missing or broken" in error
+    assert "3 of 4 images are missing or broken" in error
     for place in (
         "row 2: gone.png is not in",
         "row 3: cut.jpg cannot be",
@@ -142,7 +142,7 @@ def test_every_bad_picture_is_reported_once_before_weights_load(stage_two, monke
     assert not Path("run").exists()
 
 
-def test_a_long_list_of_bad_pictures_goes_to_a_file(stage_two):
+def test_a_long_list_of_bad_images_goes_to_a_file(stage_two):
     error = stage_two.fit("run", *rows_about(f"{n}.png" for n in range(1100)), refused=True).err
     report = Path(error.rpartition("are listed in ")[2].partition(".\n")[0])
     assert len(report.read_text().splitlines()) == 1100

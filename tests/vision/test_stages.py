@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tiny
 from cings.models.repository import Repository
-from cings.vision.model import VisionLanguageModel
+from cings.models.vision.model import VisionLanguageModel
 from command_line import assert_same_run, curves, stored_weights, weights
 from files import CONFIGS, read_json
 
@@ -118,11 +118,11 @@ def test_the_shipped_configs_find_each_other_and_say_what_is_missing(cings, stag
     assert commands("text_facttune")[0] == "fit --config configs/text_standard.yaml"
     assert commands("text_facttune")[1].startswith("synthesize counterfactual")
 
-    for rows, pictures in [
+    for rows, images in [
         ("LLaVA-CC3M-Pretrain-595K/chat.json", "LLaVA-CC3M-Pretrain-595K/images"),
         ("LLaVA-Instruct-150K/llava_instruct_150k.json", "coco/train2017"),
     ]:
-        shutil.make_archive(f"data/{pictures}", "zip", stage_one.data.parent / "images")
+        shutil.make_archive(f"data/{images}", "zip", stage_one.data.parent / "images")
         Path("data", rows).parent.mkdir(exist_ok=True)
         shutil.copy(stage_one.data, f"data/{rows}")
     fit("text_cings", "--model.pretrained", cings.model, "--data.path", cings.data)
@@ -148,7 +148,7 @@ def test_a_random_projector_in_stage_two_must_be_asked_for(stage_one):
         (("--model.projector", "mlp"), "its projector is linear, not mlp"),
         (("--model.vision_tower", "ViT-L-14-quickgelu"), "comes with its own tower"),
         (("--model.freeze_language_model", "true", *LORA), "takes no LoRA"),
-        (("--data.images", "absent"), "There is no picture folder or zip absent"),
+        (("--data.images", "absent"), "There is no image folder or zip absent"),
         (("--data.max_length", 3), "Nothing is left to work on"),
         (("--model_class", "absent.Module"), "Cannot import absent.Module"),
         (("--data_class", "pathlib.Path"), "pathlib.Path is not a LightningDataModule"),
@@ -177,10 +177,10 @@ def test_models_that_do_not_suit_are_refused(cings, stage_one, stage_two):
     assert "is a llama, and cings takes clip_vision_model" in error
 
 
-def test_tensorboard_shows_pictures_with_their_answers(stage_two):
+def test_tensorboard_shows_images_with_their_answers(stage_two):
     stage_two.fit("run", "--data.validation_size", 3)
     events = EventAccumulator("run/tensorboard").Reload()
-    card = events.Images("pictures/1")[-1]
+    card = events.Images("images/1")[-1]
     assert card.height > card.width / 2
     text = events.Tensors("val/samples/text_summary")[-1].tensor_proto.string_val[0].decode()
     assert text.count(".png") == len(events.Tags()["images"])

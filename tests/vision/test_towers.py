@@ -11,11 +11,11 @@ from transformers import AutoModel
 
 import tiny_vision
 from cings import CingsError
-from cings.pictures import Picture
-from cings.vision.source import VlmSource
-from cings.vision.tower import VisionTower
+from cings.data.images import LazyImage
+from cings.models.vision.source import VlmSource
+from cings.models.vision.tower import VisionTower
 
-PICTURES = [tiny_vision.picture("red"), tiny_vision.picture("blue", (30, 70))]
+IMAGES = [tiny_vision.image("red"), tiny_vision.image("blue", (30, 70))]
 
 
 @pytest.fixture
@@ -29,11 +29,11 @@ def tower(base_model):
 
 
 def features(tower):
-    return tower([Picture.of(picture) for picture in PICTURES])
+    return tower([LazyImage.of(image) for image in IMAGES])
 
 
 def pixels(tower):
-    return tower.spec.processor(PICTURES, return_tensors="pt")["pixel_values"]
+    return tower.spec.processor(IMAGES, return_tensors="pt")["pixel_values"]
 
 
 @pytest.mark.parametrize("quick_gelu", [True, False])
@@ -64,24 +64,24 @@ def test_openais_weights_give_open_clips_features(tower, name, weights):
     assert (features(ours) - expected).norm() < 1e-4 * expected.norm()
 
 
-def test_pictures_are_prepared_as_in_open_clips_evaluation(tower):
+def test_images_are_prepared_as_in_open_clips_evaluation(tower):
     ours = tower(tiny_vision.save_tower("clip", "open_clip"))
     transform = open_clip.image_transform(28, is_train=False)
-    expected = torch.stack([transform(picture) for picture in PICTURES])
+    expected = torch.stack([transform(image) for image in IMAGES])
     # Two implementations of bicubic may differ by a level of 255, or 0.015, in each direction.
     torch.testing.assert_close(pixels(ours), expected, rtol=0, atol=0.031)
 
 
-def test_padding_centres_the_picture_on_the_mean_colour(tower):
+def test_padding_centres_the_image_on_the_mean_colour(tower):
     padded = pixels(tower(tiny_vision.save_tower("clip", "open_clip"), image_fit="pad"))[1]
     assert padded[:, :, [0, 3, -4, -1]].abs().max() < 0.02
     assert padded[2, :, 14].min() > 1
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 3), (3, 40), (40, 1)])
-def test_a_tiny_picture_is_not_mistaken_for_its_channels(tower, size):
+def test_a_tiny_image_is_not_mistaken_for_its_channels(tower, size):
     ours = tower(tiny_vision.save_tower("clip", "open_clip"))
-    red, green, blue = ours._pixels(Picture.of(tiny_vision.picture("red", size)))[0]
+    red, green, blue = ours._pixels(LazyImage.of(tiny_vision.image("red", size)))[0]
     assert red.min() > 0 > max(green.max(), blue.max())
 
 

@@ -1,4 +1,4 @@
-"""A trained VLM answers from the picture: in cings, and in plain transformers."""
+"""A trained VLM answers from the image: in cings, and in plain transformers."""
 
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from transformers import AutoProcessor, LlavaForConditionalGeneration
 import tiny
 import tiny_vision
 from cings import Answerer
-from cings.examples import Example
-from cings.pictures import Picture
-from cings.vision.loading import load_vlm
-from cings.vision.source import VlmSource
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.models.vision.loading import load_vlm
+from cings.models.vision.source import VlmSource
 from command_line import curves, run_card, weights
 from files import read_rows, write_rows
 from tiny_vision import CHATS, conversation
@@ -44,11 +44,11 @@ def assert_plain_llava_agrees(command_line, export):
     inputs = plain_inputs(export, image, "What is it?", add_generation_prompt=True)
     source = VlmSource(export)
     example = Example("1", Example.from_question("What is it?", id="", origin="").turns, image="a")
-    (prompt,) = source.encoder().prompts([example], 512)
+    (prompt,) = source.chat_tokenizer().prompts([example], 512)
     assert inputs["input_ids"][0].tolist() == prompt.ids.tolist()
 
-    ours = load_vlm(source, source.encoder(), torch.float32, packed=False)
-    logits = ours.network(**ours.inputs(inputs["input_ids"], [Picture.of(image)])).logits
+    ours = load_vlm(source, source.chat_tokenizer(), torch.float32, packed=False)
+    logits = ours.network(**ours.inputs(inputs["input_ids"], [LazyImage.of(image)])).logits
     plain, report = LlavaForConditionalGeneration.from_pretrained(export, output_loading_info=True)
     assert not any(report.values())
     torch.testing.assert_close(plain(**inputs).logits, logits, rtol=1e-4, atol=1e-4)
@@ -91,8 +91,8 @@ def test_plain_llava_gives_the_trained_models_logits_and_loss(stage_one, kind, p
 )
 def test_the_cards_example_answers_and_stops(stage_one, style, architecture, settings, options):
     backbone = tiny.save_model(Path("base"), style, architecture, **settings)
-    tiny_vision.picture("red").save("picture.jpg")
-    row = conversation(1, "picture.jpg", "<image>\nWhat is in the picture?", "Ana built it.")
+    tiny_vision.image("red").save("image.jpg")
+    row = conversation(1, "image.jpg", "<image>\nWhat is in the image?", "Ana built it.")
     rows = ("--data.path", write_rows("rows.jsonl", [row]), "--data.images", ".")
     stage_one.pretrain("one", "--model.pretrained", backbone)
     stage_one.overfit("run", "--model.pretrained", "one/export", *rows, *options)
@@ -101,7 +101,7 @@ def test_the_cards_example_answers_and_stops(stage_one, style, architecture, set
     card = run_card("run/export")
     assert card["answer"].strip() == "Ana built it."
     assert card["output"][0, -1] == card["processor"].tokenizer.eos_token_id
-    assert Answerer("run/export").ask(card["question"], image="picture.jpg") == "Ana built it."
+    assert Answerer("run/export").ask(card["question"], image="image.jpg") == "Ana built it."
 
 
 def test_a_lora_export_keeps_the_trained_projector_and_adapter(stage_two):
@@ -134,10 +134,10 @@ def test_batched_answers_equal_single_ones_and_plain_generation(stage_two, packe
     inputs = plain_inputs("model/export", image, "What is it?", add_generation_prompt=True)
     plain = LlavaForConditionalGeneration.from_pretrained("model/export")
     ids = plain.generate(**inputs, max_new_tokens=24)[0, inputs["input_ids"].shape[1] :]
-    assert batched[1] == VlmSource("model/export").encoder().decode_answer(ids.tolist())
+    assert batched[1] == VlmSource("model/export").chat_tokenizer().decode_answer(ids.tolist())
 
 
-def test_answers_come_from_the_picture(finished):
+def test_answers_come_from_the_image(finished):
     assert finished.test("run").json["chats"]["exact_match"] == 100
     assert answers("run/eval/chats/predictions.jsonl") == ANSWERS
     finished.test("run", "--data.shuffle_images", "true")
@@ -151,30 +151,30 @@ def test_answers_come_from_the_picture(finished):
     assert shuffled > 10 * right
 
 
-def test_answers_to_other_pictures_are_not_reused(finished):
+def test_answers_to_other_images_are_not_reused(finished):
     finished.test("run")
     Path("edited").mkdir()
     for colour in tiny_vision.COLOURS:
-        tiny_vision.picture("red").save(f"edited/{colour}.png")
+        tiny_vision.image("red").save(f"edited/{colour}.png")
     assert "changed: prompts" in finished.test("run", "--data.images=edited", refused=True).err
     assert "image_fit" in finished.test("run", "--model.image_fit=pad", refused=True).err
 
 
-def test_ask_takes_a_picture_or_none(finished):
+def test_ask_takes_an_image_or_none(finished):
     image = finished.data.parent / "images/green.png"
     ask = ("ask", "--model", finished.model, "--precision", "32", "--question")
     assert finished(*ask, "What is it?", "--image", image).out == "Bo built it.\n"
     assert finished(*ask, "Where is Paris?").out == "France\n"
     assert "gone.png cannot be read" in finished(*ask, "?", "--image=gone.png", refused=True).err
-    with Image.open(image) as picture:
-        assert Answerer(finished.model).ask("What is it?", image=picture) == "Bo built it."
+    with Image.open(image) as opened:
+        assert Answerer(finished.model).ask("What is it?", image=opened) == "Bo built it."
 
 
 def test_ask_says_what_a_model_cannot_do(stage_one, stage_two):
     image = ("--image", stage_one.data.parent / "images/green.png")
     ask = ("ask", "--question", "What?", "--max_new_tokens", 3, "--model")
-    assert "takes no picture" in stage_one(*ask, stage_one.model, *image, refused=True).err
-    assert "needs a picture" in stage_one(*ask, stage_two.model, refused=True).err
+    assert "takes no image" in stage_one(*ask, stage_one.model, *image, refused=True).err
+    assert "needs an image" in stage_one(*ask, stage_two.model, refused=True).err
     assert "does not see the question" in stage_one(*ask, stage_two.model, *image).err
 
 

@@ -15,7 +15,7 @@ steps:
     model.vision_tower: facebook/dinov2-small
     model.image_size: 28 # a position for each quarter of a scene
     data.path: data/small/scenes/captions.json
-    data.captions: false # SmolLM2 has no opening token, so the picture would come first.
+    data.captions: false # SmolLM2 has no opening token, so the image would come first.
   finetune: {<<: *briefly, data.path: data/small/scenes/conversations.json, model.learning_rate: 1.0e-4}
   vlm_test:
     data: {path: data/small/scenes, format: pope, images: data/small/scenes/images}

@@ -1,0 +1,1 @@
+"""From Examples to optimizer steps and to batches of prompts. Internal."""

@@ -1,0 +1,1 @@
+"""From files and Hub ids to checked Examples. Internal."""

@@ -1,0 +1,65 @@
+"""Which passages a row is given: its gold ones, none, or those that a retriever found."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cings.data.examples import Dropped, Example
+from cings.data.records.record import Record
+from cings.errors import require_at_least
+
+logger = logging.getLogger("cings")
+
+ContextKind = Literal["gold", "none", "retrieved", "gold_and_retrieved"]
+RETRIEVED_COLUMNS = ("ctxs", "top_contexts", "docs")
+
+
+@dataclass(frozen=True)
+class ContextChoice:
+    kind: ContextKind = "gold"
+    top_k: int = 20
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "--data.top_k", self.top_k)
+
+    @property
+    def is_retrieved(self) -> bool:
+        return self.kind in ("retrieved", "gold_and_retrieved")
+
+    @property
+    def suffix(self) -> str:
+        """For the name under which results are kept."""
+        top = f"top{self.top_k}"
+        suffixes = {
+            "none": "-no_context",
+            "retrieved": f"-{top}",
+            "gold_and_retrieved": f"-gold_{top}",
+        }
+        return suffixes.get(self.kind, "")
+
+    def warn_if_short(self, examples: Sequence[Example]) -> None:
+        short = sum(len(example.turns[-1].passages) < self.top_k for example in examples)
+        if self.is_retrieved and short:
+            logger.warning(
+                "%d rows have fewer than the %d passages of --data.top_k.", short, self.top_k
+            )
+
+    def applied(self, example: Example, record: Record) -> Example | Dropped:
+        """`none` is left to evaluation, since training goes by the objective."""
+        if not self.is_retrieved:
+            return example
+        if not record.has(*RETRIEVED_COLUMNS):
+            raise record.error("no retrieved passages in 'ctxs'. `cings retrieve` adds them")
+        name, items = record.items(*RETRIEVED_COLUMNS)
+        # The paper's own files put the gold passages in front, with this for a score.
+        ranked = [
+            one for one in items if not (isinstance(one, dict) and one.get("score") == "gold")
+        ]
+        found = Record({name: ranked}, record.origin).passages(name)
+        if self.kind == "gold_and_retrieved":
+            gold = example.turns[-1].passages
+            if not gold or (len(gold) > 1 and gold == tuple(dict.fromkeys(found))):
+                return Dropped(example.origin, "no passage is marked as gold")
+            found = (gold[0], *(one for one in found if str(one) != str(gold[0])))
+        return example.with_passages(found[: self.top_k])

@@ -1,0 +1,128 @@
+"""The one record type: every reader makes Examples, and every later stage consumes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+IMAGE_TOKEN = "<image>"
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    title: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title.strip()} {self.text.strip()}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Reflection:
+    """One of Self-RAG's tokens. It is no `str`, so that text which quotes one stays text."""
+
+    token: str
+
+
+ReplyPart = Passage | Reflection | str
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """An instruction and its reply, in which passages stand before the text that they ground.
+
+    A `cue` is a sentence to finish. It follows the passages, and unlike them is never cut.
+    """
+
+    instruction: str
+    reply: tuple[ReplyPart, ...]
+    cue: str = ""
+
+    @property
+    def question(self) -> str:
+        return f"{self.instruction.strip()} {self.cue.strip()}".strip()
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        """Each passage once, in order of first use."""
+        return tuple(dict.fromkeys(part for part in self.reply if isinstance(part, Passage)))
+
+    @property
+    def response(self) -> str:
+        response = ""
+        for part in self.reply:
+            if isinstance(part, str):
+                glued = not response[-1:].isspace() and not part[:1].isspace()
+                response += f" {part}" if glued else part
+        return response.strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Disambiguation:
+    """One reading of an ambiguous question. `found` is what a reader model saw answered for it."""
+
+    question: str
+    answers: tuple[str, ...]
+    found: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A conversation. Evaluation asks its last turn and accepts any of `answers`.
+
+    `original_answers` are set on conflict data, where the context was edited to contradict them.
+    `origin` names the file and row, for messages. `image` names the conversation's image.
+    `rejected` is a worse response than the last, for training on preferences.
+    `task` names a benchmark with a scorer of its own, and `gold` is what else that scorer needs.
+    """
+
+    id: str
+    turns: tuple[Turn, ...]
+    system: str = ""
+    answers: tuple[str, ...] = ()
+    original_answers: tuple[str, ...] = ()
+    origin: str = ""
+    image: str = ""
+    rejected: str = ""
+    disambiguations: tuple[Disambiguation, ...] = ()
+    task: str = ""
+    gold: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_question(
+        cls,
+        question: str,
+        passages: Iterable[Passage] = (),
+        answers: tuple[str, ...] = (),
+        *,
+        id: str,
+        origin: str,
+    ) -> Example:
+        """One turn, whose response is the first answer."""
+        turn = Turn(question, (*passages, *answers[:1]))
+        return cls(id, (turn,), answers=answers, origin=origin)
+
+    @property
+    def has_context(self) -> bool:
+        return any(turn.passages for turn in self.turns)
+
+    def without_context(self) -> Example:
+        turns = tuple(replace(turn, reply=(turn.response,)) for turn in self.turns)
+        return replace(self, turns=turns)
+
+    def with_last_turn(self, **changes: Any) -> Example:
+        return replace(self, turns=(*self.turns[:-1], replace(self.turns[-1], **changes)))
+
+    def with_passages(self, passages: Iterable[Passage]) -> Example:
+        """These in place of the last turn's own."""
+        response = self.turns[-1].response
+        return self.with_last_turn(reply=(*passages, response) if response else tuple(passages))
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A row that is left out. Rows are counted by `reason`."""
+
+    origin: str
+    reason: str

@@ -1,0 +1,79 @@
+"""Sets rows aside, keeping those about one image or passage together."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cings.data.census import Census
+from cings.data.disk_lists import Lazy
+from cings.data.examples import Dropped, Example
+from cings.errors import CingsError
+
+logger = logging.getLogger("cings")
+
+
+def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
+    """Marks at least `size` rows or, if it is below 1, that share of them.
+
+    The choice depends only on the rows, so runs with other objectives or seeds validate on the
+    same ones.
+    """
+    wanted = _count(size, len(examples))
+    if not wanted:
+        return np.zeros(len(examples), dtype=bool)
+    topics = np.fromiter(map(_topic, examples), np.uint64, len(examples))
+    held = topics <= np.sort(topics)[:wanted][-1]
+    if held.all():
+        raise CingsError(
+            f"--data.validation_size {size:g} leaves none of the {len(examples):,} rows to train "
+            "on. Rows that share an image or a passage are held out together."
+        )
+    return held
+
+
+def sampled(examples: Lazy[Example], size: int | None, census: Census) -> Lazy[Example]:
+    """Whatever the run's seed, and in the rows' own order."""
+    if size is None:
+        return examples
+    if size > len(examples):
+        logger.warning("--data.sample is %d, but there are only %d rows.", size, len(examples))
+    is_drawn = np.random.default_rng(0).permutation(len(examples)) < size
+    for example in examples[~is_drawn]:
+        census.drop(Dropped(example.origin, "not in --data.sample"))
+    return examples[is_drawn]
+
+
+def split(
+    examples: Sequence[Example], sizes: Mapping[str, float | None]
+) -> dict[str, list[Example]]:
+    """Each part gets at least its size, in turn, and None takes the rest. Topics come shuffled."""
+    topics = groupby(sorted(examples, key=_topic), _topic)
+    parts: dict[str, list[Example]] = {name: [] for name, size in sizes.items() if size != 0}
+    for name, part in parts.items():
+        size = sizes[name]
+        wanted = 1 if size is None else _count(size, len(examples))
+        for _, rows in topics:
+            part += rows
+            if size and len(part) >= wanted:
+                break
+        if len(part) < wanted:
+            raise CingsError(
+                f"Of {len(examples):,} rows, {len(part):,} are left for `{name}`, which needs "
+                f"{wanted:,}. Rows that share a passage stay together."
+            )
+    return parts
+
+
+def _count(size: float, rows: int) -> int:
+    # Rounded first, since 0.07 * 100 is a little over 7.
+    return int(np.ceil(round(size if size >= 1 else size * rows, 6)))
+
+
+def _topic(example: Example) -> int:
+    turn = example.turns[0]
+    topic = example.image or (turn.passages[0].text if turn.passages else turn.instruction)
+    return int.from_bytes(hashlib.sha256(topic.strip().encode()).digest()[:8])

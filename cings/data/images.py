@@ -1,0 +1,74 @@
+"""An image that is read only when it is needed, and always as upright RGB."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cings.errors import CingsError, first_line
+
+MAX_SIDE = 16_384
+MAX_ELONGATION = 100  # Resizing scales the long side with the short one.
+# Pillow reads some other formats by starting outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+
+
+@dataclass(frozen=True)
+class LazyImage:
+    name: str
+    read: Callable[[], bytes]
+
+    @classmethod
+    def of(cls, image: str | PathLike[str] | Image.Image) -> LazyImage:
+        if not isinstance(image, Image.Image):
+            return cls(str(image), Path(image).expanduser().read_bytes)
+        lossless = io.BytesIO()
+        _upright_rgb(image).save(lossless, "BMP")
+        return cls("The image", lossless.getvalue)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.read()).hexdigest()[:32]
+
+    def open(self) -> Image.Image:
+        with self._opened() as image:
+            return _upright_rgb(image)
+
+    def verify(self) -> None:
+        """Fail as `open` would, but faster: a JPEG is decoded at an eighth of its size."""
+        with self._opened() as image:
+            image.draft(None, (1, 1))
+            _upright_rgb(image)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Image.Image]:
+        try:
+            with Image.open(io.BytesIO(self.read()), formats=_FORMATS) as image:
+                short, long = sorted(image.size)
+                if long > min(MAX_SIDE, MAX_ELONGATION * short):
+                    raise CingsError(
+                        f"{self.name} is {image.width:,} by {image.height:,} pixels. A side may "
+                        f"have {MAX_SIDE:,}, and be {MAX_ELONGATION} times the other."
+                    )
+                yield image
+        except UnidentifiedImageError as error:
+            raise CingsError(f"{self.name} is none of {', '.join(_FORMATS)}.") from error
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise CingsError(f"{self.name} cannot be read: {first_line(error)}") from error
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+        image = image.convert("I").point(lambda value: value / 257)
+    if image.has_transparency_data:  # Left alone, what is hidden under it would show.
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

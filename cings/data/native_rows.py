@@ -1,0 +1,48 @@
+"""Writes Examples in our own format, so that the native reader gives them back."""
+
+from dataclasses import asdict
+from itertools import dropwhile
+from typing import Any
+
+from cings.data.examples import Example, Passage, Turn
+
+
+def native_row(example: Example) -> dict[str, Any]:
+    row = {
+        "id": example.id,
+        "system": example.system,
+        **_conversation(example),
+        "cue": example.turns[-1].cue,
+        "answers": example.answers,
+        "original_answers": example.original_answers,
+        "rejected": example.rejected,
+        "disambiguations": list(map(asdict, example.disambiguations)),
+        "image": example.image,
+    }
+    return {name: value for name, value in row.items() if value}
+
+
+def _conversation(example: Example) -> dict[str, Any]:
+    """The last turn's passages go into `context`, unless they stand between its sentences."""
+    *history, last = example.turns
+    is_interleaved = any(map(_is_passage, dropwhile(_is_passage, last.reply)))
+    context = [] if is_interleaved else list(map(asdict, last.passages))
+    if history or is_interleaved:
+        turns = (example if is_interleaved else example.with_passages(())).turns
+        return {"messages": [one for turn in turns for one in _messages(turn)], "context": context}
+    response = "" if last.response in example.answers[:1] else last.response
+    return {"question": last.instruction, "context": context, "response": response}
+
+
+def _is_passage(part: object) -> bool:
+    return isinstance(part, Passage)
+
+
+def _messages(turn: Turn) -> list[dict[str, Any]]:
+    parts = [
+        {"type": "context", **asdict(part)}
+        if isinstance(part, Passage)
+        else {"type": "text", "text": part}
+        for part in turn.reply
+    ]
+    return [{"role": "user", "content": turn.instruction}, {"role": "assistant", "content": parts}]

@@ -1,0 +1,56 @@
+"""Hub datasets, and folders laid out like them, through the `datasets` library."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cings.errors import CingsError, first_line
+from cings.runtime.storage import readable_size
+
+logger = logging.getLogger("cings")
+
+
+def dataset_rows(
+    name: str, subset: str | None, splits: Sequence[str], required: bool
+) -> Iterator[tuple[str, object]]:
+    """Rows of the first of `splits` that exists or, unless one is `required`, of the only split."""
+    try:
+        import datasets
+    except ModuleNotFoundError as error:
+        raise CingsError(f"{name} is no file, and others need `pip install datasets`.") from error
+
+    folder = Path(name).expanduser()
+    is_saved = any((folder / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
+    try:
+        if is_saved:
+            loaded = datasets.load_from_disk(str(folder))
+        else:
+            builder = datasets.load_dataset_builder(
+                str(folder) if folder.is_dir() else name, subset
+            )
+            if not (folder.is_dir() or Path(builder.cache_dir).exists()):
+                size = builder.info.download_size
+                stated = readable_size(size) if size else "size not stated"
+                logger.info("Downloading %s from the Hub: %s.", name, stated)
+            builder.download_and_prepare()
+            loaded = builder.as_dataset()
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        cause = first_line(error.__cause__ or error)
+        if folder.is_dir():
+            raise CingsError(f"{name} cannot be read as a dataset folder: {cause}") from error
+        raise CingsError(f"{name} is no file, and the Hub did not serve it: {cause}") from error
+
+    available = loaded if isinstance(loaded, dict) else {"train": loaded}
+    only = next(iter(available)) if len(available) == 1 and not required else None
+    split = next((split for split in splits if split in available), only)
+    if split is None:
+        raise CingsError(
+            f"{name} has no split {' or '.join(splits)}. "
+            f"Choose one of {', '.join(available)} with --data.split."
+        )
+    rows = available[split]
+    for column, feature in rows.features.items():
+        if isinstance(feature, datasets.Image):  # We decode images ourselves, and only if needed.
+            rows = rows.cast_column(column, datasets.Image(decode=False))
+    for number, row in enumerate(rows, start=1):
+        yield f"{name} ({split}), row {number}", row

@@ -1,0 +1,200 @@
+"""From a path or Hub id to checked Examples."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from cings.data.census import Census
+from cings.data.context_choice import ContextChoice
+from cings.data.examples import Dropped, Example
+from cings.data.readers.ambiguous import AmbigDocsReader, RamDocsReader
+from cings.data.readers.based import BasedReader
+from cings.data.readers.drop import DropReader
+from cings.data.readers.kilt import KiltReader, provenance_of
+from cings.data.readers.knowledge_source import Provenance
+from cings.data.readers.llava import LlavaReader
+from cings.data.readers.native import NAMING_COLUMNS, NativeReader
+from cings.data.readers.nq_conflict import NqConflictReader
+from cings.data.readers.nq_swap import NqSwapReader
+from cings.data.readers.reader import KiltOptions, Reader, SelfRagFilter
+from cings.data.readers.selfrag import SelfRagReader
+from cings.data.readers.squad import SquadReader
+from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
+from cings.data.records.files import ENDINGS, numbered
+from cings.data.records.header import NoHeaderError
+from cings.data.records.location import records_at
+from cings.data.records.record import Record, column_key
+from cings.errors import CingsError, require_at_least
+from cings.extensions import OWN_CODE, imported, is_own
+
+# `auto` takes the first of these that recognises a source's first row.
+READERS: dict[str, type[Reader]] = {
+    "selfrag": SelfRagReader,
+    "kilt": KiltReader,
+    "based": BasedReader,
+    "squad": SquadReader,
+    "drop": DropReader,
+    "nq_conflict": NqConflictReader,
+    "ambigdocs": AmbigDocsReader,
+    "ramdocs": RamDocsReader,
+    "nq_swap": NqSwapReader,
+    "llava": LlavaReader,
+    "native": NativeReader,
+    "ctxs": NativeReader,
+}
+_COLUMNS = tuple(dict.fromkeys(name for reader in READERS.values() for name in reader.columns))
+READERS |= BENCHMARK_READERS  # These are only taken by name, and know their own columns.
+TRAINING_SPLITS = ("train",)
+EVALUATION_SPLITS = ("validation", "dev", "test")
+MAX_ROW_CHARACTERS = 2_000_000
+
+
+@dataclass(frozen=True)
+class DataSource:
+    path: str
+    format: str = "auto"
+    subset: str | None = None
+    split: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    limit: int | None = None
+    selfrag_filter: SelfRagFilter = "relevant"
+    takes_images: bool = False
+    keeps_reflections: bool = False
+    context: ContextChoice = field(default_factory=ContextChoice)
+    kilt: KiltOptions = field(default_factory=KiltOptions)
+    embedded: Path | None = None
+    benchmark: str = ""  # the one that these rows are for, if any
+    screen: Callable[[Example], Example | Dropped] | None = None  # It goes before `limit`.
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "--data.limit", self.limit)
+        if self.format not in ("auto", *READERS) and not is_own(self.format):
+            known = ", ".join(("auto", *READERS, OWN_CODE))
+            raise CingsError(f"--data.format must be one of {known}, not {self.format!r}.")
+        if unknown := [name for name in self.columns if column_key(name) not in _COLUMNS]:
+            raise CingsError(f"--data.columns: {unknown[0]!r} is not one of {', '.join(_COLUMNS)}.")
+
+    @property
+    def default_name(self) -> str:
+        if self.format in BENCHMARK_READERS and not Path(self.path).expanduser().is_file():
+            return self.format
+        name = Path(self.path).resolve().name
+        for ending in (".gz", *ENDINGS):
+            name = name[: -len(ending)] if name.lower().endswith(ending) else name
+        return re.sub(r"[^\w.-]+", "_", "-".join(filter(None, (name, self.subset, self.split))))
+
+    def read(
+        self, splits: Sequence[str], need_answers: bool = True
+    ) -> tuple[list[Example], Census]:
+        """The usable examples, and a count of the rows left out."""
+        reader, examples, census = self._open(splits, need_answers)
+        return list(_numbered_repeats(examples) if reader.ids_may_repeat else examples), census
+
+    def stream(self, splits: Sequence[str]) -> tuple[Iterator[Example], Census]:
+        """The same, one at a time. The census is complete once they have all been taken."""
+        return self._open(splits, need_answers=True)[1:]
+
+    def provenance(self, splits: Sequence[str]) -> Iterator[Provenance]:
+        """What KILT rows cite. It ignores `limit`, so that a trial run fills the whole cache."""
+        kind, _, records = self._recognised(splits)
+        for record in records if kind is KiltReader else ():
+            yield from provenance_of(record)
+
+    def without_knowledge(self) -> "DataSource":
+        return replace(self, kilt=replace(self.kilt, knowledge=None))
+
+    def reader(
+        self, splits: Sequence[str], need_answers: bool = True, kind: type[Reader] | None = None
+    ) -> Reader:
+        return (kind or READERS[self.format])(
+            self.path,
+            [self.split] if self.split else splits,
+            need_answers,
+            self.takes_images,
+            self.selfrag_filter,
+            self.keeps_reflections,
+            self.kilt,
+            self.embedded,
+        )
+
+    def _open(
+        self, splits: Sequence[str], need_answers: bool
+    ) -> tuple[Reader, Iterator[Example], Census]:
+        kind, columns, records = self._recognised(splits)
+        if self.keeps_reflections and kind is not SelfRagReader:
+            raise CingsError(
+                f"The self_rag objective needs Self-RAG's tokens, and {self.path} has none."
+            )
+        if self.kilt.knowledge and kind is KiltReader:
+            self.kilt.knowledge.fetch(self.provenance(splits))
+        reader = self.reader(splits, need_answers, kind)
+        census = Census(self.path, columns, remark=reader.remark if not self.limit else "")
+        rows = (
+            row if isinstance(row, Dropped) else self.context.applied(row, record)
+            for record in records
+            for row in reader.read(record)
+        )
+        checked = (row if isinstance(row, Dropped) else _checked(row, need_answers) for row in rows)
+        examples = census.sift(checked)
+        screened = census.sift(map(self.screen, examples)) if self.screen else examples
+        return reader, islice(screened, self.limit), census
+
+    def _recognised(
+        self, splits: Sequence[str]
+    ) -> tuple[type[Reader], tuple[str, ...], Iterator[Record]]:
+        """The format, the source's own columns, and its rows under our names for them."""
+        records = self.records(splits)
+        try:
+            first = next(records, None)
+        except NoHeaderError as error:
+            raise CingsError(f"{error} {NAMING_COLUMNS}") from error
+        if first is None:
+            raise CingsError(f"{self.path} has no rows.")
+        for theirs in self.columns.values():
+            first.require(column_key(theirs))
+        renamed = (record.renamed(self.columns) for record in chain([first], records))
+        return self._format_of(first.renamed(self.columns)), tuple(first.fields), renamed
+
+    def _format_of(self, first: Record) -> type[Reader]:
+        if self.format != "auto":
+            return READERS.get(self.format, NativeReader)
+        if self.benchmark == "drop" and first.has("orig_question"):
+            return BasedReader
+        return next(reader for reader in READERS.values() if reader.recognises(first))
+
+    def records(self, splits: Sequence[str]) -> Iterator[Record]:
+        if is_own(self.format):
+            rows = enumerate(imported(self.format)(self.path), start=1)
+            return numbered((f"{self.path}, row {number}", row) for number, row in rows)
+        if self.format in BENCHMARK_READERS:
+            return BENCHMARK_READERS[self.format].records(self.path, self.subset, self.split)
+        columns = dict.fromkeys([*map(column_key, self.columns.values()), *_COLUMNS])
+        wanted = [self.split] if self.split else splits
+        return records_at(self.path, columns, self.subset, wanted, required=bool(self.split))
+
+
+def _numbered_repeats(examples: Iterable[Example]) -> Iterator[Example]:
+    uses: Counter[str] = Counter()
+    for example in examples:
+        uses[example.id] += 1
+        is_first = uses[example.id] == 1
+        yield example if is_first else replace(example, id=f"{example.id}#{uses[example.id]}")
+
+
+def _checked(example: Example, need_answers: bool) -> Example | Dropped:
+    parts = (part for turn in example.turns for part in (turn.question, *turn.reply))
+    characters = len(example.system + example.rejected) + sum(len(str(part)) for part in parts)
+    if characters > MAX_ROW_CHARACTERS:
+        raise CingsError(
+            f"{example.origin}: the row has {characters:,} characters of text, "
+            f"and the limit is {MAX_ROW_CHARACTERS:,}."
+        )
+    # An image alone may open a conversation.
+    if not all(turn.instruction.strip() for turn in example.turns[bool(example.image) :]):
+        return Dropped(example.origin, "the question is empty")
+    if not all(turn.response for turn in example.turns[: None if need_answers else -1]):
+        return Dropped(example.origin, "the response is empty")
+    return example

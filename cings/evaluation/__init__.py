@@ -1,0 +1,1 @@
+"""An engine, rows and metrics give scores. Internal."""

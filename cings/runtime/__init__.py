@@ -1,0 +1,1 @@
+"""What any long job needs: devices, precision, shards, downloads and atomic storage. Internal."""
