@@ -20,7 +20,7 @@ logger = logging.getLogger("cings")
 class Plan(Callback):
     """With `is_automatic`, a run that would not fit otherwise recomputes its activations."""
 
-    def __init__(self, is_automatic: bool) -> None:
+    def __init__(self, is_automatic: bool = False) -> None:
         self._is_automatic = is_automatic
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

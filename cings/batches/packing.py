@@ -128,6 +128,11 @@ class Prompt:
     image: LazyImage | None = None
     number: int = 0  # its place in its dataset
 
+    @property
+    def picture(self) -> LazyImage | None:
+        """The released name of `image`."""
+        return self.image
+
 
 class Limits(NamedTuple):
     """The most tokens in an answer and in a prompt, and the most prompts in a batch."""

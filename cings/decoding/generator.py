@@ -24,6 +24,11 @@ class Generator:
     prompt_limit: int
     batch_size: int
 
+    @property
+    def encoder(self) -> ChatTokenizer:
+        """The released name of `chat_tokenizer`."""
+        return self.chat_tokenizer
+
     def prompt(self, example: Example, image: LazyImage | None = None) -> Prompt:
         (tokens,) = self.chat_tokenizer.prompts([example], self.prompt_limit)
         if tokens is None:

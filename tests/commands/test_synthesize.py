@@ -59,9 +59,9 @@ def test_a_scene_shows_just_the_objects_that_its_answers_say(cings):
         "flower": (240, 110, 180),
     }
 
-    def is_there(question, image):
+    def is_there(question, name):
         wanted = colours[question.partition("Is there a ")[2].split()[0]]
-        with Image.open(f"scenes/images/{image}") as image:
+        with Image.open(f"scenes/images/{name}") as image:
             gaps = (np.subtract(rgb, wanted) for _, rgb in image.getcolors())
         return "yes" if any(abs(gap).max() <= 15 for gap in gaps) else "no"
 

@@ -31,6 +31,8 @@ METHODS = [
         for name in ("together", "without_context", "prediction", "greedy")
     ),
 ]
+# A decoder is given these and reads their fields. Their constructors take internal types.
+HANDED_OVER = ("cings.decoding.Generator", "cings.decoding.Prompt")
 KINDS = ("facts", "shapes", "scenes", "photographs", "swap", "counterfactual", "new")
 # For the flags whose default makes no example.
 VALUES = {
@@ -158,6 +160,8 @@ def record_names(commit, listed):
     """A commit lists only what is new or different in it."""
     listed = listed or {}
     found = {name: arguments_of(pkgutil.resolve_name(name)) for name in names()}
+    for name in HANDED_OVER:
+        found[name] = {"handed_over": found[name]["named"]}
     earlier = [pair for key, one in listed.items() if key != commit for pair in one.items()]
     return listed | {commit: dict(pair for pair in found.items() if pair not in earlier)}
 

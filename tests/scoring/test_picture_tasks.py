@@ -157,11 +157,11 @@ def test_scienceqa_takes_only_what_llavas_script_takes():
         "The answer is A. The answer is B.",
         "B",
     ]
-    pictured = rows("scienceqa", *((text, "A") for text in said), has_image=True)
-    assert_scores("scienceqa", pictured, score=300 / 7, accuracy=None, unclear_rows=3)
+    illustrated = rows("scienceqa", *((text, "A") for text in said), has_image=True)
+    assert_scores("scienceqa", illustrated, score=300 / 7, accuracy=None, unclear_rows=3)
     assert_scores(
         "scienceqa",
-        pictured + rows("scienceqa", ("B", "B"), has_image=False),
+        illustrated + rows("scienceqa", ("B", "B"), has_image=False),
         score=300 / 7,
         accuracy=50,
     )

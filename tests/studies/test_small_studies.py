@@ -8,7 +8,7 @@ from cings.studies.study import Study
 from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
-ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "images")
+ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "pictures")
 NAMES = ("choices", "choices further", "accuracy", *ON_THE_SAME_MODELS)
 
 

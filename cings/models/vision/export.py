@@ -34,7 +34,7 @@ _PARTS_TO_STRINGS = r"""{%- set flat = namespace(messages=[]) -%}
 """
 
 _USAGE = """
-## Show it a picture
+## Show it an image
 
 ```python
 from transformers import AutoProcessor, LlavaForConditionalGeneration
@@ -43,8 +43,8 @@ path = {path!r}
 processor = AutoProcessor.from_pretrained(path)
 model = LlavaForConditionalGeneration.from_pretrained(path)
 
-picture, question = "picture.jpg", "What is in the picture?"
-content = [{{"type": "image", "path": picture}}, {{"type": "text", "text": question}}]
+image, question = "image.jpg", "What is in the image?"
+content = [{{"type": "image", "path": image}}, {{"type": "text", "text": question}}]
 inputs = processor.apply_chat_template(
     [{{"role": "user", "content": content}}],
     add_generation_prompt=True,

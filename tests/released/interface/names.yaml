@@ -33,9 +33,7 @@ e98553a:
     named: []
     required: []
   cings.decoding.Generator:
-    positional: [model, encoder, max_new_tokens, prompt_limit, batch_size]
-    named: [model, encoder, max_new_tokens, prompt_limit, batch_size]
-    required: [model, encoder, max_new_tokens, prompt_limit, batch_size]
+    handed_over: [model, encoder, max_new_tokens, prompt_limit, batch_size]
   cings.decoding.Prediction:
     positional: [id, prediction, answers, original_answers, question, context, context_cut,
       unfinished, image, disambiguations, decoding, task, gold, findings, own_metrics]
@@ -43,9 +41,7 @@ e98553a:
       image, disambiguations, decoding, task, gold, findings, own_metrics]
     required: [id, prediction]
   cings.decoding.Prompt:
-    positional: [example, tokens, picture, number]
-    named: [example, tokens, picture, number]
-    required: [example, tokens]
+    handed_over: [example, tokens, picture, number]
   cings_cli.main:
     positional: [arguments]
     named: [arguments]

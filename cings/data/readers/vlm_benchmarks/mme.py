@@ -80,8 +80,8 @@ def _id(record: Record) -> str:
 
 def _subtask_file(file: Path) -> Iterator[Record]:
     for origin, line in read_lines(file):
-        cells = _cells(origin, line, ("picture", "question", "answer"), "prediction")
-        name = f"{file.stem}/{cells.pop('picture').strip()}"
+        cells = _cells(origin, line, ("image", "question", "answer"), "prediction")
+        name = f"{file.stem}/{cells.pop('image').strip()}"
         yield Record({**cells, "question_id": name, "image": name}, origin)
 
 

@@ -1,0 +1,80 @@
+"""What commit e98553a computed and stored, today's code computes and opens."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import constants
+from safetensors.torch import load_file
+
+from cings.runs.general_result import GeneralResult
+from command_line import curves, weights
+from files import CONFIGS, read_json, read_rows
+from stored_runs import ARCHIVE, JUDGED, RETRIEVE, TRAININGS, ask, fit, kilt
+
+
+@pytest.fixture(autouse=True)
+def printed(in_scratch_folder, monkeypatch):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(filter="data")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").resolve()))
+    return read_json("printed.json")
+
+
+def values(stored):
+    """By size, since a later export has other names for a tower's weights."""
+    return torch.cat([weight.ravel() for weight in stored.values()]).sort().values
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_seeded_run_has_the_released_losses(cings, printed, name):
+    cings(*fit(CONFIGS, name, "run"), "--trainer.enable_checkpointing=false")
+    for key, wanted in printed[name].items():
+        assert curves("run")[f"train/{key}"] == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_released_checkpoint_continues_to_the_released_export(cings, name):
+    cings(*fit(CONFIGS, name, "run"), "--ckpt_path", f"{name}.ckpt")
+    (export,) = Path(f"hub/models--stored--{name}").glob("snapshots/*/*.safetensors")
+    torch.testing.assert_close(values(weights("run")), values(load_file(export)), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_released_export_gives_the_released_answers(cings, name):
+    (stored,) = Path(name).glob("eval/*/predictions.jsonl")
+    scores = cings(*ask(CONFIGS, name, "run")).json
+    assert read_rows("run" / stored.relative_to(name)) == read_rows(stored)
+    assert scores.items() <= read_json(f"{name}/metrics.json").items()
+    assert "rows are already answered" in cings(*ask(CONFIGS, name, name)).err
+
+
+def test_unfinished_answers_are_continued_and_compared(cings):
+    continued = cings(*ask(CONFIGS, "full", "half", "--data.eval_batch_size=2"))
+    assert "2 rows are already answered" in continued.err
+    assert continued.json["facts"] == read_json("full/metrics.json")["facts"]
+    assert "facts, 5 rows" in cings("compare", "full", "lora").out
+
+
+def test_an_index_gives_the_released_ranking(cings):
+    cings(*RETRIEVE.split(), "--out", "again.jsonl")
+    for found, wanted in zip(*map(read_rows, ("again.jsonl", "retrieved.jsonl")), strict=True):
+        for hit in wanted["ctxs"]:
+            hit["score"] = pytest.approx(hit["score"], rel=1e-4)
+        assert found == wanted
+
+
+def test_a_general_score_is_kept():
+    path = Path("full/general/zed.json")
+    result = GeneralResult(path, read_json(path)["settings"])
+    assert result.saved() == read_json("full/metrics.json")["general/zed"]
+
+
+def test_the_caches_spare_the_work_that_filled_them(cings, printed):
+    features = sorted(Path("features").rglob("*.safetensors"))
+    cings(*fit(CONFIGS, "stage_one", "run"), "--model.feature_cache", "features")
+    assert len(features) == 3 and sorted(Path("features").rglob("*.safetensors")) == features
+    assert cings(*kilt(CONFIGS)).json == printed["kilt"]
+    usage = cings(*JUDGED.split(), "--judge.dry_run", "true").json["judge"]
+    assert (usage["calls_needed"], usage["cached_replies"]) == (0, 2)
