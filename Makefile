@@ -48,7 +48,7 @@ quickstart-vlm: $(VLM)/finetune/export
 	$(CINGS) compare $(VLM)/shuffled $(VLM)/finetune --out $(VLM)
 
 $(VLM)/data/test.json: | install
-	$(CINGS) synthesize shapes --train_pictures 320 --out $(@D)
+	$(CINGS) synthesize shapes --train_images 320 --out $(@D)
 
 $(VLM)/pretrain/export: | $(VLM)/data/test.json $(QUICK)/cings/export
 	$(CINGS) fit --config configs/vlm_pretrain.yaml $(SHAPES) $(BRIEFLY) \

@@ -21,8 +21,8 @@ from cings.data.examples import Example
 from cings.data.images import LazyImage
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
+from cings.models.loading import load_model
 from cings.models.source import ModelSource
-from cings.models.vision.loading import load_vlm
 from cings.models.vision.model import VisionLanguageModel
 from cings.models.vision.source import VlmSource
 from cings.synthesis.shapes import shapes
@@ -40,7 +40,9 @@ def _captions(chat_tokenizer: ChatTokenizer) -> PackedBatch:
         (tokens,) = chat_tokenizer.training_rows([replace(example, image=name)], limit=2048)
         assert tokens
         image = LazyImage(name, files[f"images/{name}"].__bytes__)
-        rows.append(TrainingRow(name, tokens.ids, tokens.roles == Role.RESPONSE, image))
+        rows.append(
+            TrainingRow(name, tokens.ids, tokens.roles, tokens.roles == Role.RESPONSE, image)
+        )
     return PackedBatch.of(rows)
 
 
@@ -90,7 +92,8 @@ def main() -> None:
     options = parser.parse_args()
     prepare_process()
     source = VlmSource(options.model, vision_tower=options.tower, image_size=options.image_size)
-    model = load_vlm(source, source.chat_tokenizer(), torch.float32).train()
+    model = load_model(source, source.chat_tokenizer(), torch.float32).train()
+    assert isinstance(model, VisionLanguageModel)
     layouts = (replace(source.layout, captions=True, opening_token=on) for on in (False, True))
     batches = [_captions(source.chat_tokenizer(layout)) for layout in layouts]
     if options.base:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.measure import print_header, print_row
-from cings.models.loading import load_for_inference
+from cings.models.loading import load_model
 from cings.models.source import ModelSource
 from cings.probe.attention_rows import visit_attention
 from cings.probe.segments import AttentionTally, segments_of
@@ -24,9 +24,7 @@ _LENGTHS = {"probe": (400, 2000, 4000), "eager": (400, 2000)}  # Eager needs 17 
 @torch.no_grad()
 def added_megabytes(method: str, length: int) -> float:
     source = ModelSource(_MODEL)
-    model = load_for_inference(
-        source, source.chat_tokenizer(), torch.float32, packed=method == "probe"
-    )
+    model = load_model(source, source.chat_tokenizer(), torch.float32, packed=method == "probe")
     prompt, answer = np.split(
         np.random.default_rng(0).integers(100, 9000, length + _ANSWER_TOKENS), [length]
     )

@@ -7,6 +7,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from callbacks.checkpoint_io import FolderCheckpointIO
 from cings.errors import require_at_least
 from cings.runs.checkpoint_series import CheckpointSeries
 
@@ -36,6 +37,9 @@ class SaveCheckpoints(Checkpoint):
         self._series = series
         self._policy = policy
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        trainer.strategy.checkpoint_io = FolderCheckpointIO(with_optimizer=stage == "fit")
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._note_saved(trainer)
 
@@ -44,7 +48,7 @@ class SaveCheckpoints(Checkpoint):
         periods = (trainer.num_training_batches, self._policy.every_steps)
         is_due = any(period and step % period == 0 for period in periods)
         is_late = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
-        # Clocks differ, and all processes must save together.
+        # Clocks differ, and all ranks must save together.
         is_late = trainer.strategy.reduce_boolean_decision(is_late, all=False)
         if is_due or is_late or step == trainer.max_steps or trainer.should_stop:
             self.save(trainer)
@@ -53,7 +57,7 @@ class SaveCheckpoints(Checkpoint):
         self.save(trainer)
 
     def save(self, trainer: Trainer) -> None:
-        if trainer.global_step == self._saved_step:
+        if trainer.global_step == self._saved_step or trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         path = self._series.at(trainer.global_step)
         trainer.save_checkpoint(path, weights_only=False)  # with the optimizer's state

@@ -6,8 +6,8 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from cings.models.record import FILE_NAME, ExportRecord
-from cings.protocols import model_of
 from cings.runs.folder import RunFolder
+from lightning_modules import TextModule
 
 logger = logging.getLogger("cings")
 
@@ -15,13 +15,17 @@ logger = logging.getLogger("cings")
 class Export(Callback):
     def __init__(self, run: RunFolder) -> None:
         self._run = run
+
+    def on_fit_start(self, *_: Any) -> None:
         self._has_trained = False
 
     def on_train_batch_end(self, *_: Any) -> None:
         self._has_trained = True
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        model, exported = model_of(trainer), self._run.export / FILE_NAME
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
+            return
+        model, exported = TextModule.of(trainer), self._run.export / FILE_NAME
         stands = exported.exists() and ExportRecord.read(exported).training == model.record.training
         if trainer.strategy.broadcast(stands and not self._has_trained):
             logger.info("Nothing was left to train, so %s stands.", self._run.export)

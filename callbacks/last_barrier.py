@@ -1,12 +1,11 @@
-"""Keeps every rank alive until the first has exported or scored."""
+"""Keeps every rank alive until the first has written its results."""
 
-from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-_FOREVER = timedelta(days=3650)  # gloo takes no infinite timeout
+from cings.runtime.ranks import FOREVER
 
 
 class LastBarrier(Callback):
@@ -17,7 +16,7 @@ class LastBarrier(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if trainer.world_size > 1:  # Making a group takes all ranks, so it cannot wait for the end.
-            self._group = dist.new_group(backend="gloo", timeout=_FOREVER)
+            self._group = dist.new_group(backend="gloo", timeout=FOREVER)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if self._group is not None:

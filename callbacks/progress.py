@@ -17,3 +17,11 @@ class ProgressBar(TQDMProgressBar):
     ) -> dict[str, int | str | float | dict[str, float]]:
         metrics = super().get_metrics(trainer, pl_module)
         return {short: metrics[name] for name, short in _SHOWN.items() if name in metrics}
+
+    # The module scores the answers after these two hooks, and its messages should start a line.
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.test_progress_bar.close()
+
+    def on_predict_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.predict_progress_bar.close()

@@ -1,41 +1,63 @@
 """Makes the run folder ready, once the data and the weights are known to be good."""
 
+from pathlib import Path
+
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
-from cings.protocols import model_of
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder
 from cings.runtime.storage import remove, write_text
+from lightning_modules import TextModule
 
 
 class RunStart(Callback):
-    """`continuing` says that `checkpoint` is this folder's own, so that its results stay."""
+    """A run that continues from one of this folder's own checkpoints keeps its results.
+
+    The Trainer's checkpoint is found without `checkpoint` and `continuing`, only later.
+    """
 
     def __init__(
-        self, run: RunFolder, config: str, checkpoint: Checkpoint | None, continuing: bool
+        self,
+        run: RunFolder,
+        config: str,
+        checkpoint: Checkpoint | None,
+        continuing: bool,
+        overwrite: bool = True,
     ) -> None:
         self._run = run
         self._config = config
         self._checkpoint = checkpoint
         self._continuing = continuing
+        self._overwrite = overwrite
         # Listed now, because this run's own file will soon stand among them.
         self._earlier_curves = list(run.tensorboard.glob("events.out.tfevents.*"))
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self._checkpoint:
-            now = model_of(trainer).record
+        if stage == "fit" and self._checkpoint:
+            now = TextModule.of(trainer).record
             self._checkpoint.record.require_same_run(now, self._checkpoint.folder)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
+            return
+        path = trainer.ckpt_path
+        is_own = self._run.checkpoints.holds(Path(path)) if path else trainer.global_step > 0
+        continuing = self._continuing or is_own
+        if not continuing:
+            self._run.refuse_if_source(TextModule.of(trainer).source.name)
+        if not (continuing or self._overwrite):
+            self._run.refuse_if_used()
+        trainer.strategy.barrier()
         if trainer.is_global_zero:
             self._run.remove_drafts()
-            if not self._continuing:
+            if not continuing:
                 self._run.clear()
                 for path in self._earlier_curves:
                     remove(path)
-            write_text(self._run.config, self._config)
+            if self._config:
+                write_text(self._run.config, self._config)
         trainer.strategy.barrier()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -46,4 +68,6 @@ class RunStart(Callback):
         restart = Event(session_log=SessionLog(status=SessionLog.START))
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger) and trainer.is_global_zero:
-                logger.experiment.file_writer.add_event(restart, step=trainer.global_step + 1)
+                logger.experiment._get_file_writer().add_event(
+                    restart, step=trainer.global_step + 1
+                )

@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from PIL import Image, ImageDraw, ImageOps
 
-from cings.batches.packing import EvaluationBatch
+from cings.batches.prompts import EvaluationBatch
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 

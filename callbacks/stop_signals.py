@@ -16,11 +16,11 @@ _SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "
 
 
 class Stopped(SystemExit):
-    """All processes raise this together."""
+    """All ranks raise this together."""
 
 
 class StopSignals(Callback):
-    """A signal to any one process stops them all, at the same step."""
+    """A signal to any one rank stops them all, at the same step."""
 
     def __init__(self, save: Callable[[Trainer], None] | None) -> None:
         self._save = save
@@ -28,6 +28,7 @@ class StopSignals(Callback):
         self._agreed = 0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._received = self._agreed = 0
         _handle(_SIGNALS, self._note if self._save else signal.SIG_DFL)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -54,7 +55,7 @@ class StopSignals(Callback):
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _save_if_signalled(self, trainer: Trainer) -> None:
-        if not self._save:
+        if not self._save or trainer.state.fn != "fit":
             return
         own = torch.tensor(self._received, device=trainer.strategy.root_device)
         self._agreed = int(trainer.strategy.reduce(own, reduce_op="max"))
@@ -68,7 +69,7 @@ class StopSignals(Callback):
                 signal.Signals(self._agreed).name,
                 trainer.global_step,
             )
-            # Lightning's launcher would kill the first process if another ended in failure.
+            # Lightning's launcher would kill the first rank if another ended in failure.
             raise Stopped(0 if trainer.local_rank else 128 + self._agreed)
 
 

@@ -14,9 +14,9 @@ logger = logging.getLogger("cings")
 
 
 class Throughput(Callback):
-    """Counts real tokens, over all processes, in the time from one step's end to the next's."""
+    """Counts real tokens, over all ranks, in the time from one step's end to the next's."""
 
-    def __init__(self) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._tokens = 0
         self._seconds = 0.0
         self._peak_gb = 0.0  # kept, since the model has left its GPU by the end

@@ -2,14 +2,19 @@
 
 import hashlib
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
+from inspect import isabstract, signature
+from math import isfinite
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from cings.errors import CingsError
+
+_Part = TypeVar("_Part")
 
 OWN_CODE = "or your own as FILE.py:NAME"
 
@@ -37,9 +42,30 @@ def imported(name: str) -> Any:
     return found
 
 
-def code_digest(kind: type) -> str:
-    """Of the file that defines the class, so that results do not outlive a change to it."""
-    source = Path(sys.modules[kind.__module__].__file__ or "")
+def configured(
+    base: type[_Part], known: Mapping[str, type[_Part]], name: str, options: Mapping[str, float]
+) -> _Part:
+    """One of ours or the user's own subclass of `base`, a dataclass whose fields are numbers."""
+    what, kind = base.__name__.lower(), imported(name) if is_own(name) else known.get(name)
+    if kind is None:
+        raise CingsError(f"The {what} must be one of {', '.join(known)}, {OWN_CODE}, not {name!r}.")
+    if not (isinstance(kind, type) and issubclass(kind, base)) or isabstract(kind):
+        public = f"{base.__module__.rpartition('.')[0]}.{base.__name__}"
+        raise CingsError(f"{name} must be a {public} that has `__call__`.")
+    own = list(signature(kind).parameters)
+    for option, value in options.items():
+        if option not in own:
+            raise CingsError(
+                f"The {name} {what} has no option {option!r}. It has {', '.join(own) or 'none'}."
+            )
+        if not (isinstance(value, int | float) and isfinite(value)):
+            raise CingsError(f"The {name} {what}'s {option} must be a number, not {value!r}.")
+    return kind(**options)
+
+
+def code_digest(defined: Any) -> str:
+    """Of the file that defines it, so that results do not outlive a change to the code."""
+    source = Path(getattr(sys.modules.get(defined.__module__), "__file__", None) or "")
     return hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()[:16]
 
 

@@ -1,8 +1,6 @@
 """`compare`: runs side by side, in the terminal and as a page."""
 
-import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -15,18 +13,22 @@ from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
 from cings.runtime.storage import write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE
+from cings_cli.parser import Parser, path
 from cings_cli.terminal import printable
 
 _STYLES = {"better": "green", "worse": "red", "unclear": "dim"}
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(f"cings {command}", description=description)
-    parser.add_argument(
-        "runs", metavar="RUN", type=Path, nargs="+", help="Tested run folders, the baseline first."
-    )
-    parser.add_argument("--out", type=Path, help="The folder for report.html and report.json.")
-    options = parser.parse_intermixed_args(arguments)
+    parser = Parser.of(command, description, "RUN RUN [RUN ...] [--out DIR]")
+    add = parser.add_argument
+    add("runs", metavar="RUN", type=path, nargs="+", help="Tested run folders, the baseline first.")
+    add("--out", type=path, help="The folder for report.html and report.json.")
+    # The parser takes the runs in one piece, so an option among them goes to the end.
+    is_option = [word.startswith("--") for word in arguments]
+    is_value = [False, *(word.startswith("--") and "=" not in word for word in arguments)]
+    order = sorted(range(len(arguments)), key=lambda n: is_option[n] or is_value[n])
+    options = parser.parse_args([arguments[n] for n in order])
     if len(options.runs) < 2:
         raise CingsError("Name at least two run folders, the baseline first.")
 

@@ -1,10 +1,9 @@
 """LightningCLI, set up for our modules: stackable configs and dotted overrides."""
 
 import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from jsonargparse import Namespace, get_loader, set_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -15,22 +14,15 @@ from cings.extensions import short_name
 from cings.judge.options import JudgeOptions
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder, run_of
+from cings.runs.recipes import backbone_layout, require_prerequisites
+from cings.runs.resuming import adopted_options, checkpoint_path, offering_an_earlier_one
 from cings.scoring.options import ScoringOptions
-from cings_cli.backbones import complete_layout
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
-from cings_cli.prerequisites import require_prerequisites
+from cings_cli.parser import Parser
 from cings_cli.process import prepare_process
-from cings_cli.resuming import adopt, checkpoint_path, offering_an_earlier_one
-from cings_cli.trainer import Trainer
+from lightning_modules.trainer import DEFAULTS, Trainer
 
 logger = logging.getLogger("cings")
-
-_TRAINER_DEFAULTS = {
-    "enable_model_summary": False,
-    "log_every_n_steps": 1,
-    "num_sanity_val_steps": 0,
-}
-
 
 _load_yaml = get_loader("yaml")
 
@@ -44,13 +36,7 @@ def _load_keeping_text(text: str) -> Any:
 set_loader("yaml", _load_keeping_text, exceptions=(YAMLError,))
 
 
-class _Parser(LightningArgumentParser):
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        if not self.exit_on_error:  # jsonargparse is only trying one of several types
-            super().error(message, ex)
-        print(f"error: {message}\n`{self.prog} --help` lists the options.", file=sys.stderr)
-        sys.exit(2)
-
+class _Parser(LightningArgumentParser, Parser):
     def fill_empty(self, config: Namespace) -> None:
         """jsonargparse lets null through for any type, and `key:` alone is null in YAML."""
         for key, default in self.get_defaults().items():
@@ -73,7 +59,7 @@ class ConfiguredCommand(LightningCLI):
         super().__init__(
             *chosen_classes(arguments),
             trainer_class=Trainer,
-            trainer_defaults=_TRAINER_DEFAULTS,
+            trainer_defaults=DEFAULTS,
             seed_everything_default=2,
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -100,14 +86,8 @@ class ConfiguredCommand(LightningCLI):
             type=str | None,
             help="A checkpoint to continue or evaluate. `last` is the run folder's newest.",
         )
-        parser.add_argument(
-            "--overwrite",
-            type=bool,
-            nargs="?",
-            const=True,
-            default=False,
-            help="Replace results that are already in the run folder.",
-        )
+        meaning = "Replace results that are already in the run folder."
+        cast(_Parser, parser).add_switch("--overwrite", help=meaning)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         super().parse_arguments(parser, args)
@@ -119,11 +99,18 @@ class ConfiguredCommand(LightningCLI):
         with offering_an_earlier_one(path):
             self.checkpoint = Checkpoint.open(path) if path else None
         if self.checkpoint:
-            adopt(self.checkpoint, self.config)
-        if self.is_for_training:
-            complete_layout(self.config)
+            for flag, value in adopted_options(self.checkpoint, self.config.as_dict()).items():
+                self.config[flag] = value
+        if self.is_for_training and self.config.data.get("chat_template") is None:
+            self._take_papers_layout()
         if self.needs_earlier_stages:
-            require_prerequisites(self.config)
+            require_prerequisites(self.config.as_dict())
+
+    def _take_papers_layout(self) -> None:
+        for option, value in backbone_layout(self.config.model.get("pretrained")).items():
+            if self.config.data.get(option, "") is None:
+                self.config.data[option] = value
+                logger.info("--data.%s is that of this model in configs/models.", option)
 
     @property
     def is_for_training(self) -> bool:

@@ -1,42 +1,32 @@
 """The options of every command that reads rows without a config."""
 
-import logging
-from collections.abc import Sequence
-from typing import Any
+from jsonargparse import Namespace
 
-from jsonargparse import ArgumentParser
-
-from cings.data.examples import Example
-from cings.data.readers.reader import SelfRagFilter
+from cings.data.readers.selfrag import SelfRagFilter
 from cings.data.source import DataSource
+from cings_cli.parser import Parser, mapping
 
-logger = logging.getLogger("cings")
+_MEANING = "As in a config."
 
 
-def add_data_options(parser: ArgumentParser) -> None:
+def add_reading_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--format", "--data.format", default="auto", help=_MEANING)
+    add("--subset", "--data.subset", type=str | None, help=_MEANING)
+    add("--split", "--data.split", type=str | None, help=_MEANING)
+    add("--limit", "--data.limit", type=int | None, help=_MEANING)
+    parser.add_mapping("--columns", "--data.columns", of=str, help=_MEANING)
+
+
+def add_data_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--data", "--data.path", required=True, help="A file, folder or Hub id.")
-    for name, kind, default in (
-        ("format", str, "auto"),
-        ("subset", str | None, None),
-        ("split", str | None, None),
-        ("columns", dict[str, str], {}),
-        ("limit", int | None, None),
-        ("selfrag_filter", SelfRagFilter, "relevant"),
-    ):
-        add(f"--{name}", f"--data.{name}", type=kind, default=default, help="As in a config.")
+    add_reading_options(parser)
+    names = "--selfrag_filter", "--data.selfrag_filter"
+    add(*names, type=SelfRagFilter, default="relevant", help=_MEANING)
 
 
-def add_output_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", required=True, help="The folder for the files.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace files that differ.")
-
-
-def read_examples(options: Any, splits: Sequence[str]) -> list[Example]:
-    names = ("data", "format", "subset", "split", "columns", "limit", "selfrag_filter")
-    examples, census = DataSource(*(options[name] for name in names)).read(splits)
-    census.keep_all(examples)
-    logger.info("%s", census)
-    if not census.with_context:
-        census.warn_of_missed_column("context")
-    return examples
+def data_source(options: Namespace, path: str) -> DataSource:
+    columns = mapping(options, "columns")
+    source = DataSource(path, options.format, options.subset, options.split, columns, options.limit)
+    return source.with_options(selfrag_filter=options.get("selfrag_filter", "relevant"))

@@ -5,11 +5,12 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cings import CingsError, __version__
 from cings_cli.environment import tune_libraries
 
+_PURPOSE = "Train language and vision-language models to follow their context."
 _COMMANDS = {
     "fit": ("stages", "Train a model, and export it."),
     "validate": ("stages", "Measure loss and answer accuracy on held-out rows."),
@@ -33,7 +34,8 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `cings` with these arguments, by default the process's. A failure exits."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    command = _parser().parse_args(arguments[:1] or ["--help"]).command
+    summaries = {name: summary for name, (_, summary) in _COMMANDS.items()}
+    command = choose("cings", _PURPOSE, "COMMAND", summaries, arguments)
     module, description = _COMMANDS[command]
     _send_messages_to_stderr()
     tune_libraries()
@@ -50,17 +52,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="cings",
-        description="Train language and vision-language models to follow their context.",
-        epilog="`cings COMMAND --help` lists a command's options.",
-    )
+def choose(
+    program: str, description: str, what: str, choices: Mapping[str, str], arguments: Sequence[str]
+) -> str:
+    """The first argument. The others are left for the chosen one's own parser."""
+    epilog = f"`{program} {what} --help` lists the options."
+    parser = argparse.ArgumentParser(program, description=description, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"cings {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (_, description) in _COMMANDS.items():
-        commands.add_parser(name, help=description)
-    return parser
+    listed = parser.add_subparsers(dest="choice", metavar=what, required=True)
+    for name, summary in choices.items():
+        listed.add_parser(name, help=summary)
+    return parser.parse_args(arguments[:1] or ["--help"]).choice
 
 
 def _send_messages_to_stderr() -> None:

@@ -11,9 +11,9 @@ from transformers import AutoTokenizer
 from cings.errors import CingsError
 from cings.models.repository import Repository
 from cings.models.vision.source import VlmSource
+from cings.runs.recipes import commands_for
 from cings.runtime.locations import shipped_configs
 from cings_cli.configured import ConfiguredCommand
-from cings_cli.prerequisites import commands_for
 
 logger = logging.getLogger("cings")
 
@@ -50,7 +50,8 @@ class _Download(ConfiguredCommand):
     def fetch_models(self) -> None:
         source, benchmarks = self.model.source, self.datamodule.selection.benchmarks
         if not any(commands_for(Path(source.name))):
-            self.datamodule.choose_layout(self.model, fitting=not benchmarks)
+            self.model.connect(self.datamodule)
+            self.datamodule.laid_out(fitting=not benchmarks)  # which may borrow a chat template
             source.fetch_weights()
         elif isinstance(source, VlmSource) and source.vision_tower:
             source.new_tower.fetch_weights()

@@ -11,8 +11,8 @@ import torch
 from lightning.pytorch import Trainer
 from torch._dynamo.exc import BackendCompilerFailed
 
-from callbacks.plan import memory_advice
 from cings.errors import CingsError, first_line
+from lightning_modules.planning import memory_advice
 
 # On a CPU, torch tells these apart from other RuntimeErrors only by their text.
 _OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"

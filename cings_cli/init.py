@@ -1,16 +1,15 @@
 """`init`: the shipped configs, copied to where they can be edited."""
 
-import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 from cings.runtime.locations import shipped_configs
 from cings.runtime.storage import write_text
+from cings_cli.parser import Parser, path
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(f"cings {command}", description=description)
-    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="Gets `configs/`.")
+    parser = Parser.of(command, description, "[FOLDER]")
+    parser.add_argument("folder", type=path, nargs="?", default=".", help="Gets `configs/`.")
     target = parser.parse_args(arguments).folder / "configs"
 
     shipped = shipped_configs()

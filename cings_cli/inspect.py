@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cings.data.disk_lists import mapped
 from cings.data.examples import IMAGE_TOKEN, Example
 from cings.errors import require_at_least
 from cings.layout.roles import Objective, Role, Span, Tokens
-from cings.protocols import Model
 from cings_cli.configured import ConfiguredCommand
+from cings_cli.parser import Parser
 from cings_cli.terminal import printable
-from datamodules import TextDataModule
 
 _ROWS_ON_SCREEN = 3
 _COLOURS = {
@@ -32,17 +32,16 @@ _COLOURS = {
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     cli = _Inspection(command, description, arguments)
     require_at_least(0, "--rows", cli.config.rows)
-    model, data = cast(Model, cli.model), cast(TextDataModule, cli.datamodule)
+    data, objective = cli.datamodule, None
+    cli.model.connect(data)
+    data.setup("predict" if cli.config.prompts else "fit")
     rows: Sequence[tuple[Example, Tokens]]
-    data.choose_layout(model, fitting=not cli.config.prompts)
     if cli.config.prompts:
-        data.prepare_evaluation(model, need_answers=False)
-        rows = [
-            (prompt.example, prompt.tokens) for one in data.evaluations for prompt in one.prompts
-        ]
+        rows = [(one.example, one.tokens) for part in data.suite.datasets for one in part.prompts]
     else:
-        rows, _ = data.prepare_training(model)
-    objective = None if cli.config.prompts else data.objective
+        rows = mapped(lambda row: (row[0], row[1][0]), data.tokenised)
+        objective = data.training_objective
+    decode_spans = data.input_spec.chat_tokenizer.decode_spans
 
     if cli.config.json:
         for example, tokens in rows[: cli.config.rows]:
@@ -52,7 +51,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
                     "role": span.role.label,
                     "loss": _has_loss(span.role, objective),
                 }
-                for span in data.chat_tokenizer.decode_spans(tokens)
+                for span in decode_spans(tokens)
             ]
             image = {"image": _image(example, tokens)} if example.image else {}
             print(json.dumps({"id": example.id, "spans": spans, **image}))
@@ -61,9 +60,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     for example, tokens in rows[: _ROWS_ON_SCREEN if cli.config.rows is None else cli.config.rows]:
         cut = f", {tokens.removed:,} cut" if tokens.removed else ""
         console.rule(Text(printable(f"{example.id}: {len(tokens.ids):,} tokens{cut}")))
-        spans_on_screen = (
-            _in_short(span, example, tokens) for span in data.chat_tokenizer.decode_spans(tokens)
-        )
+        spans_on_screen = (_in_short(span, example, tokens) for span in decode_spans(tokens))
         console.print(_coloured(spans_on_screen, objective), soft_wrap=True)
     console.rule()
     console.print(_statistics((tokens for _, tokens in rows), objective))
@@ -73,8 +70,8 @@ class _Inspection(ConfiguredCommand):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument("--rows", type=int | None, help="Rows to show: 3, or all in JSON.")
-        parser.add_argument("--json", action="store_true", help="Print a JSON line per row.")
-        parser.add_argument("--prompts", action="store_true", help="Show what `test` would ask.")
+        cast(Parser, parser).add_switch("--json", help="Print a JSON line per row.")
+        cast(Parser, parser).add_switch("--prompts", help="Show what `test` would ask.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         return None

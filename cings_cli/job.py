@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
@@ -40,10 +41,11 @@ def run_job(job: "Job", in_process: bool) -> bool:
         if job.is_finished or in_process:
             return job.is_finished or (_succeeds(job.arguments) and job.is_finished)
     command = [sys.executable, "-m", __name__, str(lock), *job.arguments]
-    return (
-        subprocess.run(command, stdout=sys.__stderr__, check=False).returncode == 0
-        and job.is_finished
-    )
+    # `python -m` would look in the working directory first, where a user may have a callbacks.py.
+    search_path = filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))
+    environment = os.environ | {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(search_path)}
+    done = subprocess.run(command, stdout=sys.__stderr__, env=environment, check=False)
+    return done.returncode == 0 and job.is_finished
 
 
 def _succeeds(arguments: Sequence[str]) -> bool:
@@ -59,6 +61,7 @@ def _succeeds(arguments: Sequence[str]) -> bool:
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path.cwd()))  # Users' own modules are still found, after ours.
     # Lightning starts this again for each further device.
     with FileLock(sys.argv[1]) if os.environ.get("LOCAL_RANK", "0") == "0" else nullcontext():
         main(sys.argv[2:])

@@ -1,7 +1,18 @@
 """DataModules. The names in `__all__` are public; the rest is internal."""
 
+from datamodules.based import BasedDataModule
+from datamodules.kilt import KiltDataModule
+from datamodules.llava import LlavaInstructDataModule, LlavaPretrainDataModule
 from datamodules.preference import PreferenceDataModule
 from datamodules.text import TextDataModule
 from datamodules.vlm import VlmDataModule
 
-__all__ = ["PreferenceDataModule", "TextDataModule", "VlmDataModule"]
+__all__ = [
+    "BasedDataModule",
+    "KiltDataModule",
+    "LlavaInstructDataModule",
+    "LlavaPretrainDataModule",
+    "PreferenceDataModule",
+    "TextDataModule",
+    "VlmDataModule",
+]

@@ -1,8 +1,17 @@
-"""LightningModules. The names in `__all__` are public; the rest is internal."""
+"""LightningModules and their Trainer. The names in `__all__` are public; the rest is internal."""
 
 from lightning_modules.attention_probe import AttentionProbeModule
+from lightning_modules.fsdp import FsdpStrategy
 from lightning_modules.preference import PreferenceModule
 from lightning_modules.text import TextModule
+from lightning_modules.trainer import Trainer
 from lightning_modules.vlm import VlmModule
 
-__all__ = ["AttentionProbeModule", "PreferenceModule", "TextModule", "VlmModule"]
+__all__ = [
+    "AttentionProbeModule",
+    "FsdpStrategy",
+    "PreferenceModule",
+    "TextModule",
+    "Trainer",
+    "VlmModule",
+]

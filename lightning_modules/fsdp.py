@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor
 from torch.optim import Optimizer
 
-from cings.models.sharding import in_lockstep, is_sharded, shard
+from cings.models.sharding import in_lockstep, is_sharded, place, shard
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
 from cings.runtime.allocator import return_freed_memory
 from cings.runtime.precision import autocast_dtype
-from cings.runtime.shards import from_every_process
+from cings.runtime.ranks import Rank
 
 
 class FsdpStrategy(ModelParallelStrategy):
-    """Shards a module's `language_model`, over all processes or, if `hybrid`, within each node."""
+    """Shards a module's `language_model`, over all ranks or, if `hybrid`, within each node."""
 
     def __init__(self, cpu_offload: bool = False, hybrid: bool = False) -> None:
         super().__init__()
@@ -42,9 +43,14 @@ class FsdpStrategy(ModelParallelStrategy):
         self._tensor_parallel_size = self.shards
         super().setup_environment()
 
+    def setup(self, trainer: Trainer) -> None:
+        for loop in (trainer.validate_loop, trainer.test_loop, trainer.predict_loop):
+            loop.inference_mode = False  # FSDP writes into tensors that it made earlier.
+        super().setup(trainer)
+
     @contextmanager
     def model_sharded_context(self) -> Iterator[None]:
-        """A node's processes take turns to load the model, so it holds one whole copy at most."""
+        """A node's ranks take turns to load the model, so it holds one whole copy at most."""
         for _ in range(self.local_rank):
             self.barrier()
         yield
@@ -59,13 +65,14 @@ class FsdpStrategy(ModelParallelStrategy):
     def model_to_device(self) -> None:
         assert self.lightning_module is not None
         for part in self.lightning_module.children():
-            if part is not self._language_model:  # FSDP has placed that, perhaps on the CPU.
+            if part is not self._language_model:
                 part.to(self.root_device)
+        place(self._language_model, self.root_device, self.cpu_offload)
 
     def backward(
         self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any
     ) -> Tensor:
-        # Only a step's last pass comes with the optimizer, and only it need cross between nodes.
+        # Only a step's last micro-batch comes with the optimizer, and only it crosses nodes.
         self._language_model.set_requires_all_reduce(optimizer is not None or not self._hybrid)
         return super().backward(closure_loss, optimizer, *args, **kwargs)
 
@@ -102,7 +109,7 @@ class FsdpStrategy(ModelParallelStrategy):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], filepath: str | Path, storage_options: Any = None
     ) -> None:
-        write_checkpoint(checkpoint, Path(filepath), self.global_rank, from_every_process)
+        write_checkpoint(checkpoint, Path(filepath), Rank(self.global_rank, self.world_size))
 
     def load_checkpoint(
         self, checkpoint_path: str | Path, weights_only: bool | None = None

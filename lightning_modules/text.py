@@ -1,43 +1,52 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
-import torch
-from torchmetrics import MeanMetric, MetricCollection
+from lightning.pytorch import Callback
 
-from cings.batches.packing import EvaluationBatch, PackedBatch
+from cings.batches.prompts import EvaluationBatch
 from cings.data.predictions import Prediction
-from cings.decoding.choice import Decoding
-from cings.decoding.generator import Generator
+from cings.engines.local import LocalEngine
 from cings.errors import CingsError, require_at_least
-from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.models.export import export_model
-from cings.models.language_model import LanguageModel
-from cings.models.loading import load_for_inference, load_merged, load_with_adapter
+from cings.evaluation.evaluation import Destination, Evaluation
+from cings.evaluation.results import Result
+from cings.evaluation.validation import Validation
+from cings.extensions import configured
+from cings.losses import LOSSES, Loss
+from cings.models.loading import Tuning
 from cings.models.lora import Lora
-from cings.models.optimization import Optimization, Schedule
-from cings.models.outline import outline_of
-from cings.models.sharding import is_sharded
+from cings.models.optimization import Optimization, OptimizerName, Schedule
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
-from cings.protocols import data_of
-from cings.runs.checkpoint import Checkpoint
-from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
-from cings.runtime.precision import frozen_dtype
-from cings.runtime.shards import gathered
-from cings.scoring import AnswerAccuracy, ExactMatch, TokenF1
-from lightning_modules.token_loss import TokenLossModule
+from cings.runtime.ranks import Rank
+from cings.scoring.scorer import Scorer
+from datamodules.base import BaseDataModule
+from lightning_modules.hyperparameters import log_hyperparameters
+from lightning_modules.pretrained import PretrainedModule
+
+_LOGGED_TRAINER_OPTIONS = (
+    "max_epochs",
+    "max_steps",
+    "gradient_clip_val",
+    "precision",
+    "world_size",
+)
 
 
-class TextModule(TokenLossModule):
+class _Answers(list[Prediction]):
+    def to(self, *_: Any, **__: Any) -> Self:
+        """Lightning would otherwise search each frozen row for tensors to move to the CPU."""
+        return self
+
+
+class TextModule(PretrainedModule):
     """Any Hugging Face causal language model. Its weights load only after the data is checked.
 
     Args:
         pretrained: A Hub id, a model folder, or one of our exports.
-        learning_rate: AdamW's peak learning rate.
-        weight_decay: AdamW's weight decay, on matrices only.
+        learning_rate: The peak learning rate.
+        weight_decay: The weight decay, on matrices only.
         schedule: How the learning rate falls.
         epoch_decay: The factor after each epoch, under the schedule of that name.
         warmup_ratio: The share of steps over which the learning rate rises.
@@ -56,9 +65,11 @@ class TextModule(TokenLossModule):
         no_context_adapter: A second LoRA adapter, which answers the rows that have no context.
         probe_attention: Run the attention probe in each validation, and log its figures.
         compile: Train through torch.compile, which pays for its start-up in a long run.
+        loss: What training minimises: cross_entropy, dpo or FILE.py:CLASS.
+        loss_options: The loss's settings, as in {beta: 0.1}.
+        optimizer: What takes the steps.
     """
 
-    language_model: LanguageModel
     result_suffix = ""
 
     def __init__(
@@ -85,183 +96,129 @@ class TextModule(TokenLossModule):
         no_context_adapter: str | None = None,
         probe_attention: bool = False,
         compile: bool = False,
+        loss: str = "cross_entropy",
+        loss_options: dict[str, float] | None = None,
+        optimizer: OptimizerName = "adamw",
     ) -> None:
-        super().__init__(
-            Optimization(learning_rate, weight_decay, schedule, warmup_ratio, epoch_decay)
-        )
         require_at_least(1, "--model.max_new_tokens", max_new_tokens)
-        self.source = ModelSource(pretrained, trust_remote_code, allow_pickle)
-        self._export_dtype = export_dtype
+        source = ModelSource(str(pretrained), trust_remote_code, allow_pickle)
+        super().__init__(
+            Optimization(
+                learning_rate, weight_decay, schedule, warmup_ratio, epoch_decay, optimizer
+            ),
+            LocalEngine(source, decoder, decoder_options, no_context_adapter),
+            Lora(lora_rank, lora_alpha, lora_dropout, lora_targets),
+            Tuning(compiled=compile, recomputed=activation_checkpointing),
+            packed,
+            export_dtype,
+        )
+        self.save_hyperparameters(logger=False)
+        self.loss = configured(Loss, LOSSES, loss, loss_options or {})  # type: ignore[type-abstract]
         self.max_new_tokens = max_new_tokens
-        self._lora = Lora(lora_rank, lora_alpha, lora_dropout, lora_targets)
-        self.activation_checkpointing = activation_checkpointing
-        self._packed = packed
-        self._compile = compile
-        self._decoding = Decoding(self.source, decoder, decoder_options, no_context_adapter)
-        self._probe = Probe() if probe_attention else None
-        self._validation_loss = MeanMetric()
-        self._validation_scores = MetricCollection(
-            {"accuracy": AnswerAccuracy(), "exact_match": ExactMatch(), "f1": TokenF1()},
-            prefix="val/",
-            compute_groups=False,
+        self.results: dict[str, Result] = {}  # of the last `test` or `predict`, by dataset
+        self._probes_validation = probe_attention
+
+    def connect(self, data: BaseDataModule) -> None:
+        """Give a DataModule this model's tokenizer, layout and limits."""
+        if data.holds_pairs and not self.loss.takes_pairs:
+            raise CingsError("Pairs need DPO: set model_class lightning_modules.PreferenceModule.")
+        data.connect(
+            self.input_spec,
+            max_new_tokens=self.max_new_tokens,
+            loss=self.loss,
+            result_suffix=self.result_suffix,
         )
 
-    def check_source(self, chat_tokenizer: ChatTokenizer) -> None:
-        """Refuse a model that does not suit this run. It is called before the data is read."""
-        if self._decoding.routes and (self.trainer.state.fn == "fit" or self.trainer.ckpt_path):
-            raise CingsError(
-                "--model.no_context_adapter is for answering with two exported adapters, "
-                "not for `fit` or a checkpoint."
-            )
-        self._decoding.check(chat_tokenizer)
-        if self._probe:
-            self._probe.scope(self.source.config)
-            if not self._decoding.is_plain:
-                raise CingsError("The attention probe follows one model's greedy answers.")
+    def evaluate_with(self, scorer: Scorer, destination: Destination | None) -> None:
+        """For a callback's `setup`: how this stage's answers are scored, and where they go."""
+        self._scorer, self._destination = scorer, destination
 
-    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
-        lora = lora or (self._lora if fitting and self._lora.rank else None)
-        dtype = torch.float32 if fitting and not lora else frozen_dtype(precision)
-        return outline_of(self.source, dtype, self._packed, lora)
+    def configure_callbacks(self) -> Sequence[Callback] | Callback:
+        callbacks = super().configure_callbacks()
+        self._is_training = self._is_fitting
+        self.connect(self.datamodule)
+        input_spec = self.datamodule.laid_out(self._is_fitting)
+        if self._knows_checkpoint:
+            self._check_weights()
+        self.engine.prepare(input_spec, self.trainer.precision, self._probe)
+        self.evaluate_with(Scorer(allow_pickle=self.source.allow_pickle), None)
+        return callbacks
 
-    def prepare_data(self) -> None:
-        # Here the other ranks wait without a timeout, which they do not while weights load.
-        self.source.fetch_weights()
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage in ("test", "predict"):
+            scorer, suite = self._scorer if stage == "test" else None, self.datamodule.suite
+            rank = Rank.of(self.trainer)
+            self._evaluation = Evaluation(suite, self.engine, scorer, self._destination, rank)
+            self._evaluation.prepare_scoring()
+            if self._knows_checkpoint:
+                self._evaluation.refuse_other_answers()
 
-    def configure_model(self) -> None:
-        if hasattr(self, "language_model"):
-            return
-        fitting = self.trainer.state.fn == "fit"
-        # A checkpoint fits only a model that is built as it was for training.
-        as_in_training = fitting or bool(self.trainer.ckpt_path)
-        self.language_model = self._load_for_trainer(as_in_training)
-        self._decoding.prepare(self.language_model)
-        if fitting:
-            self.language_model.prepare_training(self._compile, self.activation_checkpointing)
+    def on_fit_start(self) -> None:
+        self._check_weights()
+        self._log_hyperparameters()
 
-    def forward(self, batch: PackedBatch) -> Any:
-        return self.language_model(batch)
+    def on_validation_start(self) -> None:
+        self._check_weights()
+        self._validation = Validation()
 
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
-        for packed in batch.micro_batches:
-            losses = self(packed)
-            self.finite_sum([(packed, losses)])
-            self._validation_loss.update(losses)
-        rows = self._answer(batch, self._probe)
-        self._validation_scores.update([r.prediction for r in rows], [r.answers for r in rows])
+        for micro_batch in batch.micro_batches:
+            losses = self(micro_batch)
+            self.finite_sum([(micro_batch, losses)])
+            self._validation.add_losses(losses)
+        rows = self.engine.answer(batch)
+        self._validation.add_answers(rows)
         return rows
 
     def on_validation_epoch_end(self) -> None:
-        scores = {"val/loss": self._validation_loss.compute(), **self._validation_scores.compute()}
-        self.log_dict(scores, prog_bar=True)
-        if self.trainer.state.fn == "fit":
+        self._log_figures("val", self._validation.figures(Rank.of(self.trainer)), prog_bar=True)
+        if self._is_fitting:
             self.log_step_number(self.global_step)
-        self._validation_loss.reset()
-        self._validation_scores.reset()
+
+    def on_predict_start(self) -> None:
+        self._check_weights()
+        self._evaluation.start()
+
+    def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
+        return _Answers(self._evaluation.answer(batch))
+
+    def on_predict_epoch_end(self) -> None:
+        self.results = self._evaluation.finish()
+
+    def on_test_start(self) -> None:
+        self.on_predict_start()
+        self._log_hyperparameters()
 
     def test_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         return self.predict_step(batch)
 
-    def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
-        return self._answer(batch)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint[RECORD_KEY] = asdict(self.record)
-
-    def export(self, folder: Path) -> None:
-        """Every process calls this, and the first writes."""
-        model, writes = self.language_model, self.trainer.is_global_zero
-        if is_sharded(model):  # The first process fills a fresh copy on the host, weight by weight.
-            trained = [(name, w) for name, w in model.named_parameters() if w.requires_grad]
-            model = self._load_for_trainer(as_in_training=True) if writes else model
-            for name, weight in trained:
-                whole = gathered(weight)
-                if writes:
-                    model.get_parameter(name).detach().copy_(whole)
-            if writes and not model.is_adapter:  # in place, so the host needs no second copy
-                model.to(getattr(torch, self._export_dtype))
-        if writes:
-            self._write(model, data_of(self.trainer).chat_tokenizer, self.record.training, folder)
-
-    def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
-        """Needs no trainer and no data. This module must have the checkpoint's own options."""
-        chat_tokenizer = self.source.chat_tokenizer(checkpoint.record.layout)
-        self.language_model = model = self._load(chat_tokenizer, torch.float32, as_in_training=True)
-        state = checkpoint.state()
-        self.on_load_checkpoint(state)
-        for name, weight in self.trained_weights().items():
-            state["state_dict"][name].copy_to(weight)
-        if merge and model.is_adapter:
-            model.network = model.network.merge_and_unload()
-        self._write(model, chat_tokenizer, checkpoint.record.training, folder)
+    def on_test_epoch_end(self) -> None:
+        self.results = self._evaluation.finish()
+        for name, result in self.results.items():
+            self._log_figures(f"test/{name}", result.scores)
 
     @property
-    def record(self) -> CheckpointRecord:
-        data = data_of(self.trainer)
-        return CheckpointRecord(
-            model=self._defining_options,
-            recipe=self._recipe,
-            layout=data.chat_tokenizer.layout,
-            steps_digest=data.training.digest,
-            training={**self._training_summary, **data.training_summary},
-        )
+    def _probe(self) -> Probe | None:
+        is_validated = self.trainer.state.fn in ("fit", "validate")
+        return Probe() if self._probes_validation and is_validated else None
 
-    @property
-    def answer_settings(self) -> dict[str, Any]:
-        return {
-            "model": self.source.fingerprint,
-            **self._decoding.settings,
-            "precision": str(self.trainer.precision),
-        }
+    def _check_weights(self) -> None:
+        """Refuse what depends on whether the weights are still the source's own."""
+        if self.engine.routing and (self._is_fitting or self._has_own_weights):
+            raise CingsError(
+                "--model.no_context_adapter is for answering with two exported adapters, "
+                "not for `fit` or a checkpoint."
+            )
 
-    @property
-    def _defining_options(self) -> dict[str, Any]:
-        """What it takes to build the model that a checkpoint's weights belong to."""
-        return {
-            "pretrained": self.source.location,
-            "lora_rank": self._lora.rank,
-            "lora_alpha": self._lora.alpha,
-            "lora_targets": self._lora.targets,
-        }
+    def _log_figures(self, group: str, figures: dict[str, Any], prog_bar: bool = False) -> None:
+        for name, value in figures.items():
+            if isinstance(value, int | float):  # Every rank has the same one.
+                key = f"{group}/{name}"
+                self.log(key, float(value), prog_bar, reduce_fx="max", sync_dist=True)
 
-    @property
-    def _recipe(self) -> dict[str, Any]:
-        """The options that must not change when a run resumes."""
-        return asdict(self.optimization) | {"lora_dropout": self._lora.dropout}
-
-    @property
-    def _training_summary(self) -> dict[str, Any]:
-        return {
-            "base_model": self.source.name,
-            "learning_rate": self.optimization.learning_rate,
-            "lora_rank": self._lora.rank,
-            "steps": self.global_step,
-        }
-
-    def _answer(self, batch: EvaluationBatch, probe: Probe | None = None) -> list[Prediction]:
-        generator = Generator(
-            self.language_model, data_of(self.trainer).chat_tokenizer, *batch.limits
-        )
-        if probe:
-            return probe(generator, batch.prompts, batch.pool)
-        return self._decoding(generator, batch.prompts)
-
-    def _load_for_trainer(self, as_in_training: bool) -> LanguageModel:
-        dtype = frozen_dtype(str(self.trainer.precision))
-        return self._load(data_of(self.trainer).chat_tokenizer, dtype, as_in_training)
-
-    def _load(
-        self, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, as_in_training: bool
-    ) -> LanguageModel:
-        """`dtype` is for weights that do not train."""
-        if not as_in_training:
-            return load_for_inference(self.source, chat_tokenizer, dtype, self._packed)
-        if self._lora.rank:
-            return load_with_adapter(self.source, chat_tokenizer, self._lora, dtype, self._packed)
-        return load_merged(self.source, chat_tokenizer, self._packed)
-
-    def _write(
-        self, model: Any, chat_tokenizer: ChatTokenizer, training: dict[str, Any], folder: Path
-    ) -> None:
-        export_model(model, chat_tokenizer, training, folder, self._export_dtype)
+    def _log_hyperparameters(self) -> None:
+        trainer = {name: getattr(self.trainer, name) for name in _LOGGED_TRAINER_OPTIONS}
+        trainer["seed"] = self.datamodule.seed
+        sections = {"model": self.hparams, "data": self.datamodule.hparams, "trainer": trainer}
+        log_hyperparameters(self.trainer, sections)

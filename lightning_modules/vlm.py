@@ -1,21 +1,15 @@
 """A vision-language model, trained in LLaVA's two stages on the text module's path."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from cings.errors import CingsError, require_at_least
-from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.models.lora import Lora
-from cings.models.vision.export import export_vlm
 from cings.models.vision.feature_cache import FeatureCache
-from cings.models.vision.loading import load_vlm, lossless_dtype, vlm_outline
 from cings.models.vision.model import VisionLanguageModel
 from cings.models.vision.projector import ProjectorKind
 from cings.models.vision.source import ImageFit, VlmSource
-from cings.protocols import data_of
-from cings.runtime.precision import autocast_dtype, frozen_dtype
+from cings.runtime.precision import autocast_dtype
 from lightning_modules.text import TextModule
 
 
@@ -59,7 +53,7 @@ class VlmModule(TextModule):
         if freeze_language_model and self._lora.rank:
             raise CingsError("A frozen language model takes no LoRA. Set --model.lora_rank 0.")
         self.source = VlmSource(
-            pretrained,
+            self.source.name,
             self.source.trust_remote_code,
             self.source.allow_pickle,
             vision_tower,
@@ -68,14 +62,24 @@ class VlmModule(TextModule):
             image_size,
             image_fit,
         )
-        self._freeze_language_model = freeze_language_model
+        self._chosen_tuning = replace(
+            self._chosen_tuning, freezes_language_model=freeze_language_model
+        )
         self._random_projector = random_projector
         self._feature_cache = feature_cache
 
-    def check_source(self, chat_tokenizer: ChatTokenizer) -> None:
-        super().check_source(chat_tokenizer)
-        is_stage_one = self._freeze_language_model and self.trainer.state.fn == "fit"
-        has_projector = self.source.takes_images or self.trainer.ckpt_path
+    def configure_model(self) -> None:
+        super().configure_model()
+        if self._feature_cache:
+            model, precision = self.language_model, autocast_dtype(self.trainer.precision)
+            folder = Path(self._feature_cache).expanduser()
+            model.feature_cache = FeatureCache(folder, model.tower, precision)
+            model.feature_cache.announce(self.datamodule.images.count)
+
+    def _check_weights(self) -> None:
+        super()._check_weights()
+        is_stage_one = self._tuning.freezes_language_model and self._is_fitting
+        has_projector = self.source.takes_images or self._has_own_weights
         if not (has_projector or is_stage_one or self._random_projector):
             raise CingsError(
                 f"{self.source.name} is a language model, with no trained projector. Train one "
@@ -83,61 +87,12 @@ class VlmModule(TextModule):
                 "To go without, set --model.random_projector true."
             )
 
-    def outline(
-        self, precision: str, fitting: bool, lora: Lora | None = None
-    ) -> VisionLanguageModel:
-        lora = lora or (self._lora if fitting and self._lora.rank else None)
-        dtype = frozen_dtype(precision)
-        dtype = self._training_dtype(dtype, lora) if fitting else dtype
-        model = vlm_outline(self.source, dtype, self._packed, lora)
-        if self._freeze_language_model:
-            model.network.requires_grad_(False)
-        return model
-
-    def configure_model(self) -> None:
-        super().configure_model()
-        model = self.language_model
-        if self._feature_cache and not model.feature_cache:
-            precision = autocast_dtype(str(self.trainer.precision))
-            folder = Path(self._feature_cache).expanduser()
-            model.feature_cache = FeatureCache(folder, model.tower, precision)
-            model.feature_cache.announce(data_of(self.trainer).image_count)
-
-    @property
-    def answer_settings(self) -> dict[str, Any]:
-        return super().answer_settings | self._vision_options
-
-    @property
-    def _vision_options(self) -> dict[str, Any]:
-        spec = self.source.spec
-        fit = "pad" if spec.pad else "crop"
-        return self.source.vision_summary | {"image_size": spec.size, "image_fit": fit}
-
     @property
     def _defining_options(self) -> dict[str, Any]:
-        trained = {"freeze_language_model": self._freeze_language_model}
-        return super()._defining_options | trained | self._vision_options
+        trained = {"freeze_language_model": self._tuning.freezes_language_model}
+        return super()._defining_options | trained | self.source.settings
 
     @property
     def _training_summary(self) -> dict[str, Any]:
-        trained = {"freeze_language_model": self._freeze_language_model}
+        trained = {"freeze_language_model": self._tuning.freezes_language_model}
         return super()._training_summary | trained | self.source.vision_summary
-
-    def _load(
-        self, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, as_in_training: bool
-    ) -> VisionLanguageModel:
-        lora = self._lora if as_in_training and self._lora.rank else None
-        dtype = self._training_dtype(dtype, lora) if as_in_training else dtype
-        model = load_vlm(self.source, chat_tokenizer, dtype, self._packed, lora)
-        if self._freeze_language_model:
-            model.network.requires_grad_(False)
-        return model
-
-    def _training_dtype(self, frozen: torch.dtype, lora: Lora | None) -> torch.dtype:
-        is_frozen = self._freeze_language_model or lora
-        return lossless_dtype(self.source, frozen) if is_frozen else torch.float32
-
-    def _write(
-        self, model: Any, chat_tokenizer: ChatTokenizer, training: dict[str, Any], folder: Path
-    ) -> None:
-        export_vlm(model, chat_tokenizer, training, folder, self._export_dtype)

@@ -12,7 +12,12 @@ STOP_IDS = [1, 7, 9, 23]
 def random_rows(*lengths):
     random = np.random.default_rng(0)
     return [
-        TrainingRow(str(n), random.integers(2, 64, n, dtype=np.int32), random.random(n) < 0.6)
+        TrainingRow(
+            str(n),
+            random.integers(2, 64, n, dtype=np.int32),
+            np.zeros(n, np.uint8),
+            random.random(n) < 0.6,
+        )
         for n in lengths
     ]
 

@@ -11,11 +11,11 @@ from lightning.pytorch import Callback, Trainer
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.record import IGNORED, WARM_UP_STEPS, Job, Timing, now, write
-from cings.batches.packing import EvaluationBatch, PackedBatch, Prompt, TrainingStep
+from cings.batches.packing import PackedBatch, TrainingStep
+from cings.batches.prompts import EvaluationBatch, Prompt
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
-from cings.protocols import data_of
 
 
 class _Recorder(Callback):
@@ -48,12 +48,14 @@ class Training(_Recorder):
         self._ends.append(now(module.device))
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        epoch: Any = data_of(trainer).train_dataloader()
+        epoch: Any = module.datamodule.train_dataloader()
         steps = list(islice(replace(epoch, position=lambda: (0, 0)), len(self._ends)))
         tokens = sum(step.tokens for step in steps[WARM_UP_STEPS:])
         seconds = self._ends[-1] - self._ends[WARM_UP_STEPS - 1]
         timing = Timing.taken(self._losses, tokens, seconds, module.device)
-        per_token = _operations(module, lambda: _passes(module, steps[-1])) / steps[-1].tokens
+        per_token = (
+            _operations(module, lambda: _forward_and_backward(module, steps[-1])) / steps[-1].tokens
+        )
         rows = [row for step in steps for one in step.micro_batches for row in self._rows(one)]
         network = module.language_model.network
         adapter = getattr(network, "peft_config", {}).get("default")
@@ -93,12 +95,12 @@ class Answering(_Recorder):
 
     def on_predict_end(self, trainer: Trainer, module: Any) -> None:
         model, limits = module.language_model, self._batches[0].limits
-        generator = Generator(model, data_of(trainer).chat_tokenizer, *limits)
+        generator = Generator(model, module.engine.input_spec.chat_tokenizer, *limits)
         rows = [self._row(one, generator) for batch in self._batches for one in batch.prompts]
         tokens = sum(len(row["input_ids"]) for row in rows)
         timing = Timing.taken(self._answers, tokens, self._end - self._start, module.device)
         getattr(model, "_recent", {}).clear()  # Or the last images would go uncounted.
-        operations = _operations(module, lambda: list(map(module.predict_step, self._batches)))
+        operations = _operations(module, lambda: list(map(module.engine.answer, self._batches)))
         self._write(
             module,
             replace(timing, operations=operations),
@@ -116,7 +118,7 @@ class Answering(_Recorder):
         }
 
 
-def _passes(module: Any, step: TrainingStep) -> None:
+def _forward_and_backward(module: Any, step: TrainingStep) -> None:
     for batch in step.to(module.device).micro_batches:
         module(batch).sum().backward()
 

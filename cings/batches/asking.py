@@ -2,83 +2,141 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-from cings.batches.packing import EvaluationBatch, Limits, Prompt, TrainingRow
-from cings.batches.steps import pack
+import numpy as np
+
+from cings.batches.prompts import EvaluationBatch, EvaluationSet, Limits, Prompt
 from cings.data.census import Census
 from cings.data.examples import Example
-from cings.data.images import LazyImage
-from cings.decoding.prompts import answer_limit, by_length, prompt_limit
-from cings.errors import CingsError, require_at_least
-from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.protocols import Model
-from cings.scoring.rules import RULES
+from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
+from cings.data.row_images import RowImages, only_captions
+from cings.data.selection import listed
+from cings.errors import CingsError
+from cings.layout.input_spec import InputSpec
+from cings.layout.roles import Tokens
 
 logger = logging.getLogger("cings")
+
+_NO_TOKENS = Tokens(np.empty(0, np.int32), np.empty(0, np.uint8))
 
 
 @dataclass(frozen=True)
 class ResultNames:
     """`chosen` is the user's name: for one dataset the whole, and for benchmarks a suffix."""
 
-    chosen: str | None
-    suffix: str
-    are_benchmarks: bool
+    chosen: str | None = None
+    suffix: str = ""
 
     def __post_init__(self) -> None:
         if self.chosen is not None and not re.fullmatch(r"\w[\w. -]*", self.chosen):
             raise CingsError(f"--data.name names a folder, so it cannot be {self.chosen!r}.")
 
-    def of(self, dataset: str, models_suffix: str = "") -> str:
-        if self.chosen and self.are_benchmarks:
+    def of(self, dataset: str, is_benchmark: bool) -> str:
+        if self.chosen and is_benchmark:
             return f"{dataset}-{self.chosen}"
-        return self.chosen or dataset + self.suffix + models_suffix
+        return self.chosen or dataset + self.suffix
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The datasets of one evaluation. `unavailable` says why some benchmarks are left out.
+
+    `is_whole` says that all the benchmarks were asked for, since the user named none.
+    """
+
+    prepared: Mapping[str, EvaluationSet] = field(default_factory=dict)
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    is_whole: bool = False
+    name_of_average: str = "average"
+
+    @property
+    def datasets(self) -> list[EvaluationSet]:
+        return [one for name, one in self.prepared.items() if name not in self.unavailable]
+
+    @property
+    def is_averaged(self) -> bool:
+        """VLM benchmarks have scales of their own, and part of a suite would pass for the whole."""
+        tasks = [one.prompts[0].example.task for one in self.datasets]
+        return len(tasks) > 1 and not any(tasks) and not self.unavailable
+
+    @property
+    def shortfall(self) -> str:
+        return listed(self.unavailable) if self.unavailable else ""
+
+    def batches(self) -> list[EvaluationBatch]:
+        return [batch for dataset in self.datasets for batch in dataset.batches()]
 
 
 @dataclass(frozen=True)
 class Asking:
-    gives_context: bool
+    """Without an `input_spec`, prompts have no tokens, for an engine that takes text."""
+
+    images: RowImages
+    input_spec: InputSpec | None
+    max_new_tokens: int | None
     max_length: int
     batch_size: int
-    image_of: Callable[[Example], LazyImage | None]
 
-    def __post_init__(self) -> None:
-        require_at_least(1, "--data.eval_batch_size", self.batch_size)
+    def suite(self, names: ResultNames, need_answers: bool) -> Suite:
+        selection, prepared = self.images.selection, {}
+        with selection.folder.governing_the_hub():
+            datasets, unavailable = selection.read(need_answers)
+        for name, (examples, census) in datasets.items():
+            try:
+                result_name = names.of(name, bool(selection.benchmarks))
+                prepared[name] = self._checked(result_name, examples, census)
+            except CingsError as error:
+                if not selection.is_suite:
+                    raise
+                unavailable[name] = str(error)
+        selection.require_enough(unavailable)
+        if unavailable:
+            logger.warning("These are left out, and the others go on.\n%s", listed(unavailable))
+        return Suite(prepared, unavailable, selection.is_suite, names.of("average", True))
 
-    def prompts(
-        self, examples: list[Example], model: Model, chat_tokenizer: ChatTokenizer, census: Census
-    ) -> tuple[tuple[Prompt, ...], Limits]:
-        task = RULES.get(examples[0].task) if examples else None
-        usual = task.max_new_tokens if task else None
-        answer = answer_limit(model.source, model.max_new_tokens, usual)
-        limit = prompt_limit(model.source, self.max_length, answer)
-        asked = examples if self.gives_context else list(map(Example.without_context, examples))
-        rows = enumerate(census.fitting(asked, chat_tokenizer.prompts(asked, limit), limit))
-        prompts = tuple(Prompt(one, tokens, self.image_of(one), n) for n, (one, tokens) in rows)
-        return prompts, Limits(answer, limit, self.batch_size)
-
-    def validation_batches(
-        self,
-        examples: list[Example],
-        supervised: Sequence[TrainingRow],
-        model: Model,
-        chat_tokenizer: ChatTokenizer,
-        micro_batch_tokens: int,
-    ) -> list[EvaluationBatch]:
-        """The loss is that of the `supervised` rows; answers are generated as `test` would."""
+    def batches(self, held_out: list[Example]) -> list[EvaluationBatch]:
+        """For validation, whose rows have been checked and counted with those for training."""
         census = Census("Validation prompts")
-        prompts, limits = self.prompts(examples, model, chat_tokenizer, census)
+        batches = list(self._prompts("", held_out, census).batches())
         if census.cut.count or census.dropped:
-            logger.info("%s", census)
-        groups = by_length(prompts, limits.batch)
-        return [
-            EvaluationBatch(
-                tuple(prompts[n] for n in group),
-                limits,
-                pack(supervised[index :: len(groups)], micro_batch_tokens),
-                pool=prompts,
-            )
-            for index, group in enumerate(groups)
-        ]
+            census.report()
+        return batches
+
+    def _checked(self, name: str, examples: list[Example], census: Census) -> EvaluationSet:
+        spec, context = self.input_spec, self.images.selection.source.context
+        if spec and spec.layout.captions:
+            examples = list(census.sift(only_captions(examples)))
+        self.images.require(examples, model_takes_images=not spec or bool(spec.image_tokens))
+        context.warn_if_short(examples)
+        dataset = self._prompts(name, self.images.as_evaluated(examples), census)
+        self.images.report(census, context.kind != "none", bool(spec and spec.image_tokens))
+        return dataset
+
+    def _prompts(self, name: str, examples: list[Example], census: Census) -> EvaluationSet:
+        if self.images.selection.source.context.kind == "none":
+            examples = list(map(Example.without_context, examples))
+        answer, limit = self._answer_limit(examples), self.max_length
+        tokenised: Iterable[Tokens | None] = [_NO_TOKENS] * len(examples)
+        if self.input_spec:
+            limit = self.input_spec.prompt_limit(self.max_length, answer)
+            tokenised = self.input_spec.chat_tokenizer.prompts(examples, limit)
+        prompts: list[Prompt] = []
+        for example, tokens in zip(examples, tokenised, strict=True):
+            if tokens:
+                census.keep(example, tokens.removed)
+                prompts.append(Prompt(example, tokens, self.images.of(example), len(prompts)))
+            else:
+                census.drop_too_long(example, limit)
+        census.require_rows()
+        limits = Limits(answer, limit, self.batch_size)
+        return EvaluationSet(name, tuple(prompts), limits, census.dropped)
+
+    def _answer_limit(self, examples: list[Example]) -> int:
+        """The user's choice; else the benchmark's, as far as half the window allows; else 300."""
+        reader = BENCHMARK_READERS.get(examples[0].task) if examples else None
+        if self.max_new_tokens or not reader:
+            return self.max_new_tokens or 300
+        window = self.input_spec and self.input_spec.window
+        return min(reader.max_new_tokens, window // 2) if window else reader.max_new_tokens

@@ -1,31 +1,33 @@
-"""Groups rows into optimizer steps and evaluation batches, and shares them among processes."""
+"""Groups rows into optimizer steps, and divides each step among ranks and micro-batches."""
 
 import hashlib
 import heapq
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cings.batches.packing import (
-    EvaluationBatch,
-    EvaluationSet,
-    Limits,
-    PackedBatch,
-    TrainingRow,
-    TrainingSet,
-    TrainingStep,
-)
-from cings.decoding.prompts import by_length
+from cings.batches.packing import PackedBatch, RowGroup, TrainingRow, TrainingStep
+from cings.layout.roles import Role
+from cings.runtime.ranks import Rank
 
 
 @dataclass(frozen=True)
-class Rank:
-    index: int = 0
-    total: int = 1
+class EpochSummary:
+    """`micro_batch_tokens` is about the most that a micro-batch will hold.
+
+    `digest` is equal only for steps that learn the same from the same rows, however divided.
+    """
+
+    rows: int
+    tokens: int
+    supervised_tokens: int
+    micro_batch_tokens: int
+    longest_row: int
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class TrainingSteps:
     carries on where it stopped.
     """
 
-    rows: Sequence[TrainingRow]
+    groups: Sequence[RowGroup]
     global_batch_size: int
     micro_batch_tokens: int
     seed: int
@@ -44,106 +46,85 @@ class TrainingSteps:
     position: Callable[[], tuple[int, int]]
 
     def __len__(self) -> int:
-        return math.ceil(len(self.rows) / self.global_batch_size)
-
-    def survey(self) -> TrainingSet:
-        digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
-        lengths, supervised = np.zeros(len(self.rows), int), 0
-        for index, row in enumerate(self.rows):
-            image = row.image.name if row.image else ""
-            digest.update(row.ids.tobytes() + row.loss_mask.tobytes() + image.encode())
-            lengths[index] = len(row.ids)
-            supervised += _supervised_tokens(row)
-        own_rows = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
-        steps = np.resize(lengths[self._order(epoch=0)], (len(self), own_rows))
-        pass_tokens = max(lengths.max(), min(self.micro_batch_tokens, steps.sum(axis=1).max()))
-        return TrainingSet(
-            len(lengths),
-            int(lengths.sum()),
-            supervised,
-            int(pass_tokens),
-            int(lengths.max()),
-            digest.hexdigest()[:16],
-        )
+        return math.ceil(len(self.groups) / self.global_batch_size)
 
     def __iter__(self) -> Iterator[TrainingStep]:
         epoch, first_step = self.position()
         order, size = self._order(epoch), self.global_batch_size
         for step in range(first_step, len(self)):
-            rows = [self.rows[index] for index in order[step * size : (step + 1) * size]]
+            groups = [self.groups[index] for index in order[step * size : (step + 1) * size]]
             seeds = np.random.SeedSequence([self.seed, epoch, step, self.rank.index])
+            roles = np.concatenate(list(map(_target_roles, chain(*groups))))
             yield TrainingStep(
-                micro_batches=self._own_share(rows),
+                micro_batches=self._own_share(groups),
                 dropout_seed=int(seeds.generate_state(1)[0]),
-                names=tuple(row.name for row in rows),
-                tokens=_tokens(rows),
-                supervised_tokens=sum(map(_supervised_tokens, rows)),
+                names=tuple(group[0].name for group in groups),
+                tokens=sum(map(_length, groups)),
+                targets_by_role={role: int((roles == role).sum()) for role in Role},
             )
 
+    def summary(self) -> EpochSummary:
+        digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
+        lengths, supervised = np.zeros(len(self.groups), int), 0
+        for index, group in enumerate(self.groups):
+            for array in (*(row.ids for row in group), *(row.loss_mask for row in group)):
+                digest.update(array.tobytes())
+            digest.update(group[0].image.name.encode() if group[0].image else b"")
+            lengths[index] = _length(group)
+            supervised += sum(len(_target_roles(row)) for row in group)
+        rows_per_rank = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
+        shares = np.resize(lengths[self._order(epoch=0)], (len(self), rows_per_rank))
+        fullest = max(lengths.max(), min(self.micro_batch_tokens, shares.sum(axis=1).max()))
+        return EpochSummary(
+            len(lengths),
+            int(lengths.sum()),
+            supervised,
+            int(fullest),
+            int(lengths.max()),
+            digest.hexdigest()[:16],
+        )
+
     def _order(self, epoch: int) -> NDArray[np.int64]:
-        return np.random.default_rng([self.seed, epoch]).permutation(len(self.rows))
+        return np.random.default_rng([self.seed, epoch]).permutation(len(self.groups))
 
-    def _own_share(self, rows: list[TrainingRow]) -> tuple[PackedBatch, ...]:
-        """All processes get equally many micro-batches, since a sharded pass needs them all."""
-        rows = sorted(rows, key=lambda row: -len(row.ids))
-        shares = [_grouped(one, self.micro_batch_tokens) for one in _dealt(rows, self.rank.total)]
-        own = shares[self.rank.index]
-        fillers = [[TrainingRow.filler(rows[0].ids[-1])]] * (max(map(len, shares)) - len(own))
-        return tuple(map(PackedBatch.of, own + fillers))
-
-
-def _supervised_tokens(row: TrainingRow) -> int:
-    return int(row.loss_mask[1:].sum())
+    def _own_share(self, groups: list[RowGroup]) -> tuple[PackedBatch, ...]:
+        """All ranks get equally many micro-batches, since a sharded forward pass needs them all."""
+        groups = sorted(groups, key=_length, reverse=True)
+        shares = _balanced(groups, self.rank.total)
+        by_rank = [_micro_batches(share, self.micro_batch_tokens) for share in shares]
+        own, filler = by_rank[self.rank.index], TrainingRow.filler(groups[0][-1].ids[-1])
+        return tuple(map(PackedBatch.of, own + [[filler]] * (max(map(len, by_rank)) - len(own))))
 
 
 def pack(rows: Sequence[TrainingRow], budget: int) -> tuple[PackedBatch, ...]:
-    return tuple(map(PackedBatch.of, _grouped(rows, budget)))
+    return tuple(map(PackedBatch.of, _micro_batches([(row,) for row in rows], budget)))
 
 
-def _grouped(rows: Sequence[TrainingRow], budget: int) -> list[list[TrainingRow]]:
-    """The fewest like groups that we find of at most `budget` tokens. A longer row goes alone."""
-    alone = [[row] for row in rows if len(row.ids) > budget]
-    rest = sorted((row for row in rows if len(row.ids) <= budget), key=lambda row: -len(row.ids))
-    for number in count(math.ceil(_tokens(rest) / budget)):
-        groups = _dealt(rest, number)
-        if all(_tokens(group) <= budget for group in groups):
+def _micro_batches(groups: Sequence[RowGroup], budget: int) -> list[list[TrainingRow]]:
+    """Adds micro-batches until none has more than `budget` tokens. A longer row goes alone."""
+    alone = [[group] for group in groups if _length(group) > budget]
+    rest = sorted((one for one in groups if _length(one) <= budget), key=_length, reverse=True)
+    for number in count(math.ceil(sum(map(_length, rest)) / budget)):
+        parts = _balanced(rest, number)
+        if all(sum(map(_length, part)) <= budget for part in parts):
             break
-    return alone + groups
+    return [list(chain(*part)) for part in alone + parts]
 
 
-def _dealt(rows: Sequence[TrainingRow], hands: int) -> list[list[TrainingRow]]:
-    """Each row goes to the hand with the fewest tokens, so the longest should come first."""
-    dealt: list[list[TrainingRow]] = [[] for _ in range(hands)]
-    loads = [(0, hand) for hand in range(hands)]
-    for row in rows:
-        tokens, hand = loads[0]
-        heapq.heapreplace(loads, (tokens + len(row.ids), hand))
-        dealt[hand].append(row)
-    return dealt
+def _balanced(groups: Sequence[RowGroup], number: int) -> list[list[RowGroup]]:
+    """Each group goes to the part with the fewest tokens, so the longest should come first."""
+    parts: list[list[RowGroup]] = [[] for _ in range(number)]
+    loads = [(0, part) for part in range(number)]
+    for group in groups:
+        tokens, part = loads[0]
+        heapq.heapreplace(loads, (tokens + _length(group), part))
+        parts[part].append(group)
+    return parts
 
 
-def _tokens(rows: Sequence[TrainingRow]) -> int:
-    return sum(len(row.ids) for row in rows)
+def _length(group: RowGroup) -> int:
+    return sum(len(row.ids) for row in group)
 
 
-def unanswered(dataset: EvaluationSet, answered: Collection[str]) -> Iterator[EvaluationBatch]:
-    """Batches are formed before answered rows are left out, so resuming changes no batch."""
-    for group in by_length(dataset.prompts, dataset.limits.batch):
-        prompts = (dataset.prompts[n] for n in group)
-        if left := tuple(prompt for prompt in prompts if prompt.example.id not in answered):
-            yield EvaluationBatch(left, dataset.limits, dataset=dataset.name, pool=dataset.prompts)
-
-
-class EvaluationBatches:
-    """This process's batches. Empty ones even out the count, so that no row is asked twice."""
-
-    def __init__(self, batches: Sequence[EvaluationBatch], rank: Rank) -> None:
-        own = list(batches[rank.index :: rank.total])
-        count = max(1, math.ceil(len(batches) / rank.total))
-        self._batches = own + [EvaluationBatch((), Limits(1, 1, 1))] * (count - len(own))
-
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __iter__(self) -> Iterator[EvaluationBatch]:
-        return iter(self._batches)
+def _target_roles(row: TrainingRow) -> NDArray[np.uint8]:
+    return row.roles[1:][row.loss_mask[1:]]

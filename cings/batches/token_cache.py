@@ -2,22 +2,26 @@
 
 import hashlib
 import logging
+import shutil
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import tokenizers
 
 from cings import layout
 from cings.data import disk_lists
 from cings.data import examples as examples_module
-from cings.data.disk_lists import Blobs, Lazy
+from cings.data.disk_lists import Lazy, read_items, write_items
 from cings.data.examples import Example
 from cings.errors import first_line
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Tokens
 from cings.runtime.progress import with_progress
+from cings.runtime.storage import replacing
 
 logger = logging.getLogger("cings")
 
@@ -26,16 +30,19 @@ def cached_training_rows(
     examples: Sequence[Example], chat_tokenizer: ChatTokenizer, limit: int, folder: Path
 ) -> Lazy[Tokens | None]:
     path = folder / "tokens" / _key(examples, chat_tokenizer, limit)
+    with suppress(OSError, pa.ArrowException, KeyError, zlib.error):  # It is absent or damaged.
+        rows = read_items(pa.OSFile(str(path)), _as_tokens)
+        if sum(1 for _ in rows) == len(examples):  # Reading each row checks it.
+            return rows
+    tokenised = chat_tokenizer.training_rows(with_progress(examples, "Tokenising"), limit)
+    file = write_items(map(_as_bytes, tokenised))
     try:
-        return Blobs.load(path, len(examples)).decoded(_as_tokens)
-    except (OSError, zlib.error):
-        rows = chat_tokenizer.training_rows(with_progress(examples, "Tokenising"), limit)
-    blobs = Blobs.of(map(_as_bytes, rows))
-    try:
-        blobs.save(path)
+        with replacing(path) as draft, draft.open("wb") as copy:
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
     except OSError as error:
         logger.warning("Cannot cache the tokens in %s: %s", folder, first_line(error))
-    return blobs.decoded(_as_tokens)
+    return read_items(file, _as_tokens)
 
 
 def _key(examples: Sequence[Example], chat_tokenizer: ChatTokenizer, limit: int) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from cings.data.folder import DataFolder
 from cings.data.readers.knowledge_source import FILE_NAME, KnowledgeSource
-from cings.data.readers.reader import KiltGold, KiltOptions
 from cings.data.records.location import is_dataset
 from cings.data.source import DataSource
 from cings.errors import CingsError
@@ -70,15 +70,18 @@ VLM_BENCHMARKS = {
 }
 BENCHMARKS = TEXT_BENCHMARKS | VLM_BENCHMARKS
 OPEN_DOMAIN = tuple(name for name, published in BENCHMARKS.items() if published.hub == _KILT)
+BASED = tuple(name for name, published in BENCHMARKS.items() if published.format == "based")
 _TRIVIA_QUESTIONS = Published("wikipedia-dev.json", "mandarjoshi/trivia_qa")
 
 
 def kilt_options(
-    folder: DataFolder, cache: Path, knowledge: str | None, questions: str | None, gold: KiltGold
-) -> KiltOptions:
-    """What the user does not name is looked for in `folder`."""
-    source = KnowledgeSource(knowledge or str(folder.root / FILE_NAME), cache, folder)
-    return KiltOptions(source, gold, questions or _TRIVIA_QUESTIONS.locate(folder.root))
+    folder: DataFolder, cache: Path, knowledge: str | None, questions: str | None
+) -> dict[str, Any]:
+    """For KILT's reader. What the user does not name is looked for in `folder`."""
+    return {
+        "knowledge": KnowledgeSource(knowledge or str(folder.root / FILE_NAME), cache, folder),
+        "trivia_questions": questions or _TRIVIA_QUESTIONS.locate(folder.root),
+    }
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,16 @@ class Benchmarks:
 
     def sources(self, template: DataSource) -> dict[str, DataSource]:
         return {name: self._source(name, template) for name in self.names}
+
+    def training_source(self, template: DataSource) -> DataSource | None:
+        """The training split of a single one of KILT's tasks. The others have none."""
+        name, published = self.names[0], BENCHMARKS[self.names[0]]
+        if len(self.names) > 1 or name not in OPEN_DOMAIN:
+            return None
+        file, alias = (one.replace("-dev", "-train") for one in (published.file, published.alias))
+        path = replace(published, file=file, alias=alias).locate(self.folder)
+        subset = published.subset if is_dataset(path) else None
+        return replace(template, path=path, format=published.format, subset=subset)
 
     def _source(self, name: str, template: DataSource) -> DataSource:
         published = BENCHMARKS[name]

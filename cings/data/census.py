@@ -2,12 +2,12 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from cings.data.examples import Dropped, Example
 from cings.errors import CingsError, abridged
-from cings.layout.roles import Tokens
 
 logger = logging.getLogger("cings")
 
@@ -54,45 +54,39 @@ class Census:
             else:
                 yield row
 
-    def admits(self, example: Example, tokens: Tokens | None, limit: int) -> bool:
-        """Count the example, and say whether it fits the limit."""
-        if tokens is None:
-            reason = f"too long for {limit:,} tokens (--data.max_length), even with context cut"
-            self.drop(Dropped(example.origin, reason))
-            return False
+    def keep(self, example: Example, tokens_cut: int = 0) -> None:
         self.kept += 1
         self.with_context += example.has_context
         self.with_image += bool(example.image)
-        if tokens.removed:
+        if tokens_cut:
             self.cut.add(self._place(example.origin))
-            self.tokens_cut += tokens.removed
-        return True
+            self.tokens_cut += tokens_cut
 
-    def fitting(
-        self, examples: Sequence[Example], encoded: Iterable[Tokens | None], limit: int
-    ) -> list[tuple[Example, Tokens]]:
-        rows = zip(examples, encoded, strict=True)
-        kept = [(row, tokens) for row, tokens in rows if self.admits(row, tokens, limit) and tokens]
-        self.require_rows()
-        return kept
+    def drop_too_long(self, example: Example, limit: int) -> None:
+        reason = f"too long for {limit:,} tokens (--data.max_length), even with context cut"
+        self.drop(Dropped(example.origin, reason))
 
-    def keep_all(self, examples: Sequence[Example]) -> None:
-        """For a command that has no token limit to meet."""
-        self.kept, self.with_context = len(examples), sum(row.has_context for row in examples)
+    def keep_all(self, examples: Iterable[Example]) -> None:
+        """For rows that have no token limit to meet."""
+        for example in examples:
+            self.keep(example)
         self.require_rows()
 
     def require_rows(self) -> None:
         if not self.kept:
             raise CingsError(f"Nothing is left to work on. {self}")
 
-    def warn_of_missed_column(self, name: str) -> None:
-        logger.warning(
-            "No row has %s. If it is in one of the columns %s, say which with "
-            "--data.columns '{%s: NAME}'.",
-            "an image" if name == "image" else name,
-            ", ".join(self.columns),
-            name,
-        )
+    def report(self, expected: Literal["context", "image"] | None = None) -> None:
+        """Log the counts, with a warning if no row has what is `expected`."""
+        logger.info("%s", self)
+        if expected and not (self.with_image if expected == "image" else self.with_context):
+            logger.warning(
+                "No row has %s. If it is in one of the columns %s, say which with "
+                "--data.columns '{%s: NAME}'.",
+                "an image" if expected == "image" else expected,
+                ", ".join(self.columns),
+                expected,
+            )
 
     def __str__(self) -> str:
         images = f", {self.with_image:,} with an image" if self.with_image else ""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cings.data.examples import Dropped, Example
@@ -57,9 +57,12 @@ class ContextChoice:
             one for one in items if not (isinstance(one, dict) and one.get("score") == "gold")
         ]
         found = Record({name: ranked}, record.origin).passages(name)
+        gold = example.turns[-1].passages
+        if len(gold) > 1 and gold == tuple(dict.fromkeys(found)):  # These are only the retrieved.
+            gold = ()
         if self.kind == "gold_and_retrieved":
-            gold = example.turns[-1].passages
-            if not gold or (len(gold) > 1 and gold == tuple(dict.fromkeys(found))):
+            if not gold:
                 return Dropped(example.origin, "no passage is marked as gold")
-            found = (gold[0], *(one for one in found if str(one) != str(gold[0])))
+            others = (one for one in found if str(one) != str(gold[0]))
+            found = (replace(gold[0], gold=True), *others)
         return example.with_passages(found[: self.top_k])

@@ -1,25 +1,22 @@
 """Lists whose items stay on disk, so that memory does not grow with a dataset."""
 
-from __future__ import annotations
-
 import json
-import shutil
 import tempfile
-import weakref
 import zlib
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from functools import lru_cache
+from itertools import islice
 from typing import IO, Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cings.data.examples import Disambiguation, Example, Passage, Reflection, Turn
-from cings.runtime.storage import replacing
 
 _Item = TypeVar("_Item")
-_SIZE_BYTES = 4
+_SCHEMA = pa.schema({"item": pa.large_binary()})
+_ITEMS_PER_BATCH = 32
 _PARTS: dict[str, Any] = {
     kind.__name__: kind for kind in (Example, Turn, Passage, Reflection, Disambiguation)
 }
@@ -47,50 +44,34 @@ def mapped(change: Callable[[Any], _Item], items: Sequence[Any]) -> Lazy[_Item]:
     return Lazy(lambda index: change(items[index]), np.arange(len(items)))
 
 
-class Blobs:
-    """Byte strings in one file, each compressed and preceded by its size."""
+def write_items(items: Iterable[bytes]) -> IO[bytes]:
+    """A temporary Arrow file. zlib gives each item the checksum that Arrow lacks."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    packed = (zlib.compress(item, level=1) for item in items)
+    with pa.ipc.new_file(file, _SCHEMA) as writer:
+        while batch := list(islice(packed, _ITEMS_PER_BATCH)):
+            writer.write(pa.record_batch([batch], _SCHEMA))
+    return file
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._starts = array("q")
-        weakref.finalize(self, file.close)
 
-    @classmethod
-    def of(cls, blobs: Iterable[bytes]) -> Blobs:
-        stored = cls(tempfile.TemporaryFile())  # noqa: SIM115
-        for blob in blobs:
-            packed = zlib.compress(blob, level=1)
-            stored._starts.append(stored._file.tell())
-            stored._file.write(len(packed).to_bytes(_SIZE_BYTES) + packed)
-        return stored
+def read_items(file: IO[bytes] | pa.NativeFile, decode: Callable[[bytes], _Item]) -> Lazy[_Item]:
+    reader = pa.ipc.open_file(file)
 
-    @classmethod
-    def load(cls, path: Path, count: int) -> Blobs:
-        """Raises `zlib.error` unless the file holds that many, undamaged."""
-        stored = cls(path.open("rb"))
-        for _ in range(count):
-            stored._starts.append(stored._file.tell())
-            stored._read_next()
-        return stored
+    @lru_cache(1)
+    def batch(number: int) -> pa.Array:
+        items = reader.get_batch(number)["item"]
+        items.validate(full=True)
+        return items
 
-    def save(self, path: Path) -> None:
-        self._file.seek(0)
-        with replacing(path) as draft, draft.open("wb") as copy:
-            shutil.copyfileobj(self._file, copy)
+    def get(index: int) -> _Item:
+        number, place = divmod(index, _ITEMS_PER_BATCH)
+        return decode(zlib.decompress(batch(number)[place].as_py()))
 
-    def decoded(self, decode: Callable[[bytes], _Item]) -> Lazy[_Item]:
-        def get(index: int) -> _Item:
-            self._file.seek(self._starts[index])
-            return decode(self._read_next())
-
-        return Lazy(get, np.arange(len(self._starts)))
-
-    def _read_next(self) -> bytes:
-        return zlib.decompress(self._file.read(int.from_bytes(self._file.read(_SIZE_BYTES))))
+    return Lazy(get, np.arange(sum(len(batch(n)) for n in range(reader.num_record_batches))))
 
 
 def on_disk(examples: Iterable[Example]) -> Lazy[Example]:
-    return Blobs.of(map(_as_bytes, examples)).decoded(_as_example)
+    return read_items(write_items(map(_as_bytes, examples)), _as_example)
 
 
 def _as_bytes(example: Example) -> bytes:

@@ -11,8 +11,22 @@ IMAGE_TOKEN = "<image>"
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """Passages are equal if they read the same. `gold` is None where the data does not say."""
+
     text: str
     title: str = ""
+    # Left out of `repr` too, on which the digests of stored answers rest.
+    id: str = field(default="", compare=False, repr=False)
+    gold: bool | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What is known of `id` and `gold`."""
+        known = {"id": self.id or None, "gold": self.gold}
+        return {name: value for name, value in known.items() if value is not None}
+
+    def as_json(self) -> dict[str, Any]:
+        return {"text": self.text, "title": self.title, **self.provenance}
 
     def __str__(self) -> str:
         return f"{self.title.strip()} {self.text.strip()}".strip()

@@ -1,10 +1,13 @@
 """Writes Examples in our own format, so that the native reader gives them back."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from itertools import dropwhile
+from pathlib import Path
 from typing import Any
 
 from cings.data.examples import Example, Passage, Turn
+from cings.runtime.storage import json_line, write_files
 
 
 def native_row(example: Example) -> dict[str, Any]:
@@ -22,11 +25,18 @@ def native_row(example: Example) -> dict[str, Any]:
     return {name: value for name, value in row.items() if value}
 
 
+def write_row_files(
+    folder: Path, files: Mapping[str, Iterable[Mapping[str, Any]]], overwrite: bool
+) -> None:
+    contents = {name: "".join(map(json_line, rows)).encode() for name, rows in files.items()}
+    write_files(folder, contents, overwrite)
+
+
 def _conversation(example: Example) -> dict[str, Any]:
     """The last turn's passages go into `context`, unless they stand between its sentences."""
     *history, last = example.turns
     is_interleaved = any(map(_is_passage, dropwhile(_is_passage, last.reply)))
-    context = [] if is_interleaved else list(map(asdict, last.passages))
+    context = [] if is_interleaved else list(map(Passage.as_json, last.passages))
     if history or is_interleaved:
         turns = (example if is_interleaved else example.with_passages(())).turns
         return {"messages": [one for turn in turns for one in _messages(turn)], "context": context}
@@ -40,7 +50,7 @@ def _is_passage(part: object) -> bool:
 
 def _messages(turn: Turn) -> list[dict[str, Any]]:
     parts = [
-        {"type": "context", **asdict(part)}
+        {"type": "context", **part.as_json()}
         if isinstance(part, Passage)
         else {"type": "text", "text": part}
         for part in turn.reply

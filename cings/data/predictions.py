@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cings.data.examples import Disambiguation, Example
+from cings.data.examples import Disambiguation, Example, Passage
 from cings.data.records.files import read_file
 from cings.data.records.record import Record
 from cings.errors import CingsError, abridged
 
 _COLUMNS = ("id", "prediction", "answers", "answer", "original_answers", "question", "context")
+_RARE = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics", "provenance")
 _Row = TypeVar("_Row", Record, Example)
 
 
@@ -22,7 +23,7 @@ class Prediction:
 
     `decoding` says how a decoder other than the greedy one came to its answer. `task` and `gold`
     are the example's, and `findings` is what a judge or a tagger made of the answer. `own_metrics`
-    are the values of the user's.
+    are the values of the user's. `provenance` holds each passage's `id` and `gold`, if known.
     """
 
     id: str
@@ -40,16 +41,19 @@ class Prediction:
     gold: dict[str, Any] = field(default_factory=dict)
     findings: dict[str, Any] = field(default_factory=dict)
     own_metrics: dict[str, float] = field(default_factory=dict)
+    provenance: tuple[dict[str, Any], ...] = ()
 
     def as_json(self) -> dict[str, Any]:
-        rare = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics")
-        return {name: value for name, value in asdict(self).items() if value or name not in rare}
+        return {name: value for name, value in asdict(self).items() if value or name not in _RARE}
 
     @property
     def is_empty(self) -> bool:
         """No letter or digit, as when a model only finishes the prompt's last line with `:`."""
         said = self.prediction.strip()
         return not any(map(str.isalnum, said)) and said not in self.answers
+
+    def with_context(self, passages: Sequence[Passage]) -> Prediction:
+        return replace(self, context=tuple(map(str, passages)), provenance=_provenance(passages))
 
     @classmethod
     def of(
@@ -70,18 +74,20 @@ class Prediction:
             decoding=decoding,
             task=example.task,
             gold=example.gold,
+            provenance=_provenance(turn.passages),
         )
 
     @classmethod
     def from_record(cls, record: Record) -> Prediction:
-        gold = record.mapping("gold")
+        gold, passages = record.mapping("gold"), record.passages("context")
+        stored = (one for one in record.items("provenance")[1] if isinstance(one, dict))
         return cls(
             id=record.id,
             prediction=_answer_of(record),
             answers=record.texts("answers", "answer"),
             original_answers=record.texts("original_answers"),
             question=record.optional_text("question"),
-            context=tuple(map(str, record.passages("context"))),
+            context=tuple(map(str, passages)),
             context_cut=record.flag("context_cut"),
             unfinished=record.flag("unfinished"),
             image=record.optional_text("image"),
@@ -91,7 +97,13 @@ class Prediction:
             gold=gold,
             findings=record.mapping("findings"),
             own_metrics=_own_metrics(record),
+            provenance=tuple(stored) or _provenance(passages),
         )
+
+
+def _provenance(passages: Sequence[Passage]) -> tuple[dict[str, Any], ...]:
+    known = tuple(passage.provenance for passage in passages)
+    return known if any(known) else ()
 
 
 def _own_metrics(record: Record) -> dict[str, float]:

@@ -62,6 +62,20 @@ class Selection:
             )
         return cls(source, folder, benchmarks, is_suite=names is None)
 
+    def for_training(self, all_validate: bool) -> "Selection":
+        """One dataset, to train on or else to validate on."""
+        source: DataSource | None = self.source
+        if self.benchmarks and not self.source.path:
+            first, *others = self.benchmarks.sources(self.source).values()
+            is_whole = all_validate and not others
+            source = first if is_whole else self.benchmarks.training_source(self.source)
+        if source is None:
+            raise CingsError(
+                "Name the rows with --data.path. The benchmarks are only for testing, except that "
+                "a single one of KILT's tasks can be trained on."
+            )
+        return replace(self, source=source, benchmarks=None, is_suite=False)
+
     def location(self, task: str) -> str:
         """Where the rows of a VLM benchmark come from or, without one, the user's own rows."""
         sources = self.benchmarks.sources(self.source) if self.benchmarks else {}
@@ -93,15 +107,15 @@ class Selection:
     def read(self, need_answers: bool) -> tuple[dict[str, Rows], dict[str, str]]:
         """Each dataset's rows by its name, and why any of a suite are unavailable."""
         self.download()
-        source = replace(self.source, keeps_reflections=False)
+        source = self.source.with_options(keeps_reflections=False)
         if source.context.kind in ("none", "retrieved"):
-            source = source.without_knowledge()
+            source = source.with_options(knowledge=None)
         if not self.benchmarks:
             return {source.default_name: _read(source, need_answers)}, {}
 
         sources = self.benchmarks.sources(source)
         problems = self._problems(sources, need_answers)
-        if (knowledge := source.kilt.knowledge) and (self.is_suite or not problems):
+        if (knowledge := source.knowledge) and (self.is_suite or not problems):
             usable = (one for name, one in sources.items() if name not in problems)
             try:  # One pass over Wikipedia serves them all.
                 knowledge.fetch(chain(*(one.provenance(EVALUATION_SPLITS) for one in usable)))
@@ -130,10 +144,11 @@ class Selection:
             advice = self.benchmarks.advice(name, source)
             try:
                 self.folder.require(self._parts(name))
-                _read(replace(source.without_knowledge(), context=ContextChoice()), need_answers)
+                bare = replace(source.with_options(knowledge=None), context=ContextChoice())
+                _read(bare, need_answers)
                 advice = ""
-                if source.kilt.knowledge:
-                    source.kilt.knowledge.require(source.provenance(EVALUATION_SPLITS))
+                if source.knowledge:
+                    source.knowledge.require(source.provenance(EVALUATION_SPLITS))
             except CingsError as error:
                 problems[name] = f"{error} {advice}".strip()
         return problems

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from cings.data.census import Census
 from cings.data.context_choice import ContextChoice
@@ -14,12 +15,12 @@ from cings.data.readers.ambiguous import AmbigDocsReader, RamDocsReader
 from cings.data.readers.based import BasedReader
 from cings.data.readers.drop import DropReader
 from cings.data.readers.kilt import KiltReader, provenance_of
-from cings.data.readers.knowledge_source import Provenance
+from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
 from cings.data.readers.llava import LlavaReader
 from cings.data.readers.native import NAMING_COLUMNS, NativeReader
 from cings.data.readers.nq_conflict import NqConflictReader
 from cings.data.readers.nq_swap import NqSwapReader
-from cings.data.readers.reader import KiltOptions, Reader, SelfRagFilter
+from cings.data.readers.reader import Reader
 from cings.data.readers.selfrag import SelfRagReader
 from cings.data.readers.squad import SquadReader
 from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
@@ -54,20 +55,20 @@ MAX_ROW_CHARACTERS = 2_000_000
 
 @dataclass(frozen=True)
 class DataSource:
+    """`options` are for particular readers. Each gets those that it has a field for."""
+
     path: str
     format: str = "auto"
     subset: str | None = None
     split: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
-    selfrag_filter: SelfRagFilter = "relevant"
     takes_images: bool = False
-    keeps_reflections: bool = False
     context: ContextChoice = field(default_factory=ContextChoice)
-    kilt: KiltOptions = field(default_factory=KiltOptions)
-    embedded: Path | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
     benchmark: str = ""  # the one that these rows are for, if any
     screen: Callable[[Example], Example | Dropped] | None = None  # It goes before `limit`.
+    rows: Sequence[Mapping[str, Any]] | None = None  # given in Python, so that `path` is a name
 
     def __post_init__(self) -> None:
         require_at_least(1, "--data.limit", self.limit)
@@ -93,6 +94,13 @@ class DataSource:
         reader, examples, census = self._open(splits, need_answers)
         return list(_numbered_repeats(examples) if reader.ids_may_repeat else examples), census
 
+    def read_all(self, splits: Sequence[str]) -> list[Example]:
+        """For rows that have no token limit to meet. The counts are logged."""
+        examples, census = self.read(splits)
+        census.keep_all(examples)
+        census.report("context")
+        return examples
+
     def stream(self, splits: Sequence[str]) -> tuple[Iterator[Example], Census]:
         """The same, one at a time. The census is complete once they have all been taken."""
         return self._open(splits, need_answers=True)[1:]
@@ -103,33 +111,31 @@ class DataSource:
         for record in records if kind is KiltReader else ():
             yield from provenance_of(record)
 
-    def without_knowledge(self) -> "DataSource":
-        return replace(self, kilt=replace(self.kilt, knowledge=None))
+    @property
+    def knowledge(self) -> KnowledgeSource | None:
+        return self.options.get("knowledge")
+
+    def with_options(self, **options: Any) -> "DataSource":
+        return replace(self, options={**self.options, **options})
 
     def reader(
         self, splits: Sequence[str], need_answers: bool = True, kind: type[Reader] | None = None
     ) -> Reader:
-        return (kind or READERS[self.format])(
-            self.path,
-            [self.split] if self.split else splits,
-            need_answers,
-            self.takes_images,
-            self.selfrag_filter,
-            self.keeps_reflections,
-            self.kilt,
-            self.embedded,
-        )
+        kind = kind or READERS[self.format]
+        own = {one.name: self.options[one.name] for one in fields(kind) if one.name in self.options}
+        wanted = [self.split] if self.split else splits
+        return kind(self.path, wanted, need_answers, self.takes_images, **own)
 
     def _open(
         self, splits: Sequence[str], need_answers: bool
     ) -> tuple[Reader, Iterator[Example], Census]:
         kind, columns, records = self._recognised(splits)
-        if self.keeps_reflections and kind is not SelfRagReader:
+        if self.options.get("keeps_reflections") and kind is not SelfRagReader:
             raise CingsError(
                 f"The self_rag objective needs Self-RAG's tokens, and {self.path} has none."
             )
-        if self.kilt.knowledge and kind is KiltReader:
-            self.kilt.knowledge.fetch(self.provenance(splits))
+        if self.knowledge and kind is KiltReader:
+            self.knowledge.fetch(self.provenance(splits))
         reader = self.reader(splits, need_answers, kind)
         census = Census(self.path, columns, remark=reader.remark if not self.limit else "")
         rows = (
@@ -166,9 +172,9 @@ class DataSource:
         return next(reader for reader in READERS.values() if reader.recognises(first))
 
     def records(self, splits: Sequence[str]) -> Iterator[Record]:
-        if is_own(self.format):
-            rows = enumerate(imported(self.format)(self.path), start=1)
-            return numbered((f"{self.path}, row {number}", row) for number, row in rows)
+        rows = imported(self.format)(self.path) if is_own(self.format) else self.rows
+        if rows is not None:
+            return numbered((f"{self.path}, row {n}", row) for n, row in enumerate(rows, start=1))
         if self.format in BENCHMARK_READERS:
             return BENCHMARK_READERS[self.format].records(self.path, self.subset, self.split)
         columns = dict.fromkeys([*map(column_key, self.columns.values()), *_COLUMNS])

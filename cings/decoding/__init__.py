@@ -1,6 +1,6 @@
 """From prompts to answers. The names in `__all__` are public: a new decoder needs no others."""
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator

@@ -8,7 +8,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator

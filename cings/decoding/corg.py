@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeVar
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data.examples import Passage
 from cings.data.predictions import Prediction
 from cings.decoding.context_graph import Claim, organise
@@ -36,7 +37,8 @@ def _organised(generator: Generator, rows: Mapping[int, Prompt]) -> dict[int, Pr
         return generator.prompt(example.with_last_turn(**changes), prompt.image)
 
     passages = {(row, n): one for row in rows for n, one in enumerate(_passages(rows[row]))}
-    alone = _answers(generator, {(row, n): ask(row, [n]) for row, n in passages})
+    singly = {(row, n): ask(row, [n]) for row, n in passages}
+    alone = _answers(generator, singly)
     untitled = {
         (row, n): ask(row, [n], instruction=_SUBJECT_QUESTION, cue="")
         for (row, n), passage in passages.items()
@@ -60,10 +62,12 @@ def _organised(generator: Generator, rows: Mapping[int, Prompt]) -> dict[int, Pr
         if len(group) > 1
     }
     answers = alone | _answers(generator, shared)
-    return {
-        row: _merged(rows[row], groups[row], [answers[row, group[0]] for group in groups[row]])
-        for row in rows
-    }
+    merged = {}
+    for row, prompt in rows.items():
+        each = (generator.passages_seen(singly[row, n]) for n in range(len(_passages(prompt))))
+        parts = [answers[row, group[0]] for group in groups[row]]
+        merged[row] = _merged(prompt, groups[row], parts).with_context(list(chain(*each)))
+    return merged
 
 
 def _merged(prompt: Prompt, groups: list[list[int]], answers: Sequence[Prediction]) -> Prediction:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
 from cings.layout.chat_tokenizer import ChatTokenizer

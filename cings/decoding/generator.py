@@ -1,19 +1,30 @@
-"""A model with its layout and limits: all that a decoder has to work with."""
+"""All that a decoder has to work with: a model, its layout, and the one token loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cings.batches.packing import Prompt
-from cings.data.examples import Example
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+from torch.nn.utils.rnn import pad_sequence
+
+from cings.batches.prompts import Prompt, by_length
+from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
-from cings.decoding.generation import Choose, generate, likeliest
-from cings.decoding.prompts import by_length
+from cings.decoding.kv_cache import KvCache
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.language_model import LanguageModel
+
+# From the numbers of the prompts that go on, and their logits [B, V], to their next tokens [B].
+Choose = Callable[[list[int], Tensor], Tensor]
+
+
+def likeliest(rows: list[int], logits: Tensor) -> Tensor:
+    return logits.argmax(dim=-1)
 
 
 @dataclass(frozen=True)
@@ -49,16 +60,25 @@ class Generator:
         return generate(self.model, ids, self.max_new_tokens, images, choose)
 
     def in_batches(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
-        """The same for any number of prompts, in batches of like length."""
+        """The same for any number of prompts, in batches of similar length."""
         answers: dict[int, list[int]] = {}
         for group in by_length(prompts, self.batch_size):
             batch = [prompts[n] for n in group]
             answers |= zip(group, self.together(batch, _renumbered(choose, group)), strict=True)
         return [answers[n] for n in range(len(prompts))]
 
+    def passages_seen(self, prompt: Prompt) -> tuple[Passage, ...]:
+        """The last turn's passages, without what was cut to make the prompt fit."""
+        passages = prompt.example.turns[-1].passages
+        if not (passages and prompt.tokens.removed):
+            return passages
+        texts = self.chat_tokenizer.passages_in(prompt.tokens)
+        *whole, last = passages[: len(texts)]
+        return (*whole, replace(last, text=texts[-1], title=""))
+
     def prediction(self, prompt: Prompt, answer: Sequence[int], **decoding: Any) -> Prediction:
         return Prediction.of(
-            prompt.example,
+            prompt.example.with_passages(self.passages_seen(prompt)),
             self.chat_tokenizer.decode_answer(answer),
             context_cut=prompt.tokens.removed > 0,
             unfinished=len(answer) == self.max_new_tokens,
@@ -67,6 +87,64 @@ class Generator:
 
     def greedy(self, prompts: Sequence[Prompt]) -> list[Prediction]:
         return list(map(self.prediction, prompts, self.in_batches(prompts)))
+
+
+@torch.no_grad()
+def generate(
+    model: LanguageModel,
+    prompts: Sequence[Sequence[int]],
+    max_new_tokens: int,
+    images: Sequence[LazyImage] = (),
+    choose: Choose = likeliest,
+) -> list[list[int]]:
+    """The tokens that follow each prompt, without the stop token."""
+    answers: list[list[int]] = [[] for _ in prompts]
+
+    def step(rows: list[int], logits: Tensor) -> tuple[Tensor, list[bool]]:
+        tokens, ended = choose(rows, logits), []
+        for row, token in zip(rows, tokens.tolist(), strict=True):
+            stops = token in model.stop_ids
+            if not stops:
+                answers[row].append(token)
+            ended.append(stops or len(answers[row]) == max_new_tokens)
+        return tokens, ended
+
+    if prompts and model.packed:
+        cache = KvCache(model, prompts, images, max_new_tokens)
+        while cache.rows:
+            cache.advance(*step(cache.rows, cache.logits))
+    elif prompts:
+        _padded(model, prompts, max_new_tokens, images, step)
+    return answers
+
+
+def _padded(
+    model: LanguageModel,
+    prompts: Sequence[Sequence[int]],
+    max_new_tokens: int,
+    images: Sequence[LazyImage],
+    step: Callable[[list[int], Tensor], tuple[Tensor, list[bool]]],
+) -> None:
+    """transformers knows each architecture's cache, so it runs the loop and takes our tokens."""
+    live = list(range(len(prompts)))
+
+    def dictate(_: Tensor, logits: Tensor) -> Tensor:
+        chosen = torch.full_like(logits[:, 0], model.stop_ids[0], dtype=torch.long)
+        if live:
+            chosen[live], ended = step(list(live), logits[live])
+            live[:] = [row for row, ends in zip(live, ended, strict=True) if not ends]
+        return one_hot(chosen, logits.shape[1]).to(logits.dtype)
+
+    rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
+    ones = [torch.ones_like(row) for row in rows]
+    input_ids = pad_sequence(rows, batch_first=True, padding_side="left")
+    model.causal_lm.generate(
+        **{"input_ids": input_ids} | model.inputs(input_ids, images),
+        attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
+        max_new_tokens=max_new_tokens,
+        logits_processor=[dictate],
+        synced_gpus=False,  # Sharded ranks are kept in step by `in_lockstep`.
+    )
 
 
 def _renumbered(choose: Choose, group: Sequence[int]) -> Choose:

@@ -1,6 +1,6 @@
-"""Next-token logits for many growing rows at once, on the packed path.
+"""The KV cache of the packed path, which gives next-token logits for many growing rows at once.
 
-Prompts are read without padding, and a shared beginning once. Their keys and values go into
+The prefill runs without padding, and computes a shared prefix once. Keys and values go into
 buffers that are allocated once, and a row that has ended costs nothing more. Shape letters are
 those of `models.attention`.
 """
@@ -28,20 +28,20 @@ class KvCache:
         max_new_tokens: int,
     ) -> None:
         self._model = model
-        reading = plan_prefill(prompts, images, model.image_id)
-        self._within_rows = WithinRows(list(map(len, prompts)), model.device, reading.lengths)
+        prefill = plan_prefill(prompts, images, model.image_id)
+        self._within_rows = WithinRows(list(map(len, prompts)), model.device, prefill.lengths)
         self._lengths = torch.tensor(self._within_rows.lengths, device=model.device)
         self._longest = max(self._within_rows.lengths)
         self._capacity = self._longest + max_new_tokens
-        self._memory: dict[int, Tensor] = {}  # per layer, keys and values: [2, B, K, capacity, D]
+        self._buffers: dict[int, Tensor] = {}  # per layer, keys and values: [2, B, K, capacity, D]
 
         ids, positions, self._sources, ends = (
             torch.as_tensor(numbers, device=model.device)
-            for numbers in (reading.ids, reading.positions, reading.sources, reading.lengths)
+            for numbers in (prefill.ids, prefill.positions, prefill.sources, prefill.lengths)
         )
-        inputs = model.inputs(ids[None], reading.images)
+        inputs = model.inputs(ids[None], prefill.images)
         last = ends.cumsum(0) - 1
-        hidden = model.hidden_states_at(last, inputs, positions[None], self._read_prompts)
+        hidden = model.hidden_states_at(last, inputs, positions[None], self._attend_in_prefill)
         self.rows = list(range(len(prompts)))
         self.logits = model.logits(hidden)
 
@@ -51,7 +51,7 @@ class KvCache:
             tokens = tokens[self._drop(ended)]
         if self.rows:
             hidden = self._model.hidden_states(
-                {"input_ids": tokens[:, None]}, self._lengths[:, None], self._read_next_token
+                {"input_ids": tokens[:, None]}, self._lengths[:, None], self._attend_in_decoding
             )
             self.logits = self._model.logits(hidden[:, 0])
             self._lengths = self._lengths + 1
@@ -65,29 +65,29 @@ class KvCache:
         order = list(range(live))
         for gap, mover in zip(gaps, movers, strict=True):
             order[gap] = mover
-            for memory in self._memory.values():
-                memory[:, gap, :, : self._longest] = memory[:, mover, :, : self._longest]
-        self._memory = {layer: memory[:, :live] for layer, memory in self._memory.items()}
+            for buffer in self._buffers.values():
+                buffer[:, gap, :, : self._longest] = buffer[:, mover, :, : self._longest]
+        self._buffers = {layer: buffer[:, :live] for layer, buffer in self._buffers.items()}
         self._lengths = self._lengths[order]
         self.rows = [self.rows[slot] for slot in order]
         return order
 
-    def _read_prompts(
+    def _attend_in_prefill(
         self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
     ) -> Tensor:
         lengths = self._within_rows.lengths
         if len(self._sources) > key.shape[2]:
             key, value = (states.index_select(2, self._sources) for states in (key, value))
-        memory = value.new_zeros(2, len(lengths), value.shape[1], self._capacity, value.shape[3])
+        buffer = value.new_zeros(2, len(lengths), value.shape[1], self._capacity, value.shape[3])
         for row, states in enumerate(torch.cat([key, value]).split(lengths, dim=2)):
-            memory[:, row, :, : lengths[row]] = states
-        self._memory[layer.index] = memory
+            buffer[:, row, :, : lengths[row]] = states
+        self._buffers[layer.index] = buffer
         return self._within_rows(query, key, value, layer)
 
-    def _read_next_token(
+    def _attend_in_decoding(
         self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
     ) -> Tensor:
-        keys, values = self._memory[layer.index][:, :, :, : self._longest + 1]
+        keys, values = self._buffers[layer.index][:, :, :, : self._longest + 1]
         rows, key_heads, length, size = keys.shape
         each_row = torch.arange(rows, device=keys.device)
         keys[each_row, :, self._lengths] = key[:, :, 0].to(keys.dtype)

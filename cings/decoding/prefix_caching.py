@@ -1,4 +1,4 @@
-"""Plans how to read prompts so that a beginning which several share is read once."""
+"""Prefix caching within a batch: the prefill computes a prefix that prompts share only once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ _LEAST_SAVING = 0.2
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The tokens that are read, with the prompts laid end to end.
+class Prefill:
+    """The tokens that are computed, with the prompts laid end to end.
 
     `sources` says for every token of the whole prompts which of those stands for it.
     """
@@ -29,7 +29,7 @@ class Reading:
 
 def plan_prefill(
     prompts: Sequence[Sequence[int]], images: Sequence[LazyImage], image_id: int | None
-) -> Reading:
+) -> Prefill:
     rows = [np.asarray(prompt, np.int64) for prompt in prompts]
     shown = [n for n, row in enumerate(rows) if image_id in row]
     image_of = dict(zip(shown, images, strict=True))
@@ -49,7 +49,7 @@ def plan_prefill(
     sources = [np.arange(*bounds) for bounds in pairwise(starts)]
     for before, n in pairwise(order):
         sources[n] = np.concatenate([sources[before][: skipped[n]], sources[n]])
-    return Reading(
+    return Prefill(
         np.concatenate(ids),
         np.concatenate(positions),
         list(map(len, ids)),
@@ -61,7 +61,7 @@ def plan_prefill(
 def _shared_length(
     before: NDArray[np.int64], row: NDArray[np.int64], image_id: int | None, same_image: bool
 ) -> int:
-    """A prompt's last token is always read, and an image is read whole or not at all."""
+    """A prompt's last token is always computed, and an image is shared whole or not at all."""
     most = min(len(before), len(row) - 1)
     length = int(np.argmax(np.append(before[:most] != row[:most], True)))
     image = np.flatnonzero(row == image_id)

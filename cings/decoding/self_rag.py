@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data import reflection
 from cings.data.examples import Passage
 from cings.data.predictions import Prediction
@@ -80,20 +80,20 @@ class SelfRag(Decoder):
         generated = iter(_generate(generator, [prompt for row in asked for prompt in row]))
 
         predictions = []
-        for prompt, wish, given in zip(prompts, wishes, passages, strict=True):
+        for wish, given in zip(wishes, passages, strict=True):
             candidates = list(islice(generated, len(given) or 1))
             scores = [self._score(candidate) for candidate in candidates] if given else []
             number = int(np.argmax(scores)) if given else 0
             best = candidates[number]
-            predictions.append(
-                generator.prediction(
-                    replace(best.prompt, example=prompt.example),
-                    best.answer,
-                    retrieval_probability=round(wish, 4),
-                    passage=number + 1 if given else None,
-                    passage_scores=[round(score, 4) for score in scores],
-                )
+            prediction = generator.prediction(
+                best.prompt,
+                best.answer,
+                retrieval_probability=round(wish, 4),
+                passage=number + 1 if given else None,
+                passage_scores=[round(score, 4) for score in scores],
             )
+            seen = [one for each in candidates for one in generator.passages_seen(each.prompt)]
+            predictions.append(prediction.with_context(seen))
         return predictions
 
     def _score(self, candidate: _Candidate) -> float:

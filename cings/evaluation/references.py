@@ -12,8 +12,7 @@ from cings.data.source import EVALUATION_SPLITS, DataSource
 logger = logging.getLogger("cings")
 
 
-def read_references(path: str, subset: str | None, split: str | None) -> list[Example]:
-    source = DataSource(path, subset=subset, split=split, takes_images=True)
+def read_references(source: DataSource) -> list[Example]:
     records = source.records(EVALUATION_SPLITS)
     first = next(records, None)
     if first and (KiltReader.recognises(first) or _has_only_answers(first)):
@@ -24,7 +23,7 @@ def read_references(path: str, subset: str | None, split: str | None) -> list[Ex
         examples, census = source.read(EVALUATION_SPLITS)
         dropped = census.dropped
     if dropped:
-        logger.warning("%s: %d rows have no question or answer.", path, dropped)
+        logger.warning("%s: %d rows have no question or answer.", source.path, dropped)
     return examples
 
 

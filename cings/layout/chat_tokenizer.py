@@ -27,6 +27,8 @@ class ChatTokenizer:
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, layout: Layout, image_tokens: int = 0
     ) -> None:
+        if layout.reflection and image_tokens:
+            raise CingsError("Self-RAG's layout is for language models, not for a VLM.")
         if layout.reflection:
             tokenizer = _with_reflection_tokens(tokenizer)
         self.tokenizer = tokenizer
@@ -44,7 +46,7 @@ class ChatTokenizer:
 
     @property
     def identity(self) -> str:
-        """Equal for two encoders only if they give the same tokens."""
+        """Equal for two of these only if they give the same tokens."""
         template = f"{self._template.sample}{self.end_of_turn}{self.image_tokens}"
         return f"{self.layout}{template}{self._spans.definition}"
 
@@ -91,6 +93,12 @@ class ChatTokenizer:
             Span(longer[len(shorter) :], Role(tokens.roles[start]))
             for start, (shorter, longer) in zip(edges, pairwise(prefixes), strict=False)
         ]
+
+    def passages_in(self, prompt: Tokens) -> list[str]:
+        """The text of the last turn's passages, as far as the prompt holds it."""
+        start = np.flatnonzero(prompt.roles == Role.RESPONSE).max(initial=0)
+        spans = self.decode_spans(Tokens(prompt.ids[start:], prompt.roles[start:]))
+        return [span.text.strip() for span in spans if span.role == Role.CONTEXT]
 
     def _render_with_stand_in(self, example: Example) -> list[Span]:
         # How a prompt's end is tokenised can depend on what follows, so something must follow.

@@ -37,13 +37,13 @@ class Tokens(NamedTuple):
     ids: NDArray[np.int32]
     roles: NDArray[np.uint8]
     removed: int = 0  # context tokens cut to meet the length limit
-    rejected_at: int = 0  # in a pair, where the conversation starts again with its worse response
 
 
 @dataclass(frozen=True)
 class Objective:
     name: ObjectiveName = "cings"
     supervise_markers: bool = False
+    extra_roles: tuple[Role, ...] = ()  # those that a loss adds
 
     @property
     def shows_context(self) -> bool:
@@ -56,7 +56,7 @@ class Objective:
             Role.CONTEXT: self.name == "context_supervised",
             Role.MARKER: self.supervise_markers or self.name == "self_rag",
         }
-        return [role for role, supervised in carries_loss.items() if supervised]
+        return [role for role in Role if carries_loss.get(role) or role in self.extra_roles]
 
     def loss_mask(self, roles: NDArray[np.uint8]) -> NDArray[np.bool_]:
         return np.isin(roles, self.supervised_roles)

@@ -1,20 +1,21 @@
 """Writes a model as a folder that plain transformers, or peft, can load."""
 
-import copy
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PreTrainedTokenizerBase
 
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
+from cings.models.loading import Tuning, load_model
 from cings.models.model_card import model_card
 from cings.models.record import ExportRecord
-from cings.runtime.storage import read_json, replacing, write_json, write_text
+from cings.models.saving import exported_tokenizer, save_network
+from cings.models.source import ModelSource
+from cings.models.vision.export import save_vlm, vlm_card
+from cings.models.vision.model import VisionLanguageModel
+from cings.runtime.storage import replacing, write_text
 
 
 def export_model(
@@ -26,20 +27,13 @@ def export_model(
 ) -> None:
     """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
     record = ExportRecord(chat_tokenizer.layout, training)
-    with exporting(folder, record, model_card(record, str(folder), model.is_adapter)) as draft:
-        if model.is_adapter:
-            model.network.save_pretrained(draft, save_embedding_layers=False)
-            model.causal_lm.generation_config.save_pretrained(draft)
-        else:
-            save_network(model.network, draft, dtype)
-        exported_tokenizer(chat_tokenizer).save_pretrained(draft)
-
-
-@contextmanager
-def exporting(folder: Path, record: ExportRecord, card: str) -> Iterator[Path]:
-    """Yield a folder for the weights and the tokenizer, which becomes the export on success."""
     with replacing(folder) as draft:
-        yield draft
+        if isinstance(model, VisionLanguageModel):
+            save_vlm(model, chat_tokenizer, draft, dtype)
+            card = vlm_card(record, str(folder))
+        else:
+            _save_language_model(model, chat_tokenizer, draft, dtype)
+            card = model_card(record, str(folder), model.is_adapter)
         record.write(draft)
         write_text(draft / "README.md", card)
         # safetensors lets only the owner read its files, and a server may run as another user.
@@ -47,31 +41,20 @@ def exporting(folder: Path, record: ExportRecord, card: str) -> Iterator[Path]:
             shutil.copymode(draft / "README.md", weights)
 
 
-def save_network(
-    network: Any, folder: Path, dtype: str, rename: Callable[[str], str] = str
+def convert_model(source: ModelSource, folder: Path, dtype: str) -> None:
+    """Export a model again, with any adapter merged into it."""
+    chat_tokenizer = source.chat_tokenizer()
+    model = load_model(source, chat_tokenizer, torch.float32, packed=False, tuning=Tuning())
+    training = source.record.training if source.record else {}
+    export_model(model, chat_tokenizer, training, folder, dtype)
+
+
+def _save_language_model(
+    model: LanguageModel, chat_tokenizer: ChatTokenizer, folder: Path, dtype: str
 ) -> None:
-    # Tied weights must still be one tensor after the cast, or both copies would be saved.
-    state = network.state_dict(keep_vars=True)
-    cast = {
-        id(tensor): tensor.detach().to("cpu", getattr(torch, dtype))
-        for tensor in state.values()
-        if tensor.is_floating_point()
-    }
-    weights = {rename(name): cast.get(id(tensor), tensor) for name, tensor in state.items()}
-    network.save_pretrained(folder, state_dict=weights)
-    config = read_json(folder / "config.json")
-    for part in (
-        config,
-        *(config[name] for name in network.config.sub_configs if config.get(name)),
-    ):
-        part["dtype"] = dtype
-    write_json(folder / "config.json", config)
-
-
-def exported_tokenizer(chat_tokenizer: ChatTokenizer) -> PreTrainedTokenizerBase:
-    tokenizer = copy.deepcopy(chat_tokenizer.tokenizer)
-    tokenizer.chat_template = chat_tokenizer.layout.chat_template
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    if not chat_tokenizer.layout.captions:  # A line break must not become a special token.
-        tokenizer.eos_token = chat_tokenizer.end_of_turn
-    return tokenizer
+    if model.is_adapter:
+        model.network.save_pretrained(folder, save_embedding_layers=False)
+        model.causal_lm.generation_config.save_pretrained(folder)
+    else:
+        save_network(model.network, folder, dtype)
+    exported_tokenizer(chat_tokenizer).save_pretrained(folder)

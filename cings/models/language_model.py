@@ -13,6 +13,7 @@ from transformers import GenerationConfig
 
 from cings.batches.packing import PackedBatch
 from cings.data.images import LazyImage
+from cings.losses.loss import PerToken
 from cings.models.attention import IMPLEMENTATION, Attend, WithinRows, obstacle_to_packing
 from cings.models.blocks import feed_forward_only_at, train_compiled, train_recomputed
 
@@ -21,6 +22,10 @@ logger = logging.getLogger("cings")
 TOKENS_PER_LOGIT_CHUNK = 1024
 
 Inputs = dict[str, Tensor]  # for transformers: `input_ids`, or `inputs_embeds` in their place
+
+
+def token_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return cross_entropy(logits, targets, reduction="none")
 
 
 class LanguageModel(nn.Module):
@@ -64,27 +69,32 @@ class LanguageModel(nn.Module):
 
     @property
     def unsharded_parts(self) -> nn.Module:
-        """Frozen parts that not every process runs in every pass, and that each must hold whole."""
+        """Frozen parts that each rank holds whole, since not all run them in every forward pass."""
         return nn.Identity()
 
     def prepare_training(self, compiled: bool, recomputed: bool) -> None:
         """The last block stays as it is: it has a shortcut, and backward needs it at once."""
-        # transformers loads models in eval mode, and Lightning leaves the mode as it finds it.
-        self.train()
         for block in self.blocks[:-1]:
             if compiled:
                 train_compiled(block)
             if recomputed:
                 train_recomputed(block)
 
-    def forward(self, batch: PackedBatch) -> Tensor:
-        """The loss of each supervised token, [S]."""
+    def disable_dropout(self) -> None:
+        for part in self.modules():
+            if isinstance(part, nn.Dropout):
+                part.p = 0.0
+            elif isinstance(getattr(part, "attention_dropout", None), float):
+                part.attention_dropout = 0.0  # type: ignore[assignment]
+
+    def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Tensor:
+        """`per_token` of each target's logits, [S, ...]."""
         if not self.packed:
-            return cross_entropy(self._padded_logits(batch), batch.targets, reduction="none")
+            return per_token(self._padded_logits(batch), batch.targets)
         attend = WithinRows(batch.lengths, self.device)
         inputs = self.inputs(batch.input_ids[None], batch.images)
         hidden = self.hidden_states_at(batch.predict_at, inputs, batch.position_ids[None], attend)
-        return self._head_loss_in_chunks(hidden, batch.targets)
+        return self._head_in_chunks(hidden, batch.targets, per_token)
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         return {"input_ids": input_ids}
@@ -105,18 +115,16 @@ class LanguageModel(nn.Module):
     def logits(self, hidden: Tensor) -> Tensor:
         return self.causal_lm.get_output_embeddings()(hidden).float()
 
-    def _head_loss_in_chunks(self, hidden: Tensor, targets: Tensor) -> Tensor:
+    def _head_in_chunks(self, hidden: Tensor, targets: Tensor, per_token: PerToken) -> Tensor:
         """Hold one chunk's logits at a time: all but the last are recomputed going backward."""
-        *earlier, last = zip(
-            hidden.split(TOKENS_PER_LOGIT_CHUNK),
-            targets.split(TOKENS_PER_LOGIT_CHUNK),
-            strict=True,
-        )
-        losses = [checkpoint(self._head_loss, *chunk, use_reentrant=False) for chunk in earlier]
-        return torch.cat([*losses, self._head_loss(*last)])
 
-    def _head_loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(self.logits(hidden), targets, reduction="none")
+        def head(hidden: Tensor, targets: Tensor) -> Tensor:
+            return per_token(self.logits(hidden), targets)
+
+        chunks = (tensor.split(TOKENS_PER_LOGIT_CHUNK) for tensor in (hidden, targets))
+        *earlier, last = zip(*chunks, strict=True)
+        results = [checkpoint(head, *chunk, use_reentrant=False) for chunk in earlier]
+        return torch.cat([*results, head(*last)])
 
     def _padded_logits(self, batch: PackedBatch) -> Tensor:
         rows = list(batch.input_ids.split(batch.lengths))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cings.errors import CingsError
 from cings.layout.chat_template import plain_template, takes_typed_parts
-from cings.layout.chat_tokenizer import ChatTokenizer
+from cings.layout.input_spec import InputSpec, own_template
 from cings.layout.placement import ContextSide
 from cings.models.source import ModelSource
 
@@ -26,7 +26,7 @@ class LayoutChoice:
     captions: bool | None = None
     opening_token: bool | None = None
 
-    def chat_tokenizer(self, model: ModelSource, fitting: bool) -> ChatTokenizer:
+    def applied(self, model: InputSpec, fitting: bool) -> InputSpec:
         # Training goes on from captions or reflection to conversations, unless told to stay.
         inherited = model.layout.captions and not fitting
         captions = inherited if self.captions is None else self.captions
@@ -48,17 +48,17 @@ class LayoutChoice:
         if layout.chat_template != own.chat_template:
             typed = takes_typed_parts(model.tokenizer, layout.chat_template)
             layout = replace(layout, typed_template=typed and own.typed_template)
-        if model.record and layout != own:
+        if model.is_learnt and layout != own:
             logger.warning("The --data options change the layout that %s learnt.", model.name)
-        return model.chat_tokenizer(layout)
+        return replace(model, layout=layout)
 
-    def _opens_captions(self, model: ModelSource) -> bool:
+    def _opens_captions(self, model: InputSpec) -> bool:
         if self.opening_token is not None:
             return self.opening_token
         return model.layout.opening_token if model.layout.captions else True
 
 
-def _template(choice: str, model: ModelSource) -> str:
+def _template(choice: str, model: InputSpec) -> str:
     if choice == "plain":
         return plain_template(model.tokenizer)
     if "{{" in choice:
@@ -68,7 +68,7 @@ def _template(choice: str, model: ModelSource) -> str:
             return Path(choice).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise CingsError(f"Cannot read the chat template {choice}: {error}") from error
-    template = ModelSource(choice, model.trust_remote_code).own_template
+    template = own_template(ModelSource(choice, model.trust_remote_code).tokenizer)
     if template is None:
         raise CingsError(f"--data.chat_template: {choice} has no chat template.")
     return template

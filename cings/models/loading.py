@@ -1,76 +1,148 @@
-"""Builds a LanguageModel for training or for inference."""
+"""The one way to load a model: text or vision, to answer or to train, in full or with LoRA."""
 
+import copy
 import logging
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+import transformers
 
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
+from cings.models.attention import obstacle_to_packing
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora, streamlined
 from cings.models.source import ModelSource
+from cings.models.vision.llava import split_llava
+from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.projector import Projector
+from cings.models.vision.source import VlmSource
+from cings.models.vision.tower import VisionTower, random_network
 from cings.models.vocabulary import make_room
 
 logger = logging.getLogger("cings")
 
 
-def load_for_inference(
-    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, packed: bool = True
-) -> LanguageModel:
-    if _new_reflection_ids(source, chat_tokenizer):
-        raise CingsError(f"{source.name} was not trained with Self-RAG's reflection tokens.")
-    # An adapter stays unmerged, since adding it to bf16 weights would round much of it away.
-    return LanguageModel(source.load_network(dtype), source.stop_ids(chat_tokenizer), packed).eval()
+@dataclass(frozen=True)
+class Tuning:
+    """Which of the language model's weights train, by default all, and how.
+
+    A projector always trains.
+    """
+
+    lora: Lora | None = None
+    freezes_language_model: bool = False
+    dropout: bool = True
+    compiled: bool = False
+    recomputed: bool = False  # activation checkpointing
+
+    def dtype(self, source: ModelSource, frozen: torch.dtype) -> torch.dtype:
+        """Weights that train are in fp32, and so are frozen ones that an export would round."""
+        is_frozen = self.lora or self.freezes_language_model
+        is_exported = isinstance(source, VlmSource)
+        is_stored_so = source.config.dtype == frozen and not source.adapter_config
+        return frozen if is_frozen and (is_stored_so or not is_exported) else torch.float32
 
 
-def load_merged(
-    source: ModelSource, chat_tokenizer: ChatTokenizer, packed: bool = True
-) -> LanguageModel:
-    """All weights in fp32 and trainable."""
-    network = merged_network(source, torch.float32)
-    make_room(network, chat_tokenizer.reflection_ids.values())
-    return LanguageModel(network, source.stop_ids(chat_tokenizer), packed)
-
-
-def merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
-    """The transformers model, with any adapter folded in."""
-    network = source.load_network(dtype)
-    return network.merge_and_unload().requires_grad_() if source.adapter_config else network
-
-
-def load_with_adapter(
+def load_model(
     source: ModelSource,
     chat_tokenizer: ChatTokenizer,
-    lora: Lora,
-    frozen_dtype: torch.dtype,
-    packed: bool,
+    dtype: torch.dtype,
+    packed: bool = True,
+    tuning: Tuning | None = None,
 ) -> LanguageModel:
-    """A frozen model with a trainable adapter: the one that `source` holds, or a new one."""
-    if source.adapter_config and source.adapter_config.get("r") != lora.rank:
+    """`dtype` is for weights that do not train. Without `tuning`, the model only answers."""
+    dtype = tuning.dtype(source, dtype) if tuning else dtype
+    stop_ids = source.stop_ids(chat_tokenizer)
+    if not isinstance(source, VlmSource):
+        network = _text_network(source, chat_tokenizer, dtype, tuning)
+        return LanguageModel(network, stop_ids, packed).eval()
+    network, tower, projector = _vlm_parts(source, dtype)
+    if tuning and tuning.lora:
+        network = tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
+    elif tuning and tuning.freezes_language_model:
+        network.requires_grad_(False)
+    return VisionLanguageModel(network, tower, projector, source.image_id, stop_ids, packed).eval()
+
+
+def outline_model(
+    source: ModelSource, dtype: torch.dtype, packed: bool = True, tuning: Tuning | None = None
+) -> LanguageModel:
+    """The same on the meta device, to plan memory with before any weights load."""
+    network = source.network_outline(tuning.dtype(source, dtype) if tuning else dtype)
+    packed = packed and not obstacle_to_packing(network.config)
+    width = network.get_input_embeddings().embedding_dim
+    with torch.device("meta"), torch.random.fork_rng(devices=[]):
+        if tuning and tuning.lora:
+            network = tuning.lora.attach(network, ())
+        elif tuning and tuning.freezes_language_model:
+            network.requires_grad_(False)
+        if not isinstance(source, VlmSource):
+            return LanguageModel(network, [0], packed)
+        tower = VisionTower(random_network(copy.deepcopy(source.spec.config)), source.spec)
+        projector = Projector.random(source.vision_summary["projector"], source.spec.width, width)
+    return VisionLanguageModel(network, tower, projector, 0, [0], packed)
+
+
+def _text_network(
+    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, tuning: Tuning | None
+) -> Any:
+    if not tuning and _new_reflection_ids(source, chat_tokenizer):
+        raise CingsError(f"{source.name} was not trained with Self-RAG's reflection tokens.")
+    if not tuning:  # An adapter stays unmerged, since adding it to bf16 weights rounds much away.
+        return source.load_network(dtype)
+    if tuning.lora and source.adapter_config:
+        return _with_own_adapter(source, chat_tokenizer, dtype, tuning.lora)
+    network = _merged_network(source, dtype)
+    make_room(network, chat_tokenizer.reflection_ids.values())
+    if tuning.lora:
+        return tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
+    return network
+
+
+def _with_own_adapter(
+    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, lora: Lora
+) -> Any:
+    assert source.adapter_config
+    rank, alpha, dropout = map(source.adapter_config.get, ("r", "lora_alpha", "lora_dropout"))
+    if rank != lora.rank:
         raise CingsError(
-            f"{source.name} is an adapter of rank {source.adapter_config.get('r')}. Train it "
-            "further with that --model.lora_rank, or merge it first with `cings export`."
+            f"{source.name} is an adapter of rank {rank}. Train it further with that "
+            "--model.lora_rank, or merge it first with `cings export`."
         )
-    if source.adapter_config and _new_reflection_ids(source, chat_tokenizer):
+    if _new_reflection_ids(source, chat_tokenizer):
         raise CingsError(
             f"{source.name} is an adapter, and cannot take Self-RAG's new tokens. "
             "Merge it first with `cings export`."
         )
-    network = source.load_network(frozen_dtype, train_adapter=True)
-    if source.adapter_config:
-        alpha, dropout = (source.adapter_config.get(f"lora_{key}") for key in ("alpha", "dropout"))
-        if (alpha, dropout) != (lora.alpha, lora.dropout) or lora.targets:
-            own = f"its own layers, alpha {alpha} and dropout {dropout}"
-            logger.warning("%s is an adapter, and keeps %s.", source.name, own)
-        network = streamlined(network)
+    if (alpha, dropout) != (lora.alpha, lora.dropout) or lora.targets:
+        own = f"its own layers, alpha {alpha} and dropout {dropout}"
+        logger.warning("%s is an adapter, and keeps %s.", source.name, own)
+    return streamlined(source.load_network(dtype, train_adapter=True))
+
+
+def _vlm_parts(source: VlmSource, dtype: torch.dtype) -> tuple[Any, VisionTower, Projector]:
+    """A LLaVA folder's three parts, or a language model with a new tower and a random projector."""
+    if source.takes_images:
+        llava = source.load_weights(transformers.LlavaForConditionalGeneration, dtype=dtype)
+        network, tower, projector = split_llava(llava)
     else:
-        make_room(network, chat_tokenizer.reflection_ids.values())
-        network = lora.attach(network, untrained_tokens(source, chat_tokenizer))
-    return LanguageModel(network, source.stop_ids(chat_tokenizer), packed)
+        # Loading draws random numbers. Backbones that are compared must get the same projector.
+        with torch.random.fork_rng(devices=[]):
+            tower, network = source.new_tower.load(), _merged_network(source, dtype)
+            make_room(network, [source.image_id])
+        width = network.get_input_embeddings().embedding_dim
+        projector = Projector.random(source.projector or "linear", source.spec.width, width)
+    return network, VisionTower(tower, source.spec), projector.float()
 
 
-def untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
+def _merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
+    network = source.load_network(dtype)
+    return network.merge_and_unload().requires_grad_() if source.adapter_config else network
+
+
+def _untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
     """A model that does not know the template's end of turn has not learnt its other tokens."""
     knows_template = chat_tokenizer.end_of_turn_id in source.eos_ids
     tokens = [] if knows_template else chat_tokenizer.template_token_ids

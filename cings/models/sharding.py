@@ -43,10 +43,17 @@ def shard(
     )
 
 
-def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _Result]) -> _Result:
-    """Do work that takes a different number of forward passes in each process.
+def place(model: LanguageModel, device: torch.device, cpu_offload: bool) -> None:
+    """Put a sharded model back, since Lightning moves it to the CPU after each stage."""
+    (model.unsharded_parts if cpu_offload else model).to(device)
+    for buffer in model.buffers():
+        buffer.data = buffer.to(device)
 
-    Every pass needs all the processes' shards, so one that has finished keeps making passes
+
+def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _Result]) -> _Result:
+    """Do work that takes a different number of forward passes on each rank.
+
+    Every pass needs all the ranks' shards, so one that has finished keeps making passes
     over a single token until the others have too.
     """
     assert isinstance(model, FSDPModule)

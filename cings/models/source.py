@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +18,8 @@ from transformers import (
 )
 
 from cings.errors import CingsError
-from cings.layout.chat_template import plain_template, self_rag_template
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
+from cings.layout.input_spec import InputSpec, default_layout
 from cings.layout.placement import Layout
 from cings.models.lora import import_peft
 from cings.models.record import FILE_NAME, ExportRecord
@@ -87,24 +88,36 @@ class ModelSource(Repository):
         return tokenizer
 
     @property
-    def own_template(self) -> str | None:
-        return self.tokenizer.get_chat_template() if self.tokenizer.chat_template else None
+    def layout(self) -> Layout:
+        return self.record.layout if self.record else default_layout(self.tokenizer)
 
     @property
-    def layout(self) -> Layout:
-        """The layout that an export records; for an outside model, the paper's or Self-RAG's."""
-        if self.record:
-            return self.record.layout
-        if reflection_ids(self.tokenizer):
-            return Layout(self.own_template or self_rag_template(self.tokenizer), reflection=True)
-        return Layout(self.own_template or plain_template(self.tokenizer))
-
-    def chat_tokenizer(self, layout: Layout | None = None) -> ChatTokenizer:
+    def image_tokens(self) -> int:
         if self.takes_images:
             raise CingsError(
                 f"{self.name} is a vision-language model. Use one of the vlm_ configs."
             )
-        return ChatTokenizer(self.tokenizer, layout or self.layout)
+        return 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options beside `name` that decide which model this is."""
+        return {}
+
+    @cached_property
+    def input_spec(self) -> InputSpec:
+        return InputSpec(
+            self.name,
+            image_tokens=self.image_tokens,
+            tokenizer=self.tokenizer,
+            layout=self.layout,
+            is_learnt=bool(self.record),
+            window=self.window,
+            trust_remote_code=self.trust_remote_code,
+        )
+
+    def chat_tokenizer(self, layout: Layout | None = None) -> ChatTokenizer:
+        return replace(self.input_spec, layout=layout or self.layout).chat_tokenizer
 
     @cached_property
     def eos_ids(self) -> list[int]:
@@ -139,6 +152,14 @@ class ModelSource(Repository):
                 self.location,
                 is_trainable=train_adapter,
                 torch_device="cpu",  # or every rank would read it through the first GPU
+            )
+
+    def network_outline(self, dtype: torch.dtype) -> Any:
+        """The causal language model on the meta device: its shapes, without any weights."""
+        config = self.config.get_text_config() if self.takes_images else self.config
+        with torch.device("meta"), torch.random.fork_rng(devices=[]), self.loading("architecture"):
+            return AutoModelForCausalLM.from_config(
+                copy.deepcopy(config), dtype=dtype, trust_remote_code=self.trust_remote_code
             )
 
     def add_adapter_to(self, network: Any, name: str) -> None:

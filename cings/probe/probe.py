@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 from transformers import PreTrainedConfig
 
-from cings.batches.packing import Prompt
+from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
 from cings.errors import CingsError, require_at_least

@@ -7,8 +7,10 @@ from itertools import chain
 import numpy as np
 import torch
 
-from cings.batches.packing import PackedBatch, Prompt, TrainingRow
+from cings.batches.packing import PackedBatch, TrainingRow
+from cings.batches.prompts import Prompt
 from cings.decoding.generator import Generator
+from cings.layout.roles import Role
 
 
 @torch.no_grad()
@@ -27,7 +29,8 @@ def log_probabilities(
 
     def of(one: Prompt) -> float:
         ids = np.append(one.tokens.ids, np.array(answer, np.int32))
-        row = TrainingRow("", ids, np.arange(len(ids)) >= len(one.tokens.ids), one.image)
+        roles = np.append(one.tokens.roles, np.full(len(answer), Role.RESPONSE, np.uint8))
+        row = TrainingRow("", ids, roles, np.arange(len(ids)) >= len(one.tokens.ids), one.image)
         return -float(generator.model(PackedBatch.of([row]).to(generator.model.device)).sum())
 
     return {name: of(one) for name, one in prompts.items()}

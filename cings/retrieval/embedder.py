@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.nn.functional import normalize
-from tqdm import tqdm
 from transformers import AutoModel, AutoTokenizer
 
 from cings.errors import CingsError
 from cings.models.repository import Repository
+from cings.runtime.progress import with_progress
 from cings.runtime.storage import read_json
 
 MAX_TOKENS = 512
@@ -32,6 +32,7 @@ class Embedder:
     """`cut` counts the texts so far that were too long for the encoder."""
 
     def __init__(self, source: Repository, device: torch.device, batch_size: int) -> None:
+        self.source = source
         self._takes_first, self._normalises = _declared_pooling(source)
         self._model = source.load_weights(
             AutoModel, unused=lambda name: name.startswith("pooler."), dtype=torch.float32
@@ -51,9 +52,7 @@ class Embedder:
         vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
         by_length = np.argsort([-len(text) for text in texts], kind="stable")
         batches = np.split(by_length, range(self._batch_size, len(texts), self._batch_size))
-        for batch in tqdm(
-            batches, "Encoding", leave=False, delay=3, mininterval=1, unit=" batches"
-        ):
+        for batch in with_progress(batches, "Encoding", unit="batches"):
             vectors[batch] = self._batch([texts[n] for n in batch], are_queries)
         return vectors
 

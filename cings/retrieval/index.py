@@ -38,7 +38,7 @@ class Document(NamedTuple):
 
     @property
     def passage(self) -> Passage:
-        return Passage(self.text, self.title)
+        return Passage(self.text, self.title, self.id)
 
 
 class Hit(NamedTuple):

@@ -1,32 +1,42 @@
-"""A checkpoint is a folder, the same whichever strategy and however many processes wrote it.
+"""A checkpoint is a folder, the same whichever strategy and however many ranks wrote it.
 
 checkpoint.json             the record, the step, and each file's size and checksum
 state.pt                    Lightning's loops, schedule and callbacks
 rank-R-part-N.safetensors   trained weights and optimizer state
+
+The single file that Lightning's own `ModelCheckpoint` writes can be read too.
 """
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+from zipfile import is_zipfile
 
 import torch
 from safetensors import SafetensorError
 
 from cings.errors import CingsError, first_line, require_known_version
 from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
-from cings.runs.tensor_files import DamagedFile, index_tensors, write_tensors
-from cings.runtime.storage import flush_to_disk, put_in_place, read_json, remove, write_json
+from cings.runs.tensor_files import DamagedFile, LoadedTensor, index_tensors, write_tensors
+from cings.runtime.ranks import Rank
+from cings.runtime.storage import (
+    file_stamp,
+    flush_to_disk,
+    put_in_place,
+    read_json,
+    remove,
+    write_json,
+)
 
 MANIFEST = "checkpoint.json"
 _STATE = "state.pt"
 _FORMAT_VERSION = 3  # as in `models.record`
 _HEAD_BYTES = 2**20
-
-Gather = Callable[[Any], list[Any]]  # from one value to every writing process's
 
 
 @dataclass(frozen=True)
@@ -34,13 +44,16 @@ class Checkpoint:
     folder: Path
     step: int
     record: CheckpointRecord
-    files: tuple[str, ...]
+    files: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, folder: Path) -> Checkpoint:
         """Quickly checks all but the tensors, which are checked as they are read."""
         if not folder.exists():
             raise CingsError(f"There is no checkpoint {folder}.")
+        if is_zipfile(folder):
+            state = _single_file(folder)
+            return cls(folder, state["global_step"], CheckpointRecord.from_dict(state[RECORD_KEY]))
         if not (folder / MANIFEST).is_file():
             raise DamagedFile(f"{folder} is damaged, or is not a checkpoint: it has no {MANIFEST}.")
         try:
@@ -60,6 +73,11 @@ class Checkpoint:
 
     def state(self) -> dict[str, Any]:
         """Lightning's dictionary, with a `StoredTensor` for each weight and optimizer state."""
+        if self.folder.is_file():
+            state = _single_file(self.folder)
+            for tensors in tensor_groups(state):
+                tensors.update({name: LoadedTensor.of(name, one) for name, one in tensors.items()})
+            return state
         state = torch.load(self.folder / _STATE, map_location="cpu", weights_only=True)
         files = (self.folder / name for name in self.files if name != _STATE)
         for name, tensor in index_tensors(files).items():
@@ -71,25 +89,35 @@ class Checkpoint:
         return state
 
 
-def write_checkpoint(
-    state: Mapping[str, Any], folder: Path, rank: int = 0, gather: Gather = lambda own: [own]
-) -> None:
-    """Each process writes its own rows. `folder` appears only when all have succeeded."""
+def tensor_groups(state: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The weights, and then the optimizer's state for each weight."""
+    optimizers = state.get("optimizer_states", ())
+    return [state["state_dict"], *(kinds for one in optimizers for kinds in one["state"].values())]
+
+
+def checkpoint_stamp(path: Path) -> str:
+    """It ties saved answers to the weights that gave them."""
+    file = path / MANIFEST if path.is_dir() else path
+    return file_stamp(file) if file.exists() else str(path)  # Lightning also opens URLs.
+
+
+def write_checkpoint(state: Mapping[str, Any], folder: Path, rank: Rank) -> None:
+    """Each rank writes its own rows. `folder` appears only when all have succeeded."""
     draft = folder.with_name(f".{folder.name}.draft")
     own: dict[str, list[int]] | str
     try:
-        own = _write_own_files(state, draft, rank)
+        own = _write_own_files(state, draft, rank.index)
     except (OSError, SafetensorError, RuntimeError) as error:  # Each library has its own.
         own = first_line(error)
-    outcomes = gather(own)
+    outcomes: list[Any] = rank.gather(own)
     if causes := [outcome for outcome in outcomes if isinstance(outcome, str)]:
-        if rank == 0:
+        if rank.is_first:
             remove(draft)
         raise CingsError(
             f"Cannot write the checkpoint {folder}: {causes[0]}. Earlier checkpoints are "
             "untouched. If the disk is full, make room and continue with `--ckpt_path last`."
         )
-    if rank == 0:
+    if rank.is_first:
         manifest = {
             "format_version": _FORMAT_VERSION,
             "step": state["global_step"],
@@ -99,6 +127,16 @@ def write_checkpoint(
         write_json(draft / MANIFEST, manifest)
         flush_to_disk(draft / MANIFEST)
         put_in_place(draft, folder)
+
+
+def _single_file(path: Path) -> dict[str, Any]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except (RuntimeError, UnpicklingError) as error:
+        raise DamagedFile(f"{path} is damaged, or is not a checkpoint of ours.") from error
+    if not isinstance(state, dict) or RECORD_KEY not in state:
+        raise DamagedFile(f"{path} is not a checkpoint of ours.")
+    return state
 
 
 def _write_own_files(state: Mapping[str, Any], draft: Path, rank: int) -> dict[str, list[int]]:

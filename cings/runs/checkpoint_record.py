@@ -30,7 +30,10 @@ class CheckpointRecord:
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> CheckpointRecord:
         model = {k: v for k, v in content["model"].items() if k not in _USERS_OWN_DECISIONS}
-        return cls(**{**content, "model": model, "layout": Layout(**content["layout"])})
+        # Records that name no loss are from when there were only these two.
+        loss = "dpo" if "beta" in content["recipe"] else "cross_entropy"
+        recipe, layout = {"loss": loss, **content["recipe"]}, Layout(**content["layout"])
+        return cls(**{**content, "model": model, "recipe": recipe, "layout": layout})
 
     def require_same_run(self, now: CheckpointRecord, checkpoint: object) -> None:
         changes = [

@@ -21,6 +21,9 @@ class CheckpointSeries:
     def at(self, step: int) -> Path:
         return self.folder / f"step-{step}.ckpt"
 
+    def holds(self, checkpoint: Path) -> bool:
+        return checkpoint.resolve().parent == self.folder.resolve()
+
     def saved(self) -> list[Path]:
         """Oldest first. This goes by their names, since a kill may leave the link behind."""
         names = (_NAME.fullmatch(path.name) for path in self.folder.glob("step-*.ckpt"))

@@ -62,6 +62,13 @@ class RunFolder:
                 f"--trainer.default_root_dir, {resume}or replace it with --overwrite."
             )
 
+    def refuse_if_source(self, model: str) -> None:
+        if Path(model).expanduser().resolve() == self.export.resolve():
+            raise CingsError(
+                f"This run would replace {self.export}, the model that it starts from. "
+                "Choose another --trainer.default_root_dir."
+            )
+
     def clear(self) -> None:
         """Remove an earlier run's results, and nothing that cings did not write."""
         self.checkpoints.clear()

@@ -61,6 +61,21 @@ class StoredTensor:
         return rows
 
 
+@dataclass(frozen=True, kw_only=True)
+class LoadedTensor(StoredTensor):
+    """One from a single file, as Lightning's own callback writes."""
+
+    rows: Tensor
+
+    @classmethod
+    def of(cls, name: str, tensor: Tensor) -> "LoadedTensor":
+        rows = torch.atleast_1d(tensor)
+        return cls(name, tensor.shape, tensor.dtype, [_Piece(Path(), 0, len(rows), 0)], rows=rows)
+
+    def _read(self, piece: _Piece) -> Tensor:
+        return self.rows
+
+
 def write_tensors(tensors: Mapping[str, Tensor], folder: Path, rank: int) -> Iterator[Path]:
     """Write this process's part, and yield each file when it is done."""
     own = {name: tensor for name, tensor in tensors.items() if is_first_holder(tensor, rank)}

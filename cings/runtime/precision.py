@@ -3,6 +3,7 @@
 import torch
 
 _CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16")
+_LIGHTNING_NAMES = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
 def has_native_bf16(device_type: str) -> bool:
@@ -16,9 +17,9 @@ def has_native_bf16(device_type: str) -> bool:
 
 
 def resolve_precision(precision: str, device_type: str) -> str:
-    """Turn `auto` into one of Lightning's precision names."""
+    """Turn `auto`, or a short name, into one of Lightning's precision names."""
     if precision != "auto":
-        return precision
+        return _LIGHTNING_NAMES.get(precision, precision)
     return "bf16-mixed" if has_native_bf16(device_type) else "32-true"
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -37,14 +36,6 @@ def gathered(tensor: Tensor) -> Tensor:
         return tensor.detach()
     # Offloaded rows lie on the CPU, where NCCL cannot send them.
     return tensor.detach().to(tensor.device_mesh.device_type).full_tensor()  # type: ignore[attr-defined]
-
-
-def from_every_process(own: Any) -> list[Any]:
-    """Every process must call this."""
-    values = [own] * (dist.get_world_size() if dist.is_initialized() else 1)
-    if len(values) > 1:
-        dist.all_gather_object(values, own)
-    return values
 
 
 def total_norm(tensors: Sequence[Tensor]) -> Tensor:

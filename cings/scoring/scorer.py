@@ -1,73 +1,88 @@
-"""Scores a dataset's answers by its own rules, with whatever reader, tagger or judge they need."""
+"""Scores a dataset's answers by its rules, with whatever metrics, reader or judge they need."""
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-import torch
-
-from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
 from cings.models.repository import Repository
+from cings.scoring.examiner import Examiner, Images, Rows, Tools
+from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
-from cings.scoring.own_metrics import OwnMetrics
 from cings.scoring.rules import QUESTIONS, rules_of
-from cings.scoring.rules.base import Tools
+from cings.scoring.rules.base import Rules
 from cings.scoring.scores import Scores
 from cings.scoring.span_reader import SpanReader
 
 logger = logging.getLogger("cings")
 
-Images = Callable[[str], LazyImage]
 
-
+@dataclass(frozen=True)
 class Scorer:
-    def __init__(
-        self, options: ScoringOptions, judge: JudgeOptions, allow_pickle: bool = False
-    ) -> None:
-        self._options = options
-        self._judge = Judge(judge) if judge.is_wanted else None
-        self._allow_pickle = allow_pickle
-        self._own_metrics = OwnMetrics(options.metrics)
-        self._reader: SpanReader | None = None
+    """Nothing is loaded until rows need it. `by_accuracy` takes all rows for plain questions."""
 
-    def prepare(self, rows: Sequence[Prediction], images: Images) -> None:
+    options: ScoringOptions = field(default_factory=ScoringOptions)
+    judge_options: JudgeOptions = field(default_factory=JudgeOptions)
+    metrics: Sequence[MetricLike] = ()
+    allow_pickle: bool = False
+    by_accuracy: bool = False
+
+    def prepare(self, rows: Rows, images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
-        rules_of(rows).check(rows, Tools(self._options, self._judge, images))
-        if self._options.metrics and rules_of(rows) is not QUESTIONS:
+        if self._metrics and self._rules(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
-        if any(row.disambiguations for row in rows) and not self._reader:
-            self._reader = SpanReader(
-                Repository(self._options.reader, allow_pickle=self._allow_pickle)
-            )
+        for examiner in self._examiners(rows):
+            examiner.check(rows, Tools(self.options, self._judge, images))
 
-    def __call__(
-        self, rows: Sequence[Prediction], images: Images, device: torch.device
-    ) -> tuple[list[Prediction], Scores]:
+    def __call__(self, rows: Rows, images: Images, device: str) -> tuple[list[Prediction], Scores]:
         """The rows with all that was found in them, and their scores."""
-        if (task := rules_of(rows)) is QUESTIONS:
-            rows = list(map(self._own_metrics.measured, rows))
-            if not (self._reader and any(row.disambiguations for row in rows)):
-                return rows, task.score(rows)
-            rows = self._reader.annotated(rows, device)
-            return rows, task.score(rows) | {"reader": self._options.reader}
-
-        examined = task.examined(rows, Tools(self._options, self._judge, images))
+        rules, examined = self._rules(rows), list(rows)
+        for examiner in self._examiners(rows):
+            examined = examiner.examined(examined, Tools(self.options, self._judge, images, device))
         usage = self._judge.take_usage() if self._judge else {}
-        is_dry_run = "calls_needed" in usage
-        scored = list(rows) if is_dry_run and task.needs_judge else examined
-        scores = task.score(scored)
-        if self._judge and (task.needs_judge or any(usage.values())):
-            logger.info("The judge for %s: %s", rows[0].task, json.dumps(usage))
-            scores["judge"] = {"model": self._judge.options.model, **usage}
-        if task.needs_judge and scores["score"] is None and task.score(rows)["score"] is not None:
+        if self.judge_options.dry_run and rules.needs_judge:
+            examined = list(rows)
+        scores = rules.score(examined)
+        if self.by_accuracy:
+            scores["score"] = scores["accuracy"]
+        if self._needs_reader(rows):
+            scores["reader"] = self.options.reader
+        if self._judge and (rules.needs_judge or any(usage.values())):
+            logger.info("The judge for %s: %s", rows[0].task or "the metrics", json.dumps(usage))
+            scores["judge"] = {"model": self.judge_options.model, **usage}
+        if rules.needs_judge and scores["score"] is None and rules.score(rows)["score"] is not None:
             raise CingsError("This judge gave no usable reply, so the earlier verdicts stay.")
         if failed := scores.get("judge_failed_rows"):
             logger.warning(
-                "On %d rows a reply of the judge was unusable, and is in no score.",
-                failed,
+                "On %d rows a reply of the judge was unusable, and is in no score.", failed
             )
-        return scored, scores
+        return examined, scores
+
+    def _rules(self, rows: Rows) -> Rules:
+        return QUESTIONS if self.by_accuracy else rules_of(rows)
+
+    def _examiners(self, rows: Rows) -> list[Examiner]:
+        if (rules := self._rules(rows)) is not QUESTIONS:
+            return [rules]
+        return [rules, *self._metrics, *([self._reader] if self._needs_reader(rows) else [])]
+
+    def _needs_reader(self, rows: Rows) -> bool:
+        is_ambiguous = any(row.disambiguations and not row.task for row in rows)
+        return is_ambiguous and not self.by_accuracy
+
+    @cached_property
+    def _judge(self) -> Judge | None:
+        return Judge(self.judge_options) if self.judge_options.is_wanted else None
+
+    @cached_property
+    def _metrics(self) -> list[Metric]:
+        return as_metrics([*self.options.metrics, *self.metrics])
+
+    @cached_property
+    def _reader(self) -> SpanReader:
+        return SpanReader(Repository(self.options.reader, allow_pickle=self.allow_pickle))

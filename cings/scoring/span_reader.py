@@ -10,13 +10,14 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer, BatchEnco
 
 from cings.data.predictions import Prediction
 from cings.models.repository import Repository
+from cings.scoring.examiner import Examiner, Rows, Tools
 
 # The settings with which ASQA and AmbigDocs run their readers.
 _WINDOW_TOKENS, _OVERLAP_TOKENS, _SPAN_TOKENS, _QUESTION_TOKENS = 384, 128, 30, 64
 _WINDOWS_PER_BATCH = 16
 
 
-class SpanReader:
+class SpanReader(Examiner):
     """A SQuAD 2.0 model. It abstains, with an empty span, if that outscores every real one."""
 
     def __init__(self, source: Repository) -> None:
@@ -24,10 +25,10 @@ class SpanReader:
         with source.loading("tokenizer"):
             self._tokenizer = AutoTokenizer.from_pretrained(source.location)
 
-    def annotated(self, rows: Sequence[Prediction], device: torch.device) -> list[Prediction]:
+    def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
         """The rows, with `found` set in each of their disambiguations."""
         pairs = [(one.question, row.prediction) for row in rows for one in row.disambiguations]
-        spans = iter(self.spans(pairs, device))
+        spans = iter(self.spans(pairs, tools.device))
         return [
             replace(
                 row,
@@ -39,7 +40,7 @@ class SpanReader:
         ]
 
     @torch.inference_mode()
-    def spans(self, pairs: Sequence[tuple[str, str]], device: torch.device) -> list[str]:
+    def spans(self, pairs: Sequence[tuple[str, str]], device: torch.device | str) -> list[str]:
         """For each question and text, the part of the text that answers it."""
         self._model.to(device)
         texts = [" ".join(text.split()) for _, text in pairs]

@@ -14,6 +14,7 @@ from pathlib import Path
 from cings.errors import CingsError
 from cings.models.record import FILE_NAME
 from cings.runs.folder import RunFolder
+from cings.runs.recipes import program_name
 from cings.runtime.locations import shipped_configs
 from cings.runtime.storage import read_json, weights_stamp
 from cings.scoring.harness import PAPER_TASKS
@@ -55,6 +56,10 @@ class Job:
         )
         is_whole = bool(wanted) and scores.keys() >= set(wanted) and not run.shortfall.exists()
         return is_whole and not awaits_judge
+
+    @property
+    def command_line(self) -> str:
+        return f"{program_name()} {shlex.join(self.arguments)}"
 
     def option(self, flag: str) -> str | None:
         given = (one.partition("=") for one in self.arguments)

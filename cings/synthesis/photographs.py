@@ -46,8 +46,8 @@ class PhotographSets:
     @classmethod
     def read(cls, files: Sequence[Path], validation: int, test: int, seed: int) -> "PhotographSets":
         """Holds out so many photographs of each file."""
-        require_at_least(0, "--validation_pictures", validation)
-        require_at_least(0, "--test_pictures", test)
+        require_at_least(0, "--validation_images", validation)
+        require_at_least(0, "--test_images", test)
         folders = [file.absolute().parent for file in files]
         sets, seen = cls(Path(os.path.commonpath(folders)), [], [], []), set[str]()
         for file in files:
@@ -55,7 +55,7 @@ class PhotographSets:
             if len(photographs) <= validation + test:
                 raise CingsError(
                     f"{file} has {len(photographs):,} usable photographs, which leaves none to "
-                    "train on. Lower --test_pictures or --validation_pictures."
+                    "train on. Lower --test_images or --validation_images."
                 )
             random.Random(seed).shuffle(photographs)
             sets.test.extend(photographs[:test])

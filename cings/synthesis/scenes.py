@@ -46,13 +46,13 @@ class _Scene(NamedTuple):
         return [name for name in _NAMES if name not in self.objects]
 
 
-def scenes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, bytes]:
+def scenes(train_images: int, test_images: int, seed: int) -> dict[str, bytes]:
     """Files by name: `captions` and `conversations` as LLaVA's, POPE's three, and images."""
-    require_sane_counts(train_pictures, test_pictures)
+    require_sane_counts(train_images, test_images)
     chance = random.Random(seed)
-    train = [_scene(f"train-{n + 1}", 2 + n % 2, chance) for n in range(train_pictures)]
+    train = [_scene(f"train-{n + 1}", 2 + n % 2, chance) for n in range(train_images)]
     # With three objects, one always lacks its companion.
-    test = [_scene(f"test-{n + 1}", 3, chance) for n in range(test_pictures)]
+    test = [_scene(f"test-{n + 1}", 3, chance) for n in range(test_images)]
     datasets = {
         "captions": [llava_row(one.image, [("Describe it.", _caption(one))]) for one in train],
         "conversations": [llava_row(one.image, [_exchange(one, chance)]) for one in train],

@@ -31,12 +31,12 @@ class _Scene(NamedTuple):
         return [("What colour is it?", self.colour), ("What shape is it?", self.shape)]
 
 
-def shapes(train_pictures: int, test_pictures: int, seed: int) -> dict[str, bytes]:
+def shapes(train_images: int, test_images: int, seed: int) -> dict[str, bytes]:
     """Files by name: `captions`, `conversations` and `test` in LLaVA's format, and the images."""
-    require_sane_counts(train_pictures, test_pictures)
+    require_sane_counts(train_images, test_images)
     chance = random.Random(seed)
-    train = list(_scenes("train", train_pictures, chance))
-    test = list(_scenes("test", test_pictures, chance))
+    train = list(_scenes("train", train_images, chance))
+    test = list(_scenes("test", test_images, chance))
     datasets = {
         "captions": [
             llava_row(one.image, [("Describe it.", f"a {one.colour} {one.shape}")]) for one in train

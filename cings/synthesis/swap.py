@@ -5,8 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from cings.data.examples import Example, Passage
+from cings.data.examples import Example
 from cings.scoring.answers import contains
 from cings.synthesis.outcome import Outcome
 
@@ -83,9 +84,9 @@ def _swapped(
     apart = (one for one in unrelated if not contains(" ".join(example.answers), [one]))
     if not (new := next((one for one in apart if not _mentions([one]).search(known)), None)):
         return "no other row has an answer of its kind"
+    swapped = partial(mentions.sub, new.replace("\\", r"\\"))
     edited = tuple(
-        Passage(*(mentions.sub(new.replace("\\", r"\\"), part) for part in (one.text, one.title)))
-        for one in turn.passages
+        replace(one, text=swapped(one.text), title=swapped(one.title)) for one in turn.passages
     )
     surname = _mentions(example.answers[0].split()[-1:])
     if kind in ("person", "place", "name") and any(surname.search(str(one)) for one in edited):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tiny
-from cings.decoding.generation import generate
+from cings.decoding.generator import generate
 from cings.models.attention import LayerSettings, WithinRows, _suits_flash_kernel
 from cings.models.language_model import LanguageModel
 from plain import STOP_IDS, assert_same_training, plain_answer, random_rows

@@ -19,7 +19,6 @@ from pathlib import Path
 from unittest import mock
 
 import yaml
-
 from signatures import arguments_of
 
 LISTS = Path(__file__).parent / "interface"

@@ -42,7 +42,10 @@ def refused(cings, monkeypatch):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_released_flag_is_accepted(refused, command):
-    assert refused(command, COMMANDS[command]["flags"]) == {}
+    flags = COMMANDS[command]["flags"]
+    # With a config, this one ends the command at once. The test of the defaults uses it.
+    is_configured = "--config empty.yaml" in flags and command != "study"
+    assert refused(command, [f for f in flags if not is_configured or f != "--print_config"]) == {}
 
 
 @pytest.mark.parametrize(

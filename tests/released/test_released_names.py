@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 
 import pytest
 import yaml
-
 from signatures import arguments_of
 
 NAMES = yaml.safe_load((Path(__file__).parent / "interface/names.yaml").read_bytes())

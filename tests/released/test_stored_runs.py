@@ -7,11 +7,11 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
+from stored_runs import ARCHIVE, JUDGED, RETRIEVE, TRAININGS, ask, fit, kilt
 
 from cings.runs.general_result import GeneralResult
 from command_line import curves, weights
 from files import CONFIGS, read_json, read_rows
-from stored_runs import ARCHIVE, JUDGED, RETRIEVE, TRAININGS, ask, fit, kilt
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,9 @@
 """KILT's tasks, as the original files or the Hub's copy. Rows cite passages, and hold none."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from cings.data.examples import Dropped, Example, Passage
 from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
@@ -10,10 +12,18 @@ from cings.data.records.location import records_at
 from cings.data.records.record import Record
 from cings.errors import CingsError
 
+KiltGold = Literal["longest", "all"]
 _TRIVIA_SUBSET = "unfiltered.nocontext"
 
 
+@dataclass(frozen=True)
 class KiltReader(Reader):
+    """Without `knowledge`, the rows get no passages."""
+
+    knowledge: KnowledgeSource | None = None
+    kilt_gold: KiltGold = "longest"
+    trivia_questions: str | None = None
+
     columns = ("id", "input", "output")
 
     @classmethod
@@ -27,10 +37,10 @@ class KiltReader(Reader):
         if self.need_answers:
             record.require("output")
         question = record.optional_text("input").strip() or self._trivia_questions.get(record.id)
-        passages = self._gold(record, self.kilt.knowledge) if self.kilt.knowledge else []
+        passages = self._gold(record, self.knowledge) if self.knowledge else []
         if not question:
-            yield Dropped(record.origin, f"no question in {self.kilt.trivia_questions}")
-        elif self.kilt.knowledge and not passages:
+            yield Dropped(record.origin, f"no question in {self.trivia_questions}")
+        elif self.knowledge and not passages:
             yield Dropped(record.origin, "no gold passage in the knowledge source")
         else:
             answers = answers_of(record)
@@ -41,14 +51,14 @@ class KiltReader(Reader):
     def _gold(self, record: Record, knowledge: KnowledgeSource) -> list[Passage]:
         found = filter(None, map(knowledge.passage, provenance_of(record)))
         passages = list(dict.fromkeys(found))
-        if self.kilt.gold == "longest" and passages:
+        if self.kilt_gold == "longest" and passages:
             return [max(passages, key=lambda passage: len(passage.text.split()))]
         return passages
 
     @cached_property
     def _trivia_questions(self) -> dict[str, str]:
         """KILT may not republish TriviaQA's questions, so its rows have only their ids."""
-        location, questions = self.kilt.trivia_questions, {}
+        location, questions = self.trivia_questions, {}
         advice = "Name TriviaQA's wikipedia-dev.json with --data.trivia_questions."
         if not location:
             raise CingsError(f"{self.path} has rows with no question in 'input'. {advice}")

@@ -55,7 +55,7 @@ class KnowledgeSource:
     def passage(self, span: Provenance) -> Passage | None:
         """A fetched span's text, or None if the source does not have it."""
         row = self._cached(span)
-        return Passage(row[1], row[0]) if row and row[1] else None
+        return Passage(row[1], row[0], span.page, gold=True) if row and row[1] else None
 
     def require(self, spans: Iterable[Provenance]) -> None:
         """Fail now if `fetch` would find no source."""

@@ -92,14 +92,10 @@ def instruction_of(record: Record) -> str:
 
 
 def _gold_passages(record: Record) -> tuple[Passage, ...]:
-    """The passages marked as gold or, where none is marked, all of them."""
+    """Those that the paper's files mark as gold among retrieved ones, or else all."""
     name, items = record.items(*_CONTEXT)
-    gold = [item for item in items if isinstance(item, dict) and _is_gold(Record(item, name))]
+    gold = [one for one in items if isinstance(one, dict) and Record(one, name).is_papers_gold]
     return Record({name: gold or items}, record.origin).passages(name)
-
-
-def _is_gold(passage: Record) -> bool:
-    return passage.flag("isgold") or passage.fields.get("score") == "gold"
 
 
 def _conversation(record: Record) -> tuple[str, list[Turn]]:
@@ -142,5 +138,5 @@ def _parts(message: Record) -> tuple[Passage | str, ...]:
         if kind not in ("text", "context"):
             raise part.error(f"the type must be 'text' or 'context', not {kind!r}")
         if (text := part.text("text")).strip():
-            parts.append(text if kind == "text" else Passage(text, part.optional_text("title")))
+            parts.append(text if kind == "text" else part.as_passage())
     return tuple(parts)

@@ -3,44 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from cings.data.examples import Dropped, Example
-from cings.data.readers.knowledge_source import KnowledgeSource
 from cings.data.records.record import Record
-
-SelfRagFilter = Literal[
-    "relevant",
-    "all_relevant",
-    "no_contradiction",
-    "single",
-    "single_no_contradiction",
-    "supported",
-    "none",
-]
-KiltGold = Literal["longest", "all"]
-
-
-@dataclass(frozen=True)
-class KiltOptions:
-    """Where to find what KILT's rows lack. Without `knowledge`, they get no passages."""
-
-    knowledge: KnowledgeSource | None = None
-    gold: KiltGold = "longest"
-    trivia_questions: str | None = None
 
 
 @dataclass(frozen=True)
 class Reader(ABC):
+    """A subclass's further fields are its own options, which `DataSource.options` fills by name."""
+
     path: str
     splits: Sequence[str]
     need_answers: bool
     takes_images: bool
-    selfrag_filter: SelfRagFilter
-    keeps_reflections: bool
-    kilt: KiltOptions
-    embedded: Path | None  # where to put images that are stored within rows, if they are needed
 
     columns: ClassVar[tuple[str, ...]]
     ids_may_repeat: ClassVar[bool] = False

@@ -4,12 +4,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Literal
 
 from cings.data import reflection
 from cings.data.examples import Dropped, Example, Passage, Reflection, ReplyPart, Turn
 from cings.data.readers.native import instruction_of
-from cings.data.readers.reader import Reader, SelfRagFilter
+from cings.data.readers.reader import Reader
 from cings.data.records.record import Record
+
+SelfRagFilter = Literal[
+    "relevant",
+    "all_relevant",
+    "no_contradiction",
+    "single",
+    "single_no_contradiction",
+    "supported",
+    "none",
+]
 
 # Real text has brackets too, so only these exact tokens are markup.
 _REFLECTIONS = "|".join(re.escape(token) for token in reflection.TOKENS if token.startswith("["))
@@ -27,7 +38,11 @@ class _Retrieved:
 _Segment = _Retrieved | Reflection | str
 
 
+@dataclass(frozen=True)
 class SelfRagReader(Reader):
+    selfrag_filter: SelfRagFilter = "relevant"
+    keeps_reflections: bool = False
+
     columns = ("id", "instruction", "input", "output")
 
     @classmethod

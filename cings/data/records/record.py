@@ -89,8 +89,21 @@ class Record:
     def passage(self, name: str, item: object) -> Passage:
         if not isinstance(item, Mapping):
             return Passage(self._as_text(name, item))
-        inner = Record(item, f"{self.origin}, in {name!r}")
-        return Passage(inner.text("text"), inner.optional_text("title"))
+        return Record(item, f"{self.origin}, in {name!r}").as_passage()
+
+    def as_passage(self) -> Passage:
+        id = self.fields.get("id")
+        is_marked = self.fields.get("gold") is not None or self.has("isgold") or self.is_papers_gold
+        return Passage(
+            self.text("text"),
+            self.optional_text("title"),
+            str(id) if isinstance(id, str | int) else "",
+            (self.flag("gold") or self.is_papers_gold) if is_marked else None,
+        )
+
+    @property
+    def is_papers_gold(self) -> bool:
+        return self.flag("isgold") or self.fields.get("score") == "gold"
 
     def mapping(self, name: str) -> dict[str, Any]:
         """The object in a column, as it stands. Anything else there is another program's."""

@@ -4,15 +4,14 @@ import json
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import transformers
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.models.export import exported_tokenizer, exporting, save_network
 from cings.models.model_card import card_head
 from cings.models.record import ExportRecord
+from cings.models.saving import exported_tokenizer, save_network
 from cings.models.vision.llava import as_llava
 from cings.models.vision.model import VisionLanguageModel
 
@@ -62,29 +61,25 @@ This model has had the first stage only. It writes a caption, whatever the quest
 """
 
 
-def export_vlm(
-    model: VisionLanguageModel,
-    chat_tokenizer: ChatTokenizer,
-    training: dict[str, Any],
-    folder: Path,
-    dtype: str = "float32",
+def vlm_card(record: ExportRecord, path: str) -> str:
+    head = card_head(record, "A vision-language model", "transformers", "image-text-to-text")
+    return head + (_CAPTIONS_ONLY if record.layout.captions else "") + _USAGE.format(path=path)
+
+
+def save_vlm(
+    model: VisionLanguageModel, chat_tokenizer: ChatTokenizer, folder: Path, dtype: str
 ) -> None:
     """One standalone model, with its tower and with any adapter folded in."""
-    record = ExportRecord(chat_tokenizer.layout, training)
-    card = card_head(record, "A vision-language model", "transformers", "image-text-to-text")
-    card += _CAPTIONS_ONLY if chat_tokenizer.layout.captions else ""
-    card += _USAGE.format(path=str(folder))
-    with exporting(folder, record, card) as draft:
-        llava, spec = as_llava(model), model.tower.spec
-        save_network(llava, draft, dtype, partial(_published_name, spec.config.model_type))
-        transformers.LlavaProcessor(
-            spec.processor,
-            exported_tokenizer(chat_tokenizer),
-            patch_size=spec.config.patch_size,
-            vision_feature_select_strategy=llava.config.vision_feature_select_strategy,
-            num_additional_image_tokens=spec.class_tokens,
-            chat_template=_processor_template(chat_tokenizer),
-        ).save_pretrained(draft)
+    llava, spec = as_llava(model), model.tower.spec
+    save_network(llava, folder, dtype, partial(_published_name, spec.config.model_type))
+    transformers.LlavaProcessor(
+        spec.processor,
+        exported_tokenizer(chat_tokenizer),
+        patch_size=spec.config.patch_size,
+        vision_feature_select_strategy=llava.config.vision_feature_select_strategy,
+        num_additional_image_tokens=spec.class_tokens,
+        chat_template=_processor_template(chat_tokenizer),
+    ).save_pretrained(folder)
 
 
 def _published_name(tower_type: str, name: str) -> str:

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
 from cings.layout.chat_template import takes_typed_parts
-from cings.layout.chat_tokenizer import ChatTokenizer
+from cings.layout.input_spec import own_template, with_image_token
 from cings.layout.placement import Layout
-from cings.models.outline import network_outline
 from cings.models.repository import Repository
 from cings.models.source import ModelSource
 from cings.models.vision.open_clip_tower import CONFIG_FILE, OpenClipTower
@@ -80,12 +78,14 @@ class VlmSource(ModelSource):
             "projector": "linear" if self.config.projector_hidden_act == "linear" else "mlp",
         }
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        fit = "pad" if self.spec.pad else "crop"
+        return self.vision_summary | {"image_size": self.spec.size, "image_fit": fit}
+
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:
-        tokenizer = ModelSource(self.name, self.trust_remote_code).tokenizer
-        token = AddedToken(IMAGE_TOKEN, normalized=False, special=True)
-        tokenizer.add_tokens([token], special_tokens=True)
-        return tokenizer
+        return with_image_token(ModelSource(self.name, self.trust_remote_code).tokenizer)
 
     @property
     def layout(self) -> Layout:
@@ -93,7 +93,7 @@ class VlmSource(ModelSource):
         if self.takes_images and not self.record:
             files = filter(None, map(self.find, ("chat_template.json", "processor_config.json")))
             stored = (read_json(file).get("chat_template") for file in files)
-            template = next(filter(None, stored), self.own_template)
+            template = next(filter(None, stored), own_template(self.tokenizer))
             if template and takes_typed_parts(self.tokenizer, template):
                 return Layout(template, typed_template=True)
         return super().layout
@@ -107,12 +107,10 @@ class VlmSource(ModelSource):
         if not self.takes_images:
             self.new_tower.fetch_weights()
 
-    def chat_tokenizer(self, layout: Layout | None = None) -> ChatTokenizer:
+    @property
+    def image_tokens(self) -> int:
         self._require_head_without_bias()
-        layout = layout or self.layout
-        if layout.reflection:
-            raise CingsError("Self-RAG's layout is for language models, not for a VLM.")
-        return ChatTokenizer(self.tokenizer, layout, self.spec.positions)
+        return self.spec.positions
 
     def _own_spec(self) -> TowerSpec:
         for option, own in self.vision_summary.items():
@@ -131,7 +129,7 @@ class VlmSource(ModelSource):
     def _require_head_without_bias(self) -> None:
         if self.takes_images:
             return
-        if network_outline(self, torch.float32).get_output_embeddings().bias is not None:
+        if self.network_outline(torch.float32).get_output_embeddings().bias is not None:
             raise CingsError(
                 f"The output layer of {self.name} has a bias, for which transformers' LLaVA has no "
                 "place, so the VLM could not be exported. Choose another language model."

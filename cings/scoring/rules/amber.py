@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cings.data.predictions import Prediction
+from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Tools, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.rules.nouns import Language
 from cings.scoring.rules.replies import leading_yes_or_no
 
@@ -29,7 +30,6 @@ class Amber(Rules):
         Measure("f1", "F1"),
         Measure("accuracy", "accuracy"),
     )
-    max_new_tokens = 1024
 
     def check(self, rows: Rows, tools: Tools) -> None:
         if any(self.part(row) == "generative" and not row.findings for row in rows):

@@ -3,8 +3,9 @@
 from cings.data.predictions import Prediction
 from cings.layout.roles import SEGMENTS, SINK
 from cings.scoring.answers import contains
+from cings.scoring.examiner import Rows
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Scores
 
 _KEYS = {"most": "{}", "most_with_sinks": "{}_with_sinks", "peak": "{}_peak", "mass": "{}_mass"}

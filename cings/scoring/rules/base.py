@@ -6,25 +6,21 @@ Figures are computed on arrays, so the same rules give the score and its bootstr
 import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
-from cings.judge.client import Judge
 from cings.scoring.bootstrap import RESAMPLES, Difference, Floats, difference_of, resampled_means
+from cings.scoring.examiner import Examiner, Rows
 from cings.scoring.measure import Measure
-from cings.scoring.options import ScoringOptions
 from cings.scoring.scores import Scores
 
 Counts = Mapping[str, float]
 Figures = dict[str, Any]  # a number, or an array with one for each resample; NaN if undefined
-Rows = Sequence[Prediction]
 Units = list[Counter[str]]  # one run's counts for each unit
 
 _UNDEFINED = np.full(1 + RESAMPLES, np.nan)
@@ -43,31 +39,14 @@ class Totals(dict[str, Any]):
         return 100 * self[part] / self[whole]
 
 
-@dataclass(frozen=True)
-class Tools:
-    """What a scorer may need in order to examine answers. `image` finds one by its name."""
-
-    options: ScoringOptions
-    judge: Judge | None
-    image: Callable[[str], LazyImage]
-
-
-class Rules(ABC):
+class Rules(Examiner, ABC):
     """The headline is the first of `measures` that is defined."""
 
     measures: ClassVar[tuple[Measure, ...]]
-    max_new_tokens: ClassVar[int] = 128  # as in LLaVA's scripts
     needs_judge: ClassVar[bool] = False
 
     def measures_of(self, rows: Rows) -> tuple[Measure, ...]:
         return self.measures
-
-    def check(self, rows: Rows, tools: Tools) -> None:  # noqa: B027
-        """Fail now if `examined` would. The rows need no answers yet."""
-
-    def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
-        """The rows, with what a judge or a tagger finds in them."""
-        return list(rows)
 
     def unit(self, row: Prediction) -> str:
         """Rows of one unit are counted and resampled together."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from cings.data.predictions import Prediction
 from cings.judge.client import Question
+from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Tools, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 
 _SPLITTING = """\
 Break the caption above into its separate claims about the picture. Each claim is one \
@@ -38,7 +39,6 @@ class CapMas(Rules):
     """`findings` holds the `claims`, whether each is `true`, and the quiz's `choices`."""
 
     measures = (Measure("f1", "F1"), Measure("precision", "precision"), Measure("recall", "recall"))
-    max_new_tokens = 1024
     needs_judge = True
 
     def check(self, rows: Rows, tools: Tools) -> None:

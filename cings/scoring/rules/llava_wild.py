@@ -1,7 +1,6 @@
 """LLaVA-Bench in the Wild: a judge grades the answer beside a reference, from a description."""
 
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from cings.data.predictions import Prediction
+from cings.data.readers.vlm_benchmarks.llava_wild import read_marks
 from cings.errors import CingsError
 from cings.judge.client import Question
+from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Tools, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Scores
 
 _RUBRIC = """\
@@ -24,9 +25,6 @@ between. Give your reasons below that."""
 _GROUNDING = """\
 An answer has to keep to what is in the picture. Mark it down severely for any \
 detail that it makes up."""
-_MARKS = re.compile(
-    r"[\s*]*(\d{1,2}(?:\.\d+)?)(?:[ \t]*,[ \t]*|[ \t]+)(\d{1,2}(?:\.\d+)?)[ \t*]*(?:\r?\n|\Z)"
-)
 _RUBRICS = ("original", "grounding")
 _MAX_RUBRIC_BYTES = 2**20
 
@@ -41,7 +39,6 @@ class LlavaWild(Rules):
         Measure("detail", "detail"),
         Measure("complex", "reasoning"),
     )
-    max_new_tokens = 1024
     needs_judge = True
 
     def check(self, rows: Rows, tools: Tools) -> None:
@@ -94,12 +91,6 @@ class LlavaWild(Rules):
             "unjudged_rows": totals["unjudged"],
             "judge_failed_rows": totals["failed"],
         }
-
-
-def read_marks(reply: str) -> list[float] | None:
-    found = _MARKS.match(reply)
-    marks = list(map(float, found.groups())) if found else []
-    return marks if marks and all(1 <= mark <= 10 for mark in marks) else None
 
 
 def _material(row: Prediction) -> dict[str, str]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from cings.data.predictions import Prediction
 from cings.judge.client import Question
+from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Tools, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 
 _WORD = re.compile(r"[^\s.()\[\],:;!*#{}]+")
 _MATCHING = (

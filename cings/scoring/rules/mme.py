@@ -3,23 +3,11 @@
 import numpy as np
 
 from cings.data.predictions import Prediction
+from cings.data.readers.vlm_benchmarks.mme import COGNITION, PERCEPTION
+from cings.scoring.examiner import Rows
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.rules.replies import leading_yes_or_no
-
-PERCEPTION = (
-    "existence",
-    "count",
-    "position",
-    "color",
-    "posters",
-    "celebrity",
-    "scene",
-    "landmark",
-    "artwork",
-    "ocr",
-)
-COGNITION = ("commonsense_reasoning", "numerical_calculation", "text_translation", "code_reasoning")
 
 
 class Mme(Rules):

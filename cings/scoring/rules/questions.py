@@ -5,8 +5,9 @@ from statistics import fmean
 
 from cings.data.predictions import Prediction
 from cings.scoring.answers import ROW_SCORES, contains, token_f1
+from cings.scoring.examiner import Rows
 from cings.scoring.measure import Measure
-from cings.scoring.rules.base import Counts, Figures, Rows, Rules, Totals
+from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Scores
 
 

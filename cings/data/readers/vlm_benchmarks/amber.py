@@ -25,6 +25,7 @@ _KINDS = {"hallucination": "existence", "attribute": "attribute", "relation": "r
 
 class AmberReader(BenchmarkReader):
     task = "amber"
+    max_new_tokens = 1024
     columns = ("id", "image", "query", "type", "truth", "hallu")
     answer_files = ("responses/*.json", "amber*.json", "*.json")
 

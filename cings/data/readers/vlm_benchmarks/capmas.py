@@ -14,6 +14,7 @@ _PROMPT = "Describe the given image in a very detailed manner."
 
 class CapMasReader(BenchmarkReader):
     task = "capmas"
+    max_new_tokens = 1024
     columns = ("image/key", "iiw", "dataset", "image", "caption")
     answer_files = ("captions*.json", "answers*.jsonl")
 

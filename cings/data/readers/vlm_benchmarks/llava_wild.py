@@ -1,5 +1,6 @@
 """LLaVA-Bench in the Wild: questions, descriptions and references, and a judge's saved reviews."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,13 +16,16 @@ from cings.data.readers.vlm_benchmarks.reader import (
 )
 from cings.data.records.files import ending_of, read_file
 from cings.data.records.record import Record
-from cings.scoring.rules.llava_wild import read_marks
 
 _REFERENCES = "answers_gpt4.jsonl"
+_MARKS = re.compile(
+    r"[\s*]*(\d{1,2}(?:\.\d+)?)(?:[ \t]*,[ \t]*|[ \t]+)(\d{1,2}(?:\.\d+)?)[ \t*]*(?:\r?\n|\Z)"
+)
 
 
 class LlavaWildReader(BenchmarkReader):
     task = "llava_wild"
+    max_new_tokens = 1024
     columns = ("question_id", "image", "text", "question", "caption", "gpt_answer", "category")
     hub_splits = ("train",)
     answer_files = ("reviews/*.jsonl", "*eval*.jsonl", "review*.jsonl", "answers*.jsonl")
@@ -71,6 +75,12 @@ class LlavaWildReader(BenchmarkReader):
         question, caption = record.filled_text("text", "question"), record.text("caption").strip()
         answers = record.texts("gpt_answer")
         yield self.example(record, id, question, answers, category=category, caption=caption)
+
+
+def read_marks(reply: str) -> list[float] | None:
+    found = _MARKS.match(reply)
+    marks = list(map(float, found.groups())) if found else []
+    return marks if marks and all(1 <= mark <= 10 for mark in marks) else None
 
 
 def _marks(review: Record) -> list[float] | None:

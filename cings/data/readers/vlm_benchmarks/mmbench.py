@@ -43,14 +43,14 @@ class MmBenchReader(BenchmarkReader):
             raise record.error(f"'answer' should be one of {', '.join(options)}, not {answer!r}")
         asked = "\n".join(filter(None, (_cell(record, "hint"), record.filled_text("question"))))
         gold = {"question": int(index) % _ROTATION_STRIDE, "options": options}
-        shown = with_fields(record, image=self._image(record))
+        shown = with_fields(record, image=self._shown_image(record))
         example = self.example(
             shown, index, lettered(asked, options), (answer,) * bool(answer), **gold
         )
         self._names[index] = example.image
         yield example
 
-    def _image(self, record: Record) -> object:
+    def _shown_image(self, record: Record) -> object:
         """Newer files store an image once, and in other rows the index of the row that has it."""
         stored = record.fields.get("image")
         if not isinstance(stored, str | int) or not (text := str(stored).strip()):

@@ -16,8 +16,20 @@ from cings.data.readers.vlm_benchmarks.reader import (
 from cings.data.records.files import read_lines
 from cings.data.records.record import Record
 from cings.errors import CingsError
-from cings.scoring.rules.mme import COGNITION, PERCEPTION
 
+PERCEPTION = (
+    "existence",
+    "count",
+    "position",
+    "color",
+    "posters",
+    "celebrity",
+    "scene",
+    "landmark",
+    "artwork",
+    "ocr",
+)
+COGNITION = ("commonsense_reasoning", "numerical_calculation", "text_translation", "code_reasoning")
 _SUBTASKS = (*PERCEPTION, *COGNITION)
 _IMAGE_ENDINGS = (".jpg", ".png", ".jpeg")
 
@@ -80,8 +92,8 @@ def _id(record: Record) -> str:
 
 def _subtask_file(file: Path) -> Iterator[Record]:
     for origin, line in read_lines(file):
-        cells = _cells(origin, line, ("image", "question", "answer"), "prediction")
-        name = f"{file.stem}/{cells.pop('image').strip()}"
+        cells = _cells(origin, line, ("file", "question", "answer"), "prediction")
+        name = f"{file.stem}/{cells.pop('file').strip()}"
         yield Record({**cells, "question_id": name, "image": name}, origin)
 
 

@@ -5,7 +5,7 @@ Each turns its official files into rows shaped like its Hub copy, so one `read` 
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,10 +23,14 @@ from cings.runtime.storage import write_bytes
 REPLIES = ("prediction", "response", "pred", "text")
 
 
+@dataclass(frozen=True)
 class BenchmarkReader(Reader):
     """`answer_files` are the patterns by which saved answers are found in a folder, in order."""
 
+    embedded: Path | None = None  # where to put images that are stored within rows, if needed
+
     task: ClassVar[str]
+    max_new_tokens: ClassVar[int] = 128  # as in LLaVA's scripts
     hub_subset: ClassVar[str | None] = None
     hub_splits: ClassVar[tuple[str, ...]] = ("test",)
     answer_files: ClassVar[tuple[str, ...]] = ("answers*.jsonl",)

@@ -1,0 +1,71 @@
+"""The callbacks that the command line gives every run."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from lightning.pytorch import Callback
+
+from callbacks.answer_writer import AnswerWriter
+from callbacks.attention_figures import AttentionFigures
+from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints
+from callbacks.export import Export
+from callbacks.last_barrier import LastBarrier
+from callbacks.plan import Plan
+from callbacks.progress import ProgressBar
+from callbacks.run_start import RunStart
+from callbacks.samples import SampleGenerations
+from callbacks.shared_folder import SharedFolderCheck
+from callbacks.stop_signals import StopSignals
+from callbacks.throughput import Throughput
+from cings.judge.options import JudgeOptions
+from cings.runs.folder import RunFolder
+from cings.scoring.metric import MetricLike
+from cings.scoring.options import ScoringOptions
+
+_USUAL_POLICY = CheckpointPolicy()
+
+
+def default_callbacks(
+    root: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    checkpoints: CheckpointPolicy | None = _USUAL_POLICY,
+    metrics: Sequence[MetricLike] = (),
+    judge: JudgeOptions | None = None,
+    scoring: ScoringOptions | None = None,
+    config: str = "",
+    progress_bar: bool = True,
+    saves_memory: bool = True,
+) -> list[Callback]:
+    """With these, any Trainer leaves checkpoints, an export, answers and scores in `root`.
+
+    Args:
+        root: The run folder.
+        overwrite: Replace results that it already holds.
+        checkpoints: When to save. None saves none.
+        metrics: Your own, beside accuracy, exact match and F1.
+        judge: For the benchmarks and metrics that need one.
+        scoring: The models that some benchmarks' rules need.
+        config: YAML that repeats the run, to keep beside its results.
+        progress_bar: False leaves the bar out, for a Trainer that has another or none.
+        saves_memory: Recompute activations if the run would not fit otherwise.
+    """
+    run = RunFolder(Path(root).expanduser())
+    saver = SaveCheckpoints(run.checkpoints, checkpoints) if checkpoints else None
+    scoring, judge = scoring or ScoringOptions(), judge or JudgeOptions()
+    callbacks = [
+        SharedFolderCheck(run),
+        SampleGenerations(),
+        Plan(saves_memory),
+        Throughput(),
+        RunStart(run, config, checkpoint=None, continuing=False, overwrite=overwrite),
+        Export(run),
+        saver,
+        StopSignals(saver.save if saver else None),
+        ProgressBar() if progress_bar else None,  # after Throughput, whose figure it shows
+        AnswerWriter(run, config, overwrite, scoring, judge, metrics),
+        AttentionFigures(run),
+        LastBarrier(),
+    ]
+    return [callback for callback in callbacks if callback]

@@ -1,0 +1,131 @@
+"""Prompts, and the batches in which they are answered."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+
+from cings.batches.packing import PackedBatch
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.layout.roles import Tokens
+from cings.runtime.ranks import Rank
+
+_PROMPT_TOKENS_PER_BATCH = 16_384
+
+
+@dataclass(frozen=True)
+class Prompt:
+    example: Example
+    tokens: Tokens
+    image: LazyImage | None = None
+    number: int = 0  # its place in its dataset
+
+    @property
+    def picture(self) -> LazyImage | None:
+        """The released name of `image`."""
+        return self.image
+
+
+class Limits(NamedTuple):
+    """The most tokens in an answer and in a prompt, and the most prompts in a batch."""
+
+    answer: int
+    prompt: int
+    batch: int
+
+
+@dataclass(frozen=True)
+class EvaluationBatch:
+    """Prompts to answer and, in validation, rows with their responses, for the loss."""
+
+    prompts: tuple[Prompt, ...]
+    limits: Limits
+    micro_batches: tuple[PackedBatch, ...] = ()
+    dataset: str = ""
+    pool: tuple[Prompt, ...] = ()  # all the prompts of its dataset
+
+    def to(self, device: torch.device) -> EvaluationBatch:
+        return replace(self, micro_batches=tuple(batch.to(device) for batch in self.micro_batches))
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """All the prompts of one dataset, and how many of its rows could not be asked."""
+
+    name: str
+    prompts: tuple[Prompt, ...]
+    limits: Limits
+    dropped_rows: int
+
+    def batches(self) -> Iterator[EvaluationBatch]:
+        for group in by_length(self.prompts, self.limits.batch):
+            prompts = tuple(self.prompts[n] for n in group)
+            yield EvaluationBatch(prompts, self.limits, dataset=self.name, pool=self.prompts)
+
+    @property
+    def digest(self) -> str:
+        def parts(prompt: Prompt) -> Iterator[bytes]:
+            example = prompt.example
+            yield repr((example.id, example.answers, example.original_answers)).encode()
+            yield prompt.tokens.ids.tobytes()
+            yield prompt.image.digest.encode() if prompt.image else b""
+            yield from (repr(reading).encode() for reading in example.disambiguations)
+            yield repr(example.gold).encode() if example.gold else b""
+
+        return _digest(part for prompt in self.prompts for part in parts(prompt))
+
+    @property
+    def uncut_digest(self) -> str:
+        """For whatever builds its own prompts, and so sees the passages that were cut."""
+        return _digest(repr(prompt.example.turns).encode() for prompt in self.prompts)
+
+
+class EvaluationBatches:
+    """This rank's batches. Empty ones even out the count, so that no row is asked twice."""
+
+    def __init__(self, batches: Sequence[EvaluationBatch], rank: Rank) -> None:
+        own = list(batches[rank.index :: rank.total])
+        count = max(1, math.ceil(len(batches) / rank.total))
+        self._batches = own + [EvaluationBatch((), Limits(1, 1, 1))] * (count - len(own))
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        return iter(self._batches)
+
+
+def by_length(prompts: Sequence[Prompt], max_rows: int) -> list[list[int]]:
+    """Batches of indices of prompts, the longest first, so that lack of memory shows at once.
+
+    Questions about one image follow each other, and share a batch if they fit in one.
+    """
+    bundles = defaultdict(list)
+    for index in sorted(range(len(prompts)), key=lambda index: -len(prompts[index].tokens.ids)):
+        bundles[prompts[index].example.image or index].append(index)
+    groups: list[list[int]] = []
+    room = 0
+    for bundle in bundles.values():
+        longest = max(1, len(prompts[bundle[0]].tokens.ids))
+        room = room if len(bundle) <= room else 0
+        for index in bundle:
+            if not room:
+                groups.append([])
+                room = max(1, min(max_rows, _PROMPT_TOKENS_PER_BATCH // longest))
+            groups[-1].append(index)
+            room -= 1
+    return groups
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:16]

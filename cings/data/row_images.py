@@ -1,0 +1,129 @@
+"""The images of the rows that a run reads: found, checked before any weights load, and opened."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from cings.data.census import Census
+from cings.data.disk_lists import Lazy
+from cings.data.examples import Dropped, Example
+from cings.data.image_store import EMBEDDED, ImageStore, folder_of
+from cings.data.images import LazyImage
+from cings.data.selection import Selection
+from cings.errors import CingsError
+from cings.runtime.progress import with_progress
+from cings.runtime.storage import write_text
+
+_ROWS_IN_FLIGHT = 1024
+_PROBLEMS_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    """`checks` is false for a rank that leaves the checking to its node's first."""
+
+    verifies: bool = True
+    skips_missing: bool = False
+    shuffles: bool = False
+    checks: bool = True
+
+
+class RowImages:
+    """Read the rows through `selection`. `count` is the number of images checked so far."""
+
+    def __init__(self, selection: Selection, cache: Path, options: ImageOptions) -> None:
+        screen = self._if_present if options.skips_missing else None
+        source = replace(selection.source, screen=screen).with_options(embedded=cache / "images")
+        self.selection = replace(selection, source=source)
+        self.count = 0
+        self._cache = cache
+        self._options = options
+        self._stores: dict[str | None, ImageStore] = {}
+
+    def of(self, example: Example) -> LazyImage | None:
+        return self._store(example).image(example.image) if example.image else None
+
+    def require(self, examples: Sequence[Example], model_takes_images: bool) -> None:
+        """Name every missing or broken image at once."""
+        if not (self._options.checks and self.selection.source.takes_images):
+            return
+        if not (distinct := _first_of_each_image(examples)):
+            return
+        if not model_takes_images:
+            raise CingsError("The rows have images, and this model takes none.")
+        self.count += len(distinct)
+        store = self._store(distinct[0])
+        check = store.verify if self._options.verifies else store.locate
+        if problems := _problems(distinct, check):
+            name = distinct[0].task or self.selection.source.default_name
+            raise _refusal(problems, len(distinct), self._cache / f"bad_images-{name}.txt")
+
+    def as_evaluated(self, examples: list[Example]) -> list[Example]:
+        """As a control, pass the images round a fixed, random circle, so no row keeps its own."""
+        if not self._options.shuffles:
+            return examples
+        names = sorted({example.image for example in examples} - {""})
+        if len(names) < 2:
+            raise CingsError("--data.shuffle_images needs at least two images.")
+        circle = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+        following = dict(zip(circle, [*circle[1:], circle[0]], strict=True))
+        return [replace(example, image=following.get(example.image, "")) for example in examples]
+
+    def report(self, census: Census, shows_context: bool, model_takes_images: bool) -> None:
+        is_about_images = model_takes_images and self.selection.source.takes_images
+        census.report("image" if is_about_images else "context" if shows_context else None)
+
+    def _store(self, example: Example) -> ImageStore:
+        key = None if example.image.startswith(EMBEDDED) else example.task
+        if key not in self._stores:
+            folder = self._cache / "images" if key is None else self.selection.images
+            beside = folder_of(self.selection.location(example.task))
+            self._stores[key] = ImageStore(folder or beside)
+        return self._stores[key]
+
+    def _if_present(self, example: Example) -> Example | Dropped:
+        if example.image and not self._store(example).holds(example.image):
+            return Dropped(example.origin, "its image is missing")
+        return example
+
+
+def only_captions(examples: Iterable[Example]) -> Iterator[Example | Dropped]:
+    for example in examples:
+        is_caption = example.image and len(example.turns) == 1
+        reason = "--data.captions needs an image and one exchange"
+        yield example if is_caption else Dropped(example.origin, reason)
+
+
+def _first_of_each_image(examples: Sequence[Example]) -> Sequence[Example]:
+    names = np.fromiter((hash(example.image) for example in examples), np.int64, len(examples))
+    _, first = np.unique(names, return_index=True)
+    return Lazy(examples.__getitem__, np.sort(first[names[first] != hash("")]))
+
+
+def _problems(examples: Sequence[Example], check: Callable[[str], object]) -> list[str]:
+    def problem(example: Example) -> str | None:
+        try:
+            check(example.image)
+        except CingsError as error:
+            return f"{example.origin}: {error}"
+        return None
+
+    with ThreadPoolExecutor() as pool:
+        starts = range(0, len(examples), _ROWS_IN_FLIGHT)
+        results = (pool.map(problem, examples[start : start + _ROWS_IN_FLIGHT]) for start in starts)
+        counted = with_progress(chain.from_iterable(results), "Checking images", len(examples))
+        return list(filter(None, counted))
+
+
+def _refusal(problems: list[str], images: int, report: Path) -> CingsError:
+    lines = [f"{len(problems):,} of {images:,} images are missing or broken:"]
+    lines += problems[:_PROBLEMS_SHOWN]
+    if len(problems) > _PROBLEMS_SHOWN:
+        write_text(report, "".join(f"{line}\n" for line in problems))
+        lines.append(f"All {len(problems):,} are listed in {report}.")
+    advice = "--data.images names their folder. --data.skip_missing_images true goes without some."
+    return CingsError("\n  ".join(lines) + f"\n{advice}")

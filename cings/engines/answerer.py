@@ -1,0 +1,111 @@
+"""Ask a model questions from Python."""
+
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Literal
+
+import torch
+from PIL.Image import Image
+
+from cings.batches.prompts import EvaluationBatch, Limits
+from cings.data.examples import Example
+from cings.data.images import LazyImage
+from cings.data.predictions import Prediction
+from cings.data.records.record import Record
+from cings.decoding.generator import Generator
+from cings.engines.local import LocalEngine
+from cings.errors import CingsError, require_at_least
+from cings.models.loading import load_model
+from cings.models.vision.source import open_model
+from cings.runtime.devices import open_device
+from cings.runtime.precision import frozen_dtype, resolve_precision
+
+logger = logging.getLogger("cings")
+
+_PROMPTS_PER_BATCH = 16  # for decoders that ask about each passage apart
+
+
+class Answerer(LocalEngine):
+    """A model that answers questions in the layout that it was trained with.
+
+    Args:
+        model: One of our exports, any model folder, or a Hub id.
+        device: A torch device. By default a GPU, if there is one.
+        precision: `auto` is `bf16` where the hardware has it, and `32` elsewhere.
+        trust_remote_code: Run Python code that comes with the model.
+        allow_pickle: Load weights from pickle files if there are no safetensors.
+        decoder: `greedy`, `cad`, `adacad`, `corg`, `self_rag`, or your own as `FILE.py:CLASS`.
+        decoder_options: The decoder's settings, as in `{"alpha": 0.5}`.
+        no_context_adapter: A second LoRA adapter, which answers when no context is given.
+    """
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        *,
+        device: str | None = None,
+        precision: Literal["auto", "bf16", "32"] = "auto",
+        trust_remote_code: bool = False,
+        allow_pickle: bool = False,
+        decoder: str = "greedy",
+        decoder_options: Mapping[str, float] | None = None,
+        no_context_adapter: str | PathLike[str] | None = None,
+    ) -> None:
+        if precision not in ("auto", "bf16", "32"):
+            raise CingsError(f"precision must be 'auto', 'bf16' or '32', not {precision!r}.")
+        target = open_device(device)
+        source = open_model(str(model), trust_remote_code, allow_pickle)
+        second = None if no_context_adapter is None else str(no_context_adapter)
+        super().__init__(source, decoder, decoder_options, second)
+        self.prepare(source.input_spec, resolve_precision(precision, target.type))
+        loaded = load_model(source, self.input_spec.chat_tokenizer, frozen_dtype(self._precision))
+        self.attach(loaded)
+        loaded.to(target)
+
+    def answer(self, batch: EvaluationBatch) -> list[Prediction]:
+        is_mixed = self._precision == "bf16-mixed"
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=is_mixed):
+            return super().answer(batch)
+
+    def ask(
+        self,
+        question: str,
+        context: str | Sequence[str | Mapping[str, Any]] | None = None,
+        *,
+        image: str | PathLike[str] | Image | None = None,
+        max_new_tokens: int = 300,
+    ) -> str:
+        """Answer. `context` is a passage, or a list of passages or {"title", "text"}.
+
+        A vision-language model also takes an `image`: a file, or an image from Pillow.
+        """
+        require_at_least(1, "max_new_tokens", max_new_tokens)
+        record = Record({"question": question, "context": context}, origin="ask")
+        if not record.text("question").strip():
+            raise CingsError("The question is empty.")
+        example = Example.from_question(question, record.passages("context"), id="1", origin="ask")
+        shown = self._image(image)
+        example = replace(example, image=shown.name if shown else "")
+        limit = self.input_spec.prompt_limit(sys.maxsize, max_new_tokens)
+        limits = Limits(max_new_tokens, limit, _PROMPTS_PER_BATCH)
+        generator = Generator(self._model, self.input_spec.chat_tokenizer, *limits)
+        prompt = generator.prompt(example, shown)
+        (prediction,) = self.answer(EvaluationBatch((prompt,), limits))
+        if prediction.context_cut:
+            logger.warning("The last %d tokens of context did not fit.", prompt.tokens.removed)
+        if prediction.unfinished:
+            logger.warning("The answer was cut off at %d tokens.", max_new_tokens)
+        return prediction.prediction
+
+    def _image(self, image: str | PathLike[str] | Image | None) -> LazyImage | None:
+        name = self.source.name
+        if image is not None and not self.source.takes_images:
+            raise CingsError(f"{name} is a language model, and takes no image.")
+        if self.input_spec.layout.captions:
+            if image is None:
+                raise CingsError(f"{name} only writes captions, so it needs an image.")
+            logger.warning("%s only writes captions, and does not see the question.", name)
+        return None if image is None else LazyImage.of(image)

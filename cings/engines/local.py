@@ -1,0 +1,101 @@
+"""A model in this process, with the user's choice of decoder."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from cings.batches.prompts import EvaluationBatch
+from cings.data.predictions import Prediction
+from cings.decoding.contrastive import AdaCad, Cad
+from cings.decoding.corg import Corg
+from cings.decoding.decoder import Decoder, Greedy
+from cings.decoding.generator import Generator
+from cings.decoding.self_rag import SelfRag
+from cings.engines.engine import Engine
+from cings.engines.routing import Routing
+from cings.errors import CingsError
+from cings.extensions import code_digest, configured, is_own
+from cings.layout.input_spec import InputSpec
+from cings.models.language_model import LanguageModel
+from cings.models.source import ModelSource
+from cings.probe.probe import Probe
+
+DECODERS: dict[str, type[Decoder]] = {
+    "greedy": Greedy,
+    "cad": Cad,
+    "adacad": AdaCad,
+    "corg": Corg,
+    "self_rag": SelfRag,
+}
+
+
+class LocalEngine(Engine):
+    """Call `prepare` before the weights load, and `attach` after.
+
+    `weights` names any that have taken the place of the source's own, such as a checkpoint's.
+    """
+
+    input_spec: InputSpec
+    weights: str | None = None
+
+    def __init__(
+        self,
+        source: ModelSource,
+        decoder: str,
+        decoder_options: Mapping[str, float] | None,
+        no_context_adapter: str | None,
+    ) -> None:
+        self.source = source
+        self._decoder_name = decoder
+        self._decoder: Decoder = configured(Decoder, DECODERS, decoder, decoder_options or {})  # type: ignore[type-abstract]
+        self.routing = None
+        if no_context_adapter:
+            self.routing = Routing(source, replace(source, name=no_context_adapter))
+
+    def prepare(self, input_spec: InputSpec, precision: str, probe: Probe | None = None) -> None:
+        """Refuses a model that the decoder or the probe cannot serve."""
+        self._decoder.check(input_spec.chat_tokenizer)
+        if self.routing:
+            self.routing.check()
+        if probe:
+            probe.scope(self.source.config)
+            if self._decoder_name != "greedy" or self.routing:
+                raise CingsError("The attention probe follows one model's greedy answers.")
+        self.input_spec, self._precision, self._probe = input_spec, precision, probe
+
+    def attach(self, model: LanguageModel) -> None:
+        if self.routing:
+            self.routing.attach(model)
+        self._model = model
+
+    def detach(self) -> None:
+        del self._model
+
+    @property
+    def device(self) -> torch.device:
+        return self._model.device
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        is_users = is_own(self._decoder_name)
+        return {
+            "probe": self._probe and asdict(self._probe),
+            "model": self.source.fingerprint,
+            **self.source.settings,
+            "checkpoint": self.weights,
+            "precision": self._precision,
+            "decoder": self._decoder_name,
+            "decoder_options": asdict(self._decoder) or None,
+            "decoder_code": code_digest(type(self._decoder)) if is_users else None,
+            "no_context_adapter": self.routing and self.routing.no_context.fingerprint,
+        }
+
+    def answer(self, batch: EvaluationBatch) -> list[Prediction]:
+        generator = Generator(self._model, self.input_spec.chat_tokenizer, *batch.limits)
+        if self._probe:
+            return self._probe(generator, batch.prompts, batch.pool)
+        if self.routing:
+            return self.routing(self._decoder, generator, batch.prompts)
+        return self._decoder(generator, batch.prompts)

@@ -1,0 +1,75 @@
+"""`test` for one dataset, from Python and with no Trainer."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from cings.batches.asking import Asking, ResultNames
+from cings.data.folder import DataFolder
+from cings.data.row_images import ImageOptions, RowImages
+from cings.data.selection import Selection
+from cings.data.source import DataSource
+from cings.engines.engine import AnswerFunction, Engine, FunctionEngine
+from cings.errors import CingsError, require_at_least
+from cings.evaluation.evaluation import Destination, Evaluation
+from cings.evaluation.results import Result
+from cings.judge.options import JudgeOptions
+from cings.runs.folder import RunFolder
+from cings.runtime.locations import default_cache_folder
+from cings.runtime.progress import with_progress
+from cings.scoring.metric import MetricLike
+from cings.scoring.scorer import Scorer
+
+
+def evaluate(
+    engine: Engine | AnswerFunction,
+    rows: str | PathLike[str] | Iterable[Mapping[str, Any]],
+    metrics: Sequence[MetricLike] = (),
+    *,
+    out: str | PathLike[str] | None = None,
+    name: str | None = None,
+    overwrite: bool = False,
+    judge: JudgeOptions | None = None,
+    images: str | PathLike[str] | None = None,
+    max_new_tokens: int = 300,
+    batch_size: int = 32,
+) -> Result:
+    """Ask the rows' questions, and return the `scores` and the `predictions`.
+
+    Args:
+        engine: An `Answerer`, or a function from a list of rows to a list of answers.
+        rows: A file, a dataset folder or a Hub id, or the rows themselves.
+        metrics: Your own, beside accuracy, exact match and F1.
+        out: A run folder to write to. An evaluation that was stopped continues from there.
+        name: The dataset's name in that folder, by default the file's.
+        overwrite: Replace the answers that the folder has under that name.
+        judge: For the metrics that need one.
+        images: The folder or zip that holds the rows' images. By default the file's folder.
+        max_new_tokens: The most tokens in an `Answerer`'s answer.
+        batch_size: The most rows to answer at once.
+    """
+    require_at_least(1, "max_new_tokens", max_new_tokens)
+    require_at_least(1, "batch_size", batch_size)
+    if not (isinstance(engine, Engine) or callable(engine)):
+        raise CingsError(f"The engine must be a cings.Answerer or a function, not {engine!r}.")
+    engine = engine if isinstance(engine, Engine) else FunctionEngine(engine)
+    path, given = (str(rows), None) if isinstance(rows, str | PathLike) else ("rows", list(rows))
+    source = DataSource(path, rows=given, takes_images=True)
+    selection = Selection(
+        source, DataFolder(), images=Path(images).expanduser() if images else None
+    )
+    row_images = RowImages(selection, default_cache_folder(), ImageOptions())
+    asking = Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
+    suite = asking.suite(ResultNames(name), need_answers=True)
+
+    scorer = Scorer(judge_options=judge or JudgeOptions(), metrics=metrics)
+    destination = Destination(RunFolder(Path(out).expanduser()), overwrite) if out else None
+    evaluation = Evaluation(suite, engine, scorer, destination)
+    evaluation.prepare_scoring()
+    evaluation.start()
+    for batch in with_progress(suite.batches(), "Answering", unit="batches"):
+        evaluation.answer(batch)
+    (result,) = evaluation.finish().values()
+    return result

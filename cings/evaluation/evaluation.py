@@ -1,0 +1,167 @@
+"""An engine answers a suite's prompts, and a scorer scores them. It can stop, and continue."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cings.batches.asking import Suite
+from cings.batches.prompts import EvaluationBatch, EvaluationSet
+from cings.data.predictions import Prediction
+from cings.engines.engine import Engine
+from cings.evaluation.results import Result, stored, with_counts
+from cings.probe.opening import wider_sink
+from cings.runs.answer_folder import AnswerFolder
+from cings.runs.folder import RunFolder
+from cings.runtime.ranks import Rank
+from cings.runtime.storage import write_text
+from cings.scoring.examiner import Images
+from cings.scoring.scorer import Scorer
+from cings.scoring.scores import average_of
+
+logger = logging.getLogger("cings")
+
+_TOLERABLE_EMPTY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`config` is YAML that repeats the evaluation, and is kept beside its answers."""
+
+    run: RunFolder
+    overwrite: bool = False
+    config: str = ""
+
+
+@dataclass
+class Evaluation:
+    """Each rank calls `start`, `answer` for each of its batches, and `finish`.
+
+    Without a scorer the rows are only answered, and without a destination nothing is written.
+    """
+
+    suite: Suite
+    engine: Engine
+    scorer: Scorer | None
+    destination: Destination | None = None
+    rank: Rank = field(default_factory=Rank)
+
+    def prepare_scoring(self) -> None:
+        """Neither this nor `refuse_other_answers` needs the engine's weights."""
+        is_probed = self.engine.settings.get("probe")  # The probe's rules need nothing loaded.
+        if self.scorer and self.rank.is_first and not is_probed:
+            for dataset in self.suite.datasets:
+                blanks = [Prediction.of(one.example, "", False, False) for one in dataset.prompts]
+                self.scorer.prepare(blanks, _images(dataset))
+
+    def refuse_other_answers(self) -> None:
+        if self.destination and not self.destination.overwrite:
+            for dataset in self.suite.datasets:
+                self._folder(dataset.name).refuse_if_different(self._settings(dataset))
+
+    def start(self) -> None:
+        self.refuse_other_answers()
+        self._new: dict[tuple[str, str], Prediction] = {}  # by dataset and id
+        self._saved: dict[tuple[str, str], Prediction] = {}
+        if not self.destination:
+            return
+        for name in () if self.destination.overwrite else (d.name for d in self.suite.datasets):
+            if rows := (folder := self._folder(name)).answered():
+                logger.info("%d rows are already answered in %s.", len(rows), folder.root)
+                self._saved |= {(name, id): row for id, row in rows.items()}
+        self.rank.first_does(self._open_folders)
+
+    def answer(self, batch: EvaluationBatch) -> list[Prediction]:
+        """A row that has a saved answer is not asked again."""
+        keys = [(batch.dataset, prompt.example.id) for prompt in batch.prompts]
+        pairs = zip(keys, batch.prompts, strict=True)
+        if unanswered := {key: prompt for key, prompt in pairs if key not in self._saved}:
+            rows = self.engine.answer(replace(batch, prompts=tuple(unanswered.values())))
+            self._new |= zip(unanswered, rows, strict=True)
+            if self.destination:
+                self._folder(batch.dataset).append(rows, self.rank.index)
+        return [self._new.get(key) or self._saved[key] for key in keys]
+
+    def finish(self) -> dict[str, Result]:
+        """The result of each dataset whose rows are all answered, and perhaps their average."""
+        for share in self.rank.gather(self._new):
+            self._saved |= share
+        return self.rank.first_does(self._results)
+
+    def _open_folders(self) -> None:
+        assert self.destination
+        run, overwrite = self.destination.run, self.destination.overwrite
+        for dataset in self.suite.datasets:
+            if overwrite and self.scorer:
+                run.set_scores(dataset.name, None)
+            folder = self._folder(dataset.name)
+            folder.start(self._settings(dataset), afresh=overwrite)
+            if self.destination.config:
+                write_text(folder.config, self.destination.config)
+        if self.scorer and self.suite.is_whole:
+            run.set_shortfall(self.suite.shortfall)
+
+    def _results(self) -> dict[str, Result]:
+        # All the answers are saved before any is scored, since a judge may fail.
+        answered = [(dataset, self._completed(dataset)) for dataset in self.suite.datasets]
+        results = {one.name: self._scored(one, rows) for one, rows in answered if rows}
+        if self.scorer and self.suite.is_averaged and len(results) == len(answered):
+            average = average_of({name: result.scores for name, result in results.items()})
+            results[self.suite.name_of_average] = Result([], average)
+            if self.destination:
+                self.destination.run.set_scores(self.suite.name_of_average, average)
+        return results
+
+    def _completed(self, dataset: EvaluationSet) -> list[Prediction]:
+        keys = [(dataset.name, prompt.example.id) for prompt in dataset.prompts]
+        rows = [self._saved[key] for key in keys if key in self._saved]
+        if len(rows) < len(keys):
+            message = "Some rows of %s are unanswered. Run again without a batch limit."
+            logger.warning(message, dataset.name)
+            return []
+        if self.destination:
+            self._folder(dataset.name).finish(rows)
+            logger.info("The answers are in %s.", self._folder(dataset.name).predictions)
+        _warn_of_a_wrong_setting(rows, is_local=bool(self.engine.input_spec))
+        return rows
+
+    def _scored(self, dataset: EvaluationSet, rows: list[Prediction]) -> Result:
+        if not self.scorer:
+            return Result(rows, {})
+        rows, scores = self.scorer(rows, _images(dataset), str(self.engine.device))
+        if scores.get("unjudged_rows"):
+            logger.warning("%s awaits a judge. Run this again with --judge.model.", dataset.name)
+        result = with_counts(rows, scores | {"dropped_rows": dataset.dropped_rows})
+        return stored(self.destination.run, dataset.name, result) if self.destination else result
+
+    def _folder(self, dataset: str) -> AnswerFolder:
+        assert self.destination
+        run = self.destination.run
+        return AnswerFolder((run.scored if self.scorer else run.predicted) / dataset)
+
+    def _settings(self, dataset: EvaluationSet) -> dict[str, object]:
+        """All that the answers depend on. A key that older manifests lack is None by default."""
+        settings = self.engine.settings
+        return settings | {
+            "max_new_tokens": dataset.limits.answer,
+            "prompts": dataset.digest,
+            "passages": None if settings.get("decoder") == "greedy" else dataset.uncut_digest,
+        }
+
+
+def _images(dataset: EvaluationSet) -> Images:
+    return {one.example.image: one.image for one in dataset.prompts if one.image}.__getitem__
+
+
+def _warn_of_a_wrong_setting(rows: Sequence[Prediction], is_local: bool) -> None:
+    empty = sum(row.is_empty for row in rows if row.context)
+    if is_local and empty > _TOLERABLE_EMPTY_SHARE * len(rows):
+        logger.warning(
+            "Many answers are empty. If the model was not trained on this layout, ask it the "
+            "ordinary way too: --data.context_side input --data.answer_marker ''"
+        )
+    if tokens := wider_sink(rows):
+        logger.warning(
+            "The template's opening takes more attention than the sinks, and counts as "
+            "`other`, which can hide the context. To keep it apart: --model.sink_tokens %d",
+            tokens,
+        )

@@ -1,0 +1,40 @@
+"""A dataset's answers with their scores, and how a run folder keeps them."""
+
+from dataclasses import dataclass, field
+
+from cings.data.predictions import Prediction
+from cings.reports.position_plot import position_plot
+from cings.runs.answer_folder import AnswerFolder
+from cings.runs.folder import RunFolder
+from cings.runtime.storage import read_json, write_text
+from cings.scoring.scores import Scores
+
+
+@dataclass(frozen=True)
+class Result:
+    """`predictions` are in the order of the rows, and `scores` is the entry of `metrics.json`."""
+
+    predictions: list[Prediction] = field(repr=False)
+    scores: Scores
+
+
+def with_counts(rows: list[Prediction], scores: Scores) -> Result:
+    counts = {
+        "cut_rows": sum(row.context_cut for row in rows),
+        "unfinished_rows": sum(row.unfinished for row in rows),
+        "empty_rows": sum(row.is_empty for row in rows),
+    }
+    return Result(rows, scores | counts)
+
+
+def stored(run: RunFolder, name: str, result: Result) -> Result:
+    """Scoring again keeps what only the first scoring knew."""
+    folder = AnswerFolder(run.scored / name)
+    earlier = read_json(run.metrics).get(name, {}) if run.metrics.exists() else {}
+    kept = [key for key in ("judge", "dropped_rows") if key in earlier and key not in result.scores]
+    entry = result.scores | {key: earlier[key] for key in kept}
+    folder.finish(result.predictions)
+    if plot := position_plot({run.root.resolve().name: entry}):
+        write_text(folder.root / "position.svg", plot)
+    run.set_scores(name, entry)
+    return Result(result.predictions, entry)

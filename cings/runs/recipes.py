@@ -1,0 +1,66 @@
+"""What the shipped configs say of each other: which makes a path, and the paper's layouts."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cings.errors import CingsError
+from cings.runtime.locations import shipped_configs
+
+_INPUTS = (("model", "pretrained"), ("data", "path"))
+_COUNTERFACTUAL = (
+    "synthesize counterfactual --data selfrag/selfrag_train_data --selfrag_filter single "
+    "--keep_originals --out data/counterfactual --judge.model gpt-4o"
+)
+_SYNTHESISED = {
+    Path("data/counterfactual/counterfactual.jsonl"): _COUNTERFACTUAL,
+    Path("data/counterfactual/original.jsonl"): _COUNTERFACTUAL,
+    Path("data/new/new.jsonl"): "synthesize new --data ALCUNA --out data/new --judge.model gpt-4o"
+    "  # with the files that github.com/Arvid-pku/ALCUNA links to in ALCUNA/",
+}
+
+
+def require_prerequisites(config: Mapping[str, Any]) -> None:
+    """Names the whole chain at once and in order, since each link may take hours."""
+    lines = []
+    for section, option in _INPUTS:
+        path = Path(config[section].get(option) or "")
+        if commands := list(commands_for(path)):
+            lines.append(f"There is no {path}. Name your own with --{section}.{option}, or run:")
+            lines += [f"  {program_name()} {command}" for command in commands]
+    if lines:
+        raise CingsError("\n".join(lines))
+
+
+def commands_for(path: Path) -> Iterator[str]:
+    """Nothing if the path exists, or if no shipped recipe makes it."""
+    if path.exists():
+        return
+    recipe = shipped_configs() / f"{path.parent.name}.yaml"
+    if path in _SYNTHESISED:
+        yield _SYNTHESISED[path]
+    elif path == Path("runs", recipe.stem, "export") and recipe.is_file():
+        settings = yaml.safe_load(recipe.read_bytes())
+        if Path(settings.get("trainer", {}).get("default_root_dir", "")) == path.parent:
+            for section, option in _INPUTS:
+                yield from commands_for(Path(settings[section][option]))
+            yield f"fit --config configs/{recipe.name}"
+
+
+def program_name() -> str:
+    return "python run.py" if Path(sys.argv[0]).name == "run.py" else "cings"
+
+
+def backbone_layout(pretrained: str) -> dict[str, str]:
+    """The chat template and system text that the paper's authors gave this base model, if any.
+
+    They cannot stand in the recipes, which must also work with any other model.
+    """
+    for file in sorted((shipped_configs() / "models").glob("*.yaml")):
+        settings = yaml.safe_load(file.read_bytes())
+        if settings["model"]["pretrained"] == pretrained:
+            return {k: v for k, v in settings["data"].items() if k in ("chat_template", "system")}
+    return {}

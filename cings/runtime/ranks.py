@@ -1,0 +1,44 @@
+"""The processes of a distributed run, and how they share Python objects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+_Result = TypeVar("_Result")
+FOREVER = timedelta(days=3650)  # gloo takes no infinite timeout
+
+
+@dataclass(frozen=True)
+class Rank:
+    """Every rank must make the same calls of `gather` and `first_does`."""
+
+    index: int = 0
+    total: int = 1
+
+    @classmethod
+    def of(cls, trainer: Any) -> "Rank":
+        return cls(trainer.global_rank, trainer.world_size) if trainer else cls()
+
+    @property
+    def is_first(self) -> bool:
+        return self.index == 0
+
+    def gather(self, own: _Result) -> list[_Result]:
+        values = [own] * self.total
+        if self.total > 1:
+            dist.all_gather_object(values, own)
+        return values
+
+    def first_does(self, work: Callable[[], _Result]) -> _Result:
+        """The others wait for its result without a timeout, since a judge can take hours."""
+        if self.total == 1:
+            return work()
+        group: Any = dist.new_group(backend="gloo", timeout=FOREVER)
+        dist.barrier(group)
+        result: list[Any] = [work() if self.is_first else None]
+        dist.broadcast_object_list(result, src=0, group=group)
+        dist.destroy_process_group(group)
+        return result[0]

@@ -1,0 +1,294 @@
+"""What all our DataModules share: how rows are laid out, batched and named."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from lightning.pytorch import LightningDataModule
+from transformers import PreTrainedTokenizerBase
+
+from cings.batches.asking import Asking, ResultNames, Suite
+from cings.batches.packing import RowGroup
+from cings.batches.prompts import EvaluationBatch, EvaluationBatches
+from cings.batches.steps import EpochSummary, TrainingSteps
+from cings.batches.training_rows import Tokenised, TrainingRows
+from cings.data.disk_lists import mapped
+from cings.data.folder import DEFAULT_FOLDER, DataFolder
+from cings.data.row_images import ImageOptions, RowImages
+from cings.data.selection import Selection
+from cings.data.source import DataSource
+from cings.errors import CingsError, require_at_least
+from cings.layout.input_spec import InputSpec
+from cings.layout.placement import ContextSide
+from cings.layout.roles import Objective, ObjectiveName
+from cings.losses import CrossEntropy, Loss
+from cings.models.layout_choice import LayoutChoice
+from cings.models.vision.source import open_model
+from cings.runtime.locations import default_cache_folder
+from cings.runtime.ranks import Rank
+
+
+class BaseDataModule(LightningDataModule):
+    """A subclass says which rows to read, by calling `_select`.
+
+    Args:
+        split: The split of a Hub dataset or folder. By default train for fit, and otherwise
+            validation, dev or test.
+        limit: Use only the first usable rows.
+        sample: Train on this many rows, drawn at random. A larger sample holds every smaller one.
+        objective: What the model is shown, and what carries loss. standard is plain SFT.
+        supervise_markers: Put loss on the markers around a passage too.
+        context_side: Context goes in the assistant's turn (output) or the user's (input). This
+            and the next four default to what an export records, or else to the paper's layout.
+        context_marker: The text before a passage.
+        answer_marker: The text between a passage and the response. On the input side it may be
+            empty, which gives the ordinary prompt of retrieval-augmented generation.
+        system: The system text for rows that have none.
+        chat_template: plain, a .jinja file, a template's text, or a model to borrow one from.
+        max_length: Tokens per training row, or per prompt. Context is cut to fit.
+        global_batch_size: Rows per optimizer step, over all ranks.
+        micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result.
+        validation_size: Rows to hold out from training or, below 1, their share.
+        eval_batch_size: The most rows to generate for at once.
+        name: The dataset's name in the run folder, by default the file's. For benchmarks, a suffix.
+        cache_dir: Where tokenised rows are kept. By default ~/.cache/cings.
+        folder: Where benchmarks' files are looked for before the Hub.
+        download: Fetch the data that a shipped config or a benchmark names, if it is missing.
+    """
+
+    selection: Selection
+    input_spec: InputSpec  # in the layout of the current stage
+    epoch: EpochSummary  # for fit
+    suite: Suite  # for test and predict
+    holds_pairs = False
+
+    def __init__(
+        self,
+        *,
+        split: str | None = None,
+        limit: int | None = None,
+        sample: int | None = None,
+        objective: ObjectiveName = "cings",
+        supervise_markers: bool = False,
+        context_side: ContextSide | None = None,
+        context_marker: str | None = None,
+        answer_marker: str | None = None,
+        system: str | None = None,
+        chat_template: str | None = None,
+        max_length: int = 4096,
+        global_batch_size: int = 128,
+        micro_batch_tokens: int = 2048,
+        validation_size: float = 0,
+        eval_batch_size: int = 32,
+        name: str | None = None,
+        cache_dir: str | None = None,
+        folder: str = DEFAULT_FOLDER,
+        download: bool = True,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        for option in ("max_length", "global_batch_size", "micro_batch_tokens", "eval_batch_size"):
+            require_at_least(1, f"--data.{option}", self.hparams[option])
+        require_at_least(0, "--data.validation_size", validation_size)
+        require_at_least(1, "--data.sample", sample)
+        self.objective = Objective(objective, supervise_markers)
+        reflection = objective == "self_rag"
+        self._layout = LayoutChoice(
+            context_side, context_marker, answer_marker, system, chat_template, reflection
+        )
+        self._source = DataSource(
+            "", split=split, limit=limit, options={"keeps_reflections": reflection}
+        )
+        self._sample = sample
+        self._max_length = max_length
+        self._global_batch_size = global_batch_size
+        self._micro_batch_tokens = micro_batch_tokens
+        self._validation_size = validation_size
+        self._eval_batch_size = eval_batch_size
+        self._names = ResultNames(name)
+        self._cache = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
+        self._folder = DataFolder(Path(folder).expanduser(), download)
+        self._image_options = ImageOptions()
+        self._seed: int | None = None
+        self._model: InputSpec | None = None
+        self._stage: str | None = None
+        self._training: Sequence[RowGroup] = []
+        self._validation: list[EvaluationBatch] = []
+
+    def connect(
+        self,
+        tokenizer: PreTrainedTokenizerBase | str | PathLike[str] | InputSpec,
+        seed: int | None = None,
+        *,
+        image_tokens: int = 0,
+        max_new_tokens: int | None = 300,
+        loss: Loss | None = None,
+        result_suffix: str = "",
+    ) -> Self:
+        """Say what the rows are for. Under a Trainer, our modules call this themselves.
+
+        Args:
+            tokenizer: A tokenizer, or the folder or Hub id of a model, which brings its layout.
+            seed: It decides the order of the rows. By default that of `seed_everything`, or 0.
+            image_tokens: With a bare tokenizer, how many positions an image takes.
+            max_new_tokens: The room that a prompt must leave for its answer.
+            loss: It may take pairs, or more roles as targets than the objective does.
+            result_suffix: For the names under which results are kept.
+        """
+        if isinstance(tokenizer, InputSpec):
+            self._model = tokenizer
+        elif isinstance(tokenizer, str | PathLike):
+            self._model = open_model(str(tokenizer), False, False).input_spec
+        else:
+            self._model = InputSpec.of_tokenizer(tokenizer, image_tokens)
+        self._seed = self._seed if seed is None else seed
+        self._max_new_tokens = max_new_tokens
+        self._loss = loss or CrossEntropy()
+        self._result_suffix = result_suffix
+        self._stage = None
+        self._laid_out: dict[bool, InputSpec] = {}
+        return self
+
+    def prepare_data(self) -> None:
+        # One rank of each node comes first, and fills the caches for the others.
+        if self.trainer and self.trainer.state.fn:
+            self._prepare(self.trainer.state.fn)
+
+    def setup(self, stage: str) -> None:
+        self._prepare(stage)
+        if stage in ("test", "predict"):  # Only a node's first rank has opened the images.
+            shares = self._rank.gather(self.suite.unavailable)
+            unavailable = {name: why for share in shares for name, why in share.items()}
+            self.suite = replace(self.suite, unavailable=unavailable)
+
+    def teardown(self, stage: str) -> None:
+        self._stage = None
+
+    def train_dataloader(self) -> TrainingSteps:
+        sizes = self._global_batch_size, self._micro_batch_tokens
+        return TrainingSteps(self._training, *sizes, self.seed, self._rank, self._position())
+
+    def val_dataloader(self) -> EvaluationBatches | list[EvaluationBatch]:
+        return EvaluationBatches(self._validation, self._rank) if self._validation else []
+
+    def test_dataloader(self) -> EvaluationBatches:
+        return EvaluationBatches(self.suite.batches(), self._rank)
+
+    def predict_dataloader(self) -> EvaluationBatches:
+        return self.test_dataloader()
+
+    def laid_out(self, fitting: bool) -> InputSpec:
+        """The connected model's input, with this DataModule's choices of layout."""
+        if self._model is None:
+            raise CingsError(
+                "This DataModule has no tokenizer yet. Call `connect(tokenizer, seed)`, or give it "
+                "to a Trainer with one of our modules, whose `configure_callbacks` does that."
+            )
+        if fitting not in self._laid_out:
+            self._laid_out[fitting] = self._layout.applied(self._model, fitting)
+        return self._laid_out[fitting]
+
+    @property
+    def seed(self) -> int:
+        return int(os.environ.get("PL_GLOBAL_SEED", 0)) if self._seed is None else self._seed
+
+    @property
+    def training_objective(self) -> Objective:
+        return replace(self.objective, extra_roles=self._loss.extra_roles)
+
+    @property
+    def training_summary(self) -> dict[str, Any]:
+        """For the record of a checkpoint or an export."""
+        for_pairs = "dpo_with_context" if self.objective.shows_context else "dpo"
+        return {
+            "objective": for_pairs if self._takes_pairs else self.objective.name,
+            "supervise_markers": self.objective.supervise_markers,
+            "data": self.images.selection.source.default_name,
+            "rows": len(self._training),
+            "global_batch_size": self._global_batch_size,
+        }
+
+    def _select(
+        self,
+        source: DataSource,
+        benchmarks: Sequence[str] | str | None = None,
+        paths: Mapping[str, str] | None = None,
+    ) -> None:
+        self.selection = Selection.of(source, benchmarks, self._folder, paths or {})
+
+    def _take_images(self, folder: str | None, options: ImageOptions) -> None:
+        images = Path(folder).expanduser() if folder else None
+        self.selection, self._image_options = replace(self.selection, images=images), options
+
+    def _prepare(self, stage: str) -> None:
+        if stage not in ("fit", "validate", "test", "predict"):
+            raise CingsError(f"The stage must be fit, validate, test or predict, not {stage!r}.")
+        if stage == self._stage:
+            return
+        self.input_spec = self.laid_out(fitting=stage == "fit")
+        if stage in ("test", "predict"):
+            shuffled = "-shuffled" if self._image_options.shuffles else ""
+            suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
+            asking = self._asking(self.selection)
+            self.suite = asking.suite(replace(self._names, suffix=suffix), stage == "test")
+        else:
+            self._prepare_training(validate_only=stage == "validate")
+        self._stage = stage
+
+    def _prepare_training(self, validate_only: bool) -> None:
+        if self._takes_pairs and self.objective.name not in ("standard", "cings"):
+            raise CingsError(
+                f"Pairs take --data.objective standard or cings, not {self.objective.name}."
+            )
+        asking = self._asking(
+            self.selection.for_training(validate_only and not self._validation_size)
+        )
+        rows = TrainingRows(
+            self.images,
+            self.input_spec,
+            self.training_objective,
+            self._takes_pairs,
+            self._max_length,
+            self._sample,
+            self._validation_size,
+            self._cache,
+        )
+        self.tokenised: Sequence[Tokenised]
+        self.tokenised, held = rows.read(validate_only)
+        self._training = mapped(rows.group, self.tokenised)
+        self._validation = replace(rows, objective=self.objective).validation_batches(
+            held, asking, self._micro_batch_tokens
+        )
+        if not validate_only:
+            self.epoch = self.train_dataloader().summary()
+
+    def _asking(self, selection: Selection) -> Asking:
+        is_nodes_first = not self.trainer or self.trainer.local_rank == 0
+        options = replace(self._image_options, checks=is_nodes_first)
+        self.images = RowImages(selection, self._cache, options)
+        limits = self._max_new_tokens, self._max_length, self._eval_batch_size
+        return Asking(self.images, self.input_spec, *limits)
+
+    def _position(self) -> Callable[[], tuple[int, int]]:
+        """It gives the epoch and the step at which an iteration starts."""
+        trainer, epochs = self.trainer, count()
+
+        def position() -> tuple[int, int]:
+            if not (trainer and trainer.state.status == "running"):
+                return next(epochs), 0
+            epoch, step = divmod(trainer.global_step, int(trainer.num_training_batches))
+            return 0 if trainer.overfit_batches else epoch, step  # type: ignore[attr-defined]
+
+        return position
+
+    @property
+    def _takes_pairs(self) -> bool:
+        return self.holds_pairs or self._loss.takes_pairs
+
+    @property
+    def _rank(self) -> Rank:
+        return Rank.of(self.trainer)

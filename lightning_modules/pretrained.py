@@ -1,0 +1,281 @@
+"""A module's weights over its life: loaded for each stage, trained, saved, restored, exported."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, Self
+
+import torch
+from lightning.pytorch import Trainer
+
+from cings.batches.packing import PackedBatch
+from cings.engines.local import LocalEngine
+from cings.errors import CingsError
+from cings.layout.input_spec import InputSpec
+from cings.losses import CrossEntropy, Dpo, loss_name
+from cings.losses.loss import PerToken
+from cings.models.build import Build, require_same_shapes, trained_weights
+from cings.models.export import export_model
+from cings.models.language_model import LanguageModel, token_cross_entropy
+from cings.models.loading import Tuning, outline_model
+from cings.models.lora import Lora
+from cings.models.optimization import Optimization
+from cings.models.sharding import is_sharded
+from cings.models.source import ModelSource
+from cings.runs.checkpoint import Checkpoint, checkpoint_stamp
+from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
+from cings.runtime.precision import frozen_dtype
+from cings.runtime.ranks import Rank
+from datamodules.base import BaseDataModule
+from lightning_modules.fsdp import FsdpStrategy
+from lightning_modules.hyperparameters import plain, restored_options
+from lightning_modules.token_loss import TokenLossModule
+
+_START_AFRESH = "Export it, and start a new module from that export"
+
+
+class PretrainedModule(TokenLossModule):
+    """Until it is trained, it holds the model in its cheapest form, and only once a stage runs."""
+
+    language_model: LanguageModel
+
+    def __init__(
+        self,
+        optimization: Optimization,
+        engine: LocalEngine,
+        lora: Lora,
+        tuning: Tuning,
+        packed: bool,
+        export_dtype: str,
+    ) -> None:
+        super().__init__(optimization)
+        self.engine = engine
+        self.activation_checkpointing = tuning.recomputed
+        self._lora = lora
+        self._chosen_tuning = tuning
+        self._packed = packed
+        self._export_dtype = export_dtype
+        self._build: Build | None = None
+        self._learnt: CheckpointRecord | None = None  # once the weights are not the source's
+        self._is_training = False
+        self._knows_checkpoint = False
+        self._expected: Checkpoint | None = None
+
+    @classmethod
+    def of(cls, trainer: Trainer) -> Self:
+        if not isinstance(trainer.lightning_module, cls):
+            raise CingsError(f"Our callbacks need a {cls.__name__} or one of its subclasses.")
+        return trainer.lightning_module
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | PathLike[str], map_location: Any = None, **options: Any
+    ) -> Self:
+        """The trained module, with the options that it had. Any that are given here win."""
+        checkpoint = Checkpoint.open(Path(checkpoint_path).expanduser())
+        module = cls(**restored_options(cls, checkpoint, options))
+        module._restore(checkpoint)
+        return module.to(map_location or "cpu")
+
+    @property
+    def source(self) -> ModelSource:
+        return self.engine.source
+
+    @source.setter
+    def source(self, source: ModelSource) -> None:
+        self.engine.source = source
+
+    @property
+    def datamodule(self) -> BaseDataModule:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, BaseDataModule):
+            raise CingsError(
+                "Pass one of the classes in `datamodules` to the Trainer as datamodule."
+            )
+        return data
+
+    @property
+    def input_spec(self) -> InputSpec:
+        """In the layout that the weights have learnt, if any."""
+        spec = self.source.input_spec
+        return replace(spec, layout=self._learnt.layout, is_learnt=True) if self._learnt else spec
+
+    @property
+    def record(self) -> CheckpointRecord:
+        if self._is_training:
+            data = self.datamodule
+            training = self._training_summary | data.training_summary
+            layout, digest = data.input_spec.layout, data.epoch.digest
+            return CheckpointRecord(self._defining_options, self._recipe, layout, digest, training)
+        if not self._learnt:
+            raise CingsError("This module has not been trained, so it has nothing to save.")
+        return self._learnt
+
+    def expect_checkpoint(self, checkpoint: Checkpoint | None) -> None:
+        """Lightning names the next stage's checkpoint only after the weights have loaded.
+
+        Saying it here loads them once, and brings the refusals that depend on it forward.
+        """
+        self._knows_checkpoint, self._expected = True, checkpoint
+        if checkpoint:
+            self.engine.weights = checkpoint_stamp(checkpoint.folder)
+
+    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
+        tuning = Tuning(lora) if lora else self._tuning if fitting else None
+        return outline_model(self.source, frozen_dtype(precision), self._packed, tuning)
+
+    def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Any:
+        return self.language_model(batch, per_token)
+
+    def prepare_data(self) -> None:
+        # Here the other ranks wait without a timeout, which they do not while weights load.
+        self.source.fetch_weights()
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and self._expected:
+            self._expected.record.require_same_run(self.record, self._expected.folder)
+
+    def configure_model(self) -> None:
+        is_tuned = self._is_fitting or self._has_own_weights
+        chat_tokenizer = self.engine.input_spec.chat_tokenizer
+        dtype, tuning = frozen_dtype(self.trainer.precision), self._tuning if is_tuned else None
+        self._load(Build(self.source, chat_tokenizer, dtype, self._packed, tuning))
+        self.language_model.train(self._is_fitting)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._learnt = self.record
+        self.engine.weights = self.trainer.strategy.broadcast(token_hex(8))
+
+    def teardown(self, stage: str) -> None:
+        if self._is_training and self._learnt:
+            self._learnt = self.record
+        self._is_training, self._knows_checkpoint, self._expected = False, False, None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[RECORD_KEY] = asdict(self.record)
+        for key in checkpoint.keys() & {"hyper_parameters", "datamodule_hyper_parameters"}:
+            checkpoint[key] = plain(checkpoint[key])
+
+    def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
+        path, record = self.trainer.ckpt_path, CheckpointRecord.from_dict(checkpoint[RECORD_KEY])
+        if self._is_fitting:
+            record.require_same_run(self.record, path)
+        elif not self._expected and record.layout != self.engine.input_spec.layout:
+            raise CingsError(
+                f"{path} learnt another layout than these rows have. Restore the module with "
+                "`load_from_checkpoint`, which brings the layout, and leave out `ckpt_path`."
+            )
+        self._learnt, self.engine.weights = record, checkpoint_stamp(Path(str(path)))
+        if not self._is_tuned:
+            with self.trainer.strategy.model_sharded_context():
+                self.configure_model()
+        super().on_load_checkpoint(checkpoint)
+
+    def export(self, folder: str | PathLike[str]) -> None:
+        """Write the trained model as transformers or peft loads it. Every rank calls this."""
+        record, writes = self.record, Rank.of(self._trainer).is_first
+        assert self._build
+        model = self._build.whole_copy(self.language_model, is_wanted=writes)
+        if not writes:
+            return
+        if model is not self.language_model and not model.is_adapter:
+            model.to(getattr(torch, self._export_dtype))  # so that the host needs no second copy
+        chat_tokenizer = self.source.chat_tokenizer(record.layout)
+        target = Path(folder).expanduser()
+        export_model(model, chat_tokenizer, record.training, target, self._export_dtype)
+
+    def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
+        """Needs no trainer and no data. This module must have the checkpoint's own options."""
+        self._restore(checkpoint)
+        if merge and self.language_model.is_adapter:
+            self.language_model.network = self.language_model.network.merge_and_unload()
+        self.export(folder)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        chat_tokenizer = self.source.chat_tokenizer(checkpoint.record.layout)
+        self._load(Build(self.source, chat_tokenizer, torch.float32, self._packed, self._tuning))
+        state = checkpoint.state()
+        super().on_load_checkpoint(state)
+        for name, weight in self.trained_weights().items():
+            state["state_dict"][name].copy_to(weight.detach())
+        self._learnt, self.engine.weights = checkpoint.record, checkpoint_stamp(checkpoint.folder)
+
+    def _load(self, build: Build) -> None:
+        """Keeps the model that is there if it suits, and otherwise its trained weights."""
+        trained = trained_weights(self.language_model) if self._learnt and self._is_tuned else {}
+        if self._build:
+            was_sharded = is_sharded(self.language_model)
+            stays_sharded = self._trainer and isinstance(self.trainer.strategy, FsdpStrategy)
+            if build.gives_the_model_of(self._build) and (stays_sharded or not was_sharded):
+                return
+            if trained and was_sharded:
+                raise CingsError(f"This model is sharded for other options. {_START_AFRESH}.")
+        if self._build and not trained:  # It goes first, so that the host never holds two.
+            del self.language_model
+            self._build = None
+            self.engine.detach()
+        model = build.load()
+        if trained:
+            fresh = trained_weights(model)
+            require_same_shapes(trained, fresh, f"These rows need other weights. {_START_AFRESH}")
+            for name, weight in fresh.items():
+                weight.detach().copy_(trained[name])
+        self.engine.attach(model)
+        self.language_model, self._build = model, build
+
+    @property
+    def _has_own_weights(self) -> bool:
+        return bool(self._learnt or self._expected)
+
+    @property
+    def _is_tuned(self) -> bool:
+        """Whether the model is in the form that trains, which is the one that a checkpoint fits."""
+        return bool(self._build and self._build.tuning)
+
+    @property
+    def _tuning(self) -> Tuning:
+        dropout = self.loss.allows_dropout
+        lora = self._lora if dropout else replace(self._lora, dropout=0.0)
+        return replace(
+            self._chosen_tuning,
+            lora=lora if lora.rank else None,
+            dropout=dropout,
+            recomputed=self.activation_checkpointing,
+        )
+
+    @property
+    def _defining_options(self) -> dict[str, Any]:
+        """What it takes to build the model that a checkpoint's weights belong to."""
+        return {
+            "pretrained": self.source.location,
+            "lora_rank": self._lora.rank,
+            "lora_alpha": self._lora.alpha,
+            "lora_targets": self._lora.targets,
+        }
+
+    @property
+    def _recipe(self) -> dict[str, Any]:
+        """The options that must not change when a run resumes."""
+        options = asdict(self.loss)
+        return {
+            **asdict(self.optimization),
+            "lora_dropout": self._lora.dropout if self.loss.allows_dropout else 0.0,
+            "loss": loss_name(self.loss),
+            **(options if type(self.loss) is Dpo else {"loss_options": options}),
+        }
+
+    @property
+    def _training_summary(self) -> dict[str, Any]:
+        summary = {
+            "base_model": self.source.name,
+            "learning_rate": self.optimization.learning_rate,
+            "lora_rank": self._lora.rank,
+            "steps": self.global_step,
+        }
+        if type(self.loss) is Dpo:
+            return summary | {"dpo_beta": self.loss.beta}
+        return summary | ({} if type(self.loss) is CrossEntropy else {"loss": loss_name(self.loss)})

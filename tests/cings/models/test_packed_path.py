@@ -1,0 +1,158 @@
+"""The fast path against transformers' own forward pass and generation, one row at a time."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+import tiny
+from cings.batches.packing import PackedBatch
+from cings.decoding.generator import generate
+from cings.models import attention
+from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
+from cings.models.language_model import LanguageModel
+from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
+
+WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
+PACKED = [
+    *((architecture, {}) for architecture in sorted(PACKED_ARCHITECTURES)),
+    ("mistral", {"sliding_window": 4}),
+    ("phi3", {"sliding_window": 4}),
+    ("gemma3_text", WINDOWED),
+    ("qwen2", WINDOWED | {"use_sliding_window": True}),
+    ("qwen3", WINDOWED | {"use_sliding_window": True}),
+    ("smollm3", WINDOWED | {"use_sliding_window": True, "no_rope_layers": [1, 0]}),
+    ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+    ("llama", {"tie_word_embeddings": True, "attention_bias": True}),
+]
+PLAIN = [
+    ("gemma2", {}),
+    ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2, "pad_token_id": 0}),
+    ("mamba", {}),
+    ("gemma3_text", {"final_logit_softcapping": 2.0}),
+    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
+]
+every_model = pytest.mark.parametrize(("architecture", "settings"), PACKED + PLAIN, ids=str)
+
+
+@every_model
+def test_loss_and_gradients_equal_the_plain_ones(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    assert model.packed == ((architecture, settings) in PACKED)
+    assert_same_training(model, tiny.network(architecture, **settings), random_rows(13, 2, 7, 9))
+
+
+@every_model
+def test_batched_answers_equal_single_ones(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    prompts = [row.ids.tolist() for row in random_rows(13, 1, 7, 9, 3, 5)]
+    reference = tiny.network(architecture, **settings)
+    expected = [plain_answer(reference, prompt, 10) for prompt in prompts]
+    assert generate(model, prompts, 10) == expected
+
+
+def test_rows_that_end_early_leave_the_others_unchanged():
+    prompts = [row.ids.tolist() for row in random_rows(*range(1, 25))]
+    expected = [plain_answer(tiny.network(), prompt, 30) for prompt in prompts]
+    assert len(set(map(len, expected))) > 3
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    assert generate(model, prompts, 30) == expected
+
+
+def test_the_head_in_chunks_equals_the_whole_head():
+    rows = random_rows(*[400] * 10)
+    assert len(PackedBatch.of(rows).predict_at) > 2048
+    assert_same_training(LanguageModel(tiny.network(), STOP_IDS), tiny.network(), rows)
+
+
+def test_the_last_mlp_and_the_head_run_only_where_there_is_loss_and_nothing_is_padded():
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    seen = []
+    for layer in (*(block.mlp.up_proj for block in model.blocks), model.network.lm_head):
+        layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[:-1].numel()))
+    rows = random_rows(20, 3)
+    model(PackedBatch.of(rows))
+    supervised = sum(row.loss_mask[1:].sum() for row in rows)
+    assert seen == [23, supervised, supervised]
+
+
+def test_editing_one_row_leaves_the_next_alone():
+    model = LanguageModel(tiny.network(), STOP_IDS)
+    first, second = random_rows(8, 6)
+    edited = first._replace(ids=first.ids[::-1].copy())
+    before, after = (model(PackedBatch.of([row, second])) for row in (first, edited))
+    border = first.loss_mask[1:].sum()
+    assert not torch.equal(before[:border], after[:border])
+    assert torch.equal(before[border:], after[border:])
+
+
+@every_model
+def test_activation_checkpointing_changes_nothing(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    model.prepare_training(compiled=False, recomputed=True)
+    calls = []
+    norm = next(part for part in model.blocks[0].children() if "Norm" in type(part).__name__)
+    norm.register_forward_pre_hook(lambda *_: calls.append(1))
+    assert_same_training(model.eval(), tiny.network(architecture, **settings), random_rows(13, 7))
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("recomputed", [False, True])
+def test_other_blocks_lengths_and_answering_compile_nothing_new(recomputed):
+    graphs = []
+
+    def keep(graph, _):
+        graphs.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    model = LanguageModel(tiny.network(num_hidden_layers=4), STOP_IDS)
+    reference = tiny.network(num_hidden_layers=4)
+    model.prepare_training(compiled=True, recomputed=recomputed)
+    with torch.compiler.set_stance(force_backend=keep):
+        assert_same_training(model, reference, random_rows(13, 7))
+        at_first = len(graphs)
+        assert_same_training(model, reference, random_rows(5, 9, 11))
+        assert generate(model, [[3, 4]], 5) == [plain_answer(reference, [3, 4], 5)]
+    assert 0 < len(graphs) == at_first <= 4  # the block's and attention's, each in two halves
+
+
+def test_short_and_long_rows_in_bf16_are_near_those_in_fp32():
+    torch.manual_seed(0)
+    states = [torch.randn(1, heads, 640, 16).bfloat16() for heads in (4, 2, 2)]
+    attend, layer = WithinRows([40, 600], torch.device("cpu")), LayerSettings(0, 0.25, 0.0, None)
+    exact = attend(*(state.float() for state in states), layer)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = attend(states[0].float(), *states[1:], layer)
+    torch.testing.assert_close(rounded, exact.bfloat16(), rtol=0.02, atol=0.02)  # bf16 keeps 8 bits
+
+
+def test_the_gpu_kernel_accepts_our_arguments():
+    """Meta tensors check the call and its shapes. Its values are checked only on a GPU."""
+    query, key = (torch.empty(1, heads, 9, 16, device="meta").bfloat16() for heads in (4, 2))
+    attend = WithinRows([4, 5], query.device)
+    output = attend._in_one_kernel(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    assert output.shape == (1, 9, 4, 16)
+
+
+def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch):
+    """Meta tensors take the GPU's branch, where shared heads would mean the quadratic kernel."""
+    calls = []
+
+    def watched(query, key, value, **options):
+        calls.append((key.shape[1], options["enable_gqa"], options["attn_mask"] is not None))
+        return scaled_dot_product_attention(query, key, value, **options)
+
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    query, key = (torch.empty(1, heads, 9, 16, device="meta") for heads in (4, 2))
+    attention._attend_one_row(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    assert calls == [(4, False, True)]
+
+
+@pytest.mark.parametrize("is_built", [True, False])
+def test_the_flash_kernel_is_taken_only_where_torch_was_built_with_it(monkeypatch, is_built):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: is_built)
+    value = SimpleNamespace(is_cuda=True, dtype=torch.bfloat16, shape=(1, 2, 9, 64), device="cuda")
+    assert attention._suits_flash_kernel(value, LayerSettings(0, 0.25, 0.0, None)) == is_built
