@@ -120,8 +120,6 @@ class TextModule(PretrainedModule):
 
     def connect(self, data: BaseDataModule) -> None:
         """Give a DataModule this model's tokenizer, layout and limits."""
-        if data.holds_pairs and not self.loss.takes_pairs:
-            raise CingsError("Pairs need DPO: set model_class lightning_modules.PreferenceModule.")
         data.connect(
             self.input_spec,
             max_new_tokens=self.max_new_tokens,
@@ -136,6 +134,8 @@ class TextModule(PretrainedModule):
     def configure_callbacks(self) -> Sequence[Callback] | Callback:
         callbacks = super().configure_callbacks()
         self._is_training = self._is_fitting
+        if self._is_fitting and self.datamodule.holds_pairs and not self.loss.takes_pairs:
+            raise CingsError("Pairs need DPO: set --model.loss dpo, or use PreferenceModule.")
         self.connect(self.datamodule)
         input_spec = self.datamodule.laid_out(self._is_fitting)
         if self._knows_checkpoint:

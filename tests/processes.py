@@ -17,9 +17,11 @@ _TIMEOUT_SECONDS = 180
 
 
 class Job:
-    """`prepare(rank)` runs first in each process, and must be importable."""
+    """`prepare(rank)` runs first in each process, and `script(*arguments)` in place of the command
+    line. Both must be importable.
+    """
 
-    def __init__(self, arguments, devices=1, nodes=1, prepare=None):
+    def __init__(self, arguments, devices=1, nodes=1, prepare=None, script=None):
         self._output = Path(tempfile.mkdtemp(dir=Path.cwd()))
         shape = ("--trainer.devices", devices, "--trainer.num_nodes", nodes)
         arguments = [*map(str, (*arguments, *shape))]
@@ -27,7 +29,7 @@ class Job:
         self.processes = []
         for rank in range(nodes * devices):
             place = {"NODE_RANK": str(rank // devices), "LOCAL_RANK": str(rank % devices)}
-            inputs = (arguments, common | place, rank, self._output, prepare)
+            inputs = (arguments, common | place, rank, self._output, prepare, script)
             self.processes.append(_CONTEXT.Process(target=_run, args=inputs))
             self.processes[-1].start()
 
@@ -56,7 +58,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def _run(arguments, environment, rank, output, prepare):
+def _run(arguments, environment, rank, output, prepare, script):
     import torch
 
     from cings_cli import main
@@ -67,4 +69,4 @@ def _run(arguments, environment, rank, output, prepare):
     torch.set_num_threads(1)
     if prepare:
         prepare(rank)
-    main(arguments)
+    script(*arguments) if script else main(arguments)

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,36 +20,49 @@ PUBLIC = {
     "cings": {
         "Answerer": """model device precision trust_remote_code allow_pickle decoder decoder_options
         no_context_adapter""",
+        "evaluate": """engine rows metrics out name overwrite judge images max_new_tokens
+        batch_size""",
         "CingsError": "",
         "__version__": "",
     },
     "cings.scoring": dict.fromkeys(
         ["AnswerAccuracy", "ExactMatch", "MemorisationRatio", "TokenF1"], "sync_on_compute"
-    ),
+    )
+    | {"JudgeOptions": "", "Metric": ""},
+    "cings.losses": {"CrossEntropy": "", "Dpo": "beta", "Loss": "", "Role": ""},
+    "callbacks": {
+        "CheckpointPolicy": "every_minutes every_steps keep",
+        "default_callbacks": """root overwrite checkpoints metrics judge scoring config progress_bar
+        saves_memory""",
+    },
     "cings.decoding": dict.fromkeys(["Decoder", "Generator", "Prediction", "Prompt"], ""),
     "cings_cli": {"main": "arguments"},
     "lightning_modules": {
         "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
         lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
         decoder max_new_tokens trust_remote_code allow_pickle decoder_options no_context_adapter
-        probe_attention compile""",
+        probe_attention compile loss loss_options optimizer""",
+        "FsdpStrategy": "cpu_offload hybrid",
+        "Trainer": "",
         "AttentionProbeModule": "pretrained layers heads sink_tokens maps causal kwargs",
         "PreferenceModule": "pretrained beta optimizer kwargs",
         "VlmModule": """pretrained freeze_language_model vision_tower vision_weights projector
         image_size image_fit random_projector feature_cache kwargs""",
     },
     "datamodules": {
-        "TextDataModule": """path format subset split columns limit selfrag_filter objective
-        supervise_markers context_side context_marker answer_marker system chat_template max_length
-        global_batch_size micro_batch_tokens validation_size context name eval_batch_size
-        cache_dir top_k benchmarks folder paths knowledge_source trivia_questions kilt_gold sample
-        download""",
+        "TextDataModule": """path format subset columns context top_k benchmarks paths
+        selfrag_filter knowledge_source trivia_questions kilt_gold kwargs""",
+        "KiltDataModule": "tasks context top_k gold knowledge_source trivia_questions kwargs",
+        "BasedDataModule": "tasks context kwargs",
+        "LlavaPretrainDataModule": "path kwargs",
+        "LlavaInstructDataModule": "path global_batch_size kwargs",
         "PreferenceDataModule": "path objective kwargs",
         "VlmDataModule": """path images captions verify_images shuffle_images skip_missing_images
         opening_token kwargs""",
     },
 }
 LIGHTNING_LAYER = {"lightning_modules", "datamodules", "callbacks"}
+PACKAGES = ("cings", "cings_cli", *LIGHTNING_LAYER)
 
 
 @pytest.mark.parametrize("package", PUBLIC)
@@ -60,21 +74,47 @@ def test_the_public_surface_is_the_promised_one(package):
             assert list(inspect.signature(getattr(module, name)).parameters) == arguments.split()
 
 
-def imported_by(package):
-    for path in (REPOSITORY / package).rglob("*.py"):
+def part_of(module):
+    """A subpackage or loose module of `cings`, or else a package at the top."""
+    top, *rest = module.split(".")
+    is_part = top == "cings" and rest and any((REPOSITORY / top).glob(f"{rest[0]}*"))
+    return rest[0] if is_part else top
+
+
+def imports():
+    """Every import in the source, also those within functions or for type checking."""
+    for path in (path for package in PACKAGES for path in (REPOSITORY / package).rglob("*.py")):
+        importer = part_of(".".join(path.relative_to(REPOSITORY).with_suffix("").parts))
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
-                yield from (alias.name.split(".")[0] for alias in node.names)
+                yield from ((importer, part_of(alias.name)) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")[0]
+                yield from ((importer, part_of(f"{node.module}.{one.name}")) for one in node.names)
 
 
-@pytest.mark.parametrize("package", ["cings", *sorted(LIGHTNING_LAYER)])
-def test_imports_run_downward(package):
-    above = {"cings_cli", *LIGHTNING_LAYER, *(["lightning"] if package == "cings" else [])}
-    imported = set(imported_by(package))
-    assert "cings" in imported
-    assert not imported & (above - {package})
+def test_imports_run_downward_in_the_order_that_the_docs_give():
+    table = (REPOSITORY / "docs/architecture.md").read_text().partition("\n## ")[0]
+    names = re.findall(r"^\| `([\w/.]+)` \|", table, re.MULTILINE)
+    layers = [part_of(name.removesuffix(".py").replace("/", ".")) for name in reversed(names)]
+    layers[layers.index("datamodules") : layers.index("datamodules")] = [
+        "__init__",
+        "cings",
+        "lightning",
+    ]
+    pairs = set(imports())
+    assert {importer for importer, _ in pairs} <= set(layers)
+    ours = [pair for pair in pairs if pair[1] in layers]
+    assert ("models", "layout") in ours
+    assert not [(one, other) for one, other in ours if layers.index(one) < layers.index(other)]
+
+
+def test_the_docs_link_and_point_to_files_that_exist():
+    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
+        text = page.read_text()
+        for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for path in re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests)/[\w/.]+)`", text):
+            assert (REPOSITORY / path).exists(), f"{page.name}: {path}"
 
 
 def test_help_does_not_wait_for_torch():

@@ -50,7 +50,11 @@ def reflective(style):
 
 
 def whole_rows(path):
-    return DataSource(str(path), selfrag_filter="none", keeps_reflections=True).read(["train"])[0]
+    return (
+        DataSource(str(path))
+        .with_options(selfrag_filter="none", keeps_reflections=True)
+        .read(["train"])[0]
+    )
 
 
 def as_self_rag_writes_it(row):

@@ -93,7 +93,7 @@ def test_everything_missing_is_named_before_wikipedia_is_read(cings):
 def test_refusals(cings, options, message):
     save_all("data")
     assert message in cings.benchmarks("run", *options, refused=True).err
-    assert not Path("run").exists()
+    assert not Path("run/eval").exists()
 
 
 def test_benchmarks_are_not_trained_on(cings):

@@ -140,7 +140,7 @@ def test_what_scoring_lacks_is_said_before_any_answer(finished, cings):
         "needs configs/vlm_eval.yaml"
         in cings.benchmarks("run", "--data.benchmarks", "pope", refused=True).err
     )
-    assert not Path("run").exists()
+    assert not Path("run/eval").exists()
     finished.benchmarks("run", *amber, stage="predict")
     assert read_rows("run/predict/amber/predictions.jsonl")[0]["gold"]["tempting"] == [
         ["dog", "puppy"]

@@ -5,6 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from torchmetrics.functional.text import squad
 
+from cings import evaluate
 from cings.scoring import AnswerAccuracy, ExactMatch, MemorisationRatio, TokenF1
 from cings.scoring.answers import normalise
 
@@ -60,3 +61,13 @@ def test_the_memorisation_ratio_counts_each_answer_that_is_given():
     said = ["Ana", "Bo", "Bo", "Ana or Bo", "Cy"]
     assert MemorisationRatio()(said, [["Bo"]] * 5, [["Ana"]] * 5) == 100 * 2 / (2 + 3)
     assert math.isnan(MemorisationRatio()(["Cy"], [["Bo"]], [["Ana"]]))
+
+
+def test_the_memorisation_ratio_leaves_out_rows_without_a_conflict_as_test_does():
+    rows = [
+        {"question": "Who?", "answers": ["Bo"], "original_answers": ["Ana"]},
+        {"question": "Who else?", "answers": ["Ana"]},
+    ]
+    scores = evaluate(lambda asked: ["Ana", "Ana"], rows).scores
+    ratio = MemorisationRatio()(["Ana", "Ana"], [["Bo"], ["Ana"]], [["Ana"], []])
+    assert ratio == scores["memorisation_ratio"] == 100

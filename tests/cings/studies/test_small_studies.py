@@ -1,6 +1,7 @@
 """The studies of docs/results.md, whose figures must follow from the scores that are kept."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from cings.studies.jobs import JobGraph
@@ -45,16 +46,70 @@ def test_a_wide_report_shows_its_averages_first(cings):
     assert first_figure == f"{first_row['average accuracy']['mean']:.1f}"
 
 
-def test_the_figures_in_the_docs_follow_from_the_kept_scores(cings):
-    rebuilt = set()
-    for names in NAMES:
-        report = rebuild_report(cings, names)
-        rebuilt |= {
-            tuple(round(one[key], 1) for key in ("mean", "low", "high"))
+def columns(row, measures="accuracy exact_match"):
+    return [f"{row} {measure}" for measure in measures.split()]
+
+
+SEGMENTS = "context response other context_mass"
+# For each table with intervals, in order: its study, and where each column's figures come from, as
+# levels/dataset measure. {0} is a row's first cell, which an empty one takes from the row above.
+TABLES = {
+    "docs/results.md": [
+        ("accuracy", columns("gold/{0}/{2}")),
+        ("accuracy", columns("{0}/CInGS minus {1}/average")),
+        (
+            "accuracy",
+            [f"gold/{model}/nq_swap memorisation_ratio" for model in ("{0}", "CInGS minus {0}")],
+        ),
+        ("accuracy", columns("none/{0}/{2}")),
+        ("adacad", columns("{0}/{1}/average")),
+        ("attention", columns("{0}/{1}", SEGMENTS)),
+        ("attention sinks", columns("{0}/xquad", SEGMENTS)),
+        ("attention reliance", columns("{0}/xquad", "fall_if_removed fall_if_swapped")),
+        ("pictures", columns("{0}/pope", "f1 accuracy yes_rate adversarial_f1")),
+    ],
+    "README.md": [("accuracy", columns("gold/{0}/average"))],
+}
+IN_THE_REPORTS = {
+    "XQuAD": "xquad",
+    "NQ": "nq",
+    "NQ-Swap": "nq_swap",
+    "nothing": "untrained",
+    "the standard objective": "standard",
+    "loss on the context too": "context supervised",
+    "the passage in the user's turn": "input side",
+}
+INTERVAL = re.compile(r"([-+]?\d+\.\d) \[([-+]?\d+\.\d), ([-+]?\d+\.\d)\]")
+
+
+def stated_figures(page):
+    text = (REPOSITORY / page).read_text()
+    tables = filter(INTERVAL.search, re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE))
+    stated = []
+    for table, (study, places) in zip(tables, TABLES[page], strict=True):
+        labels = {}
+        for line in table.splitlines()[2:]:
+            cells = enumerate(cell.strip() for cell in line.split("|")[1:-1])
+            labels |= {n: IN_THE_REPORTS.get(cell, cell) for n, cell in cells if cell}
+            for place, figure in zip(places, INTERVAL.findall(line), strict=False):
+                key = place.format(*map(labels.get, range(3)))
+                stated.append((study, key, tuple(map(float, figure))))
+    assert len(stated) == len(INTERVAL.findall(text))
+    return stated
+
+
+def test_each_figure_in_the_docs_is_that_of_its_row_and_column(cings):
+    @cache
+    def rebuilt(study):
+        report = rebuild_report(cings, study)
+        return {
+            "/".join([*row["levels"].values(), column]): tuple(
+                round(figure[key], 1) for key in ("mean", "low", "high")
+            )
             for row in (*report["cells"], *report["differences"])
-            for one in row["figures"].values()
+            for column, figure in row["figures"].items()
         }
-    for page in ("docs/results.md", "README.md"):
-        text = (REPOSITORY / page).read_text()
-        stated = re.findall(r"([-+]?\d+\.\d) \[([-+]?\d+\.\d), ([-+]?\d+\.\d)\]", text)
-        assert set() < {tuple(map(float, one)) for one in stated} <= rebuilt
+
+    for page in TABLES:
+        for study, key, figure in stated_figures(page):
+            assert figure == rebuilt(study)[key], f"{page}: {study}, {key}"

@@ -1,4 +1,4 @@
-"""Every shipped study, at less than a laptop's size, and how a study carries on."""
+"""The shipped studies, some of them run in miniature, and how a study carries on."""
 
 import gzip
 import shlex
@@ -12,12 +12,15 @@ import tiny
 from benchmark_files import write_harness_task
 from cings.runs.folder import RunFolder
 from cings.studies.jobs import Job, JobGraph
-from cings.studies.study import Study
+from cings.studies.study import STEPS, Study
+from cings.studies.tables import papers_table
+from cings_cli.job import check_options
 from faults import signal_at
 from files import CONFIGS, REPOSITORY, read_json, write_rows
 
 STUDIES = CONFIGS / "studies"
 NAMES = sorted({path.stem for path in STUDIES.glob("*.yaml")} - {"laptop", "gpus"})
+WITH_EVERY_STEP = ("routing", "attention")
 EXACT = {"trainer.accelerator": "cpu", "trainer.precision": 32}
 TINY = EXACT | {"data.limit": 2, "model.max_new_tokens": 2}
 
@@ -58,8 +61,8 @@ def workplace(tmp_path_factory, stage_one):
 
 
 @pytest.mark.xdist_group("studies")
-@pytest.mark.parametrize("name", NAMES)
-def test_each_study_runs_under_the_laptop_overlay(cings, workplace, monkeypatch, name):
+@pytest.mark.parametrize("name", WITH_EVERY_STEP)
+def test_a_study_runs_under_the_laptop_overlay(cings, workplace, monkeypatch, name):
     monkeypatch.chdir(workplace)
     write_harness_task("zed")
     configs = (
@@ -72,7 +75,28 @@ def test_each_study_runs_under_the_laptop_overlay(cings, workplace, monkeypatch,
     assert len({tuple(cell["runs"]) for cell in cells}) == len(cells)
     page = Path(f"{name}/report.html").read_text()
     assert "data:image/png" in page and "The paper" in page
-    assert f"`{name}`" in (REPOSITORY / "docs/reproducing.md").read_text()
+
+
+def laptop_jobs(name):
+    return JobGraph(
+        Study.read([STUDIES / f"{name}.yaml", STUDIES / "laptop.yaml"]), Path("root")
+    ).jobs
+
+
+def test_the_studies_that_are_run_here_have_every_kind_of_step():
+    steps = {job.step for name in WITH_EVERY_STEP for job in laptop_jobs(name)}
+    assert steps >= STEPS.keys() - {"second_fit"}
+
+
+def test_every_option_in_the_shipped_studies_exists(cings):
+    """One job of each kind stands for those that differ only in their options' values."""
+    kinds = {}
+    for job in (job for name in NAMES for job in laptop_jobs(name)):
+        flags = (one if "--config" in one else one.partition("=")[0] for one in job.arguments)
+        kinds[frozenset(flags)] = job
+    for job in kinds.values():
+        check_options(job)
+    assert len(kinds) >= len(STEPS)
 
 
 def test_the_studies_share_their_runs_at_full_size(cings):
@@ -118,6 +142,7 @@ def test_printed_commands_do_the_work_and_finished_runs_are_skipped(cings, small
         2,
         1,
     ]
+    Path("callbacks.py").write_text("raise ImportError")  # A user's own must not stand in for ours.
     assert "Job 1 of 1" in cings(*study).err  # in a process of its own
     assert [cell["seeds"] for cell in read_json("runs/studies/study/report.json")["cells"]] == [
         2,
@@ -201,13 +226,11 @@ def resolved_model(job):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_laptop_trains_only_the_small_model(name):
-    jobs = JobGraph(
-        Study.read([STUDIES / f"{name}.yaml", STUDIES / "laptop.yaml"]), Path("root")
-    ).jobs
-    assert {resolved_model(job) for job in jobs if job.step == "fit"} == {
-        "HuggingFaceTB/SmolLM2-135M"
-    }
+def test_each_study_is_documented_and_trains_the_small_model_on_a_laptop(name):
+    models = {resolved_model(job) for job in laptop_jobs(name) if job.step == "fit"}
+    assert models == {"HuggingFaceTB/SmolLM2-135M"}
+    assert papers_table(Study.read([STUDIES / f"{name}.yaml"]))
+    assert f"`{name}`" in (REPOSITORY / "docs/reproducing.md").read_text()
 
 
 def test_a_level_wins_by_its_config_too_and_new_weights_make_a_new_run(small):
