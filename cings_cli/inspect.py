@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cings.batches.training_rows import Tokenised
 from cings.data.disk_lists import mapped
 from cings.data.examples import IMAGE_TOKEN, Example
 from cings.errors import require_at_least
@@ -39,7 +40,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     if cli.config.prompts:
         rows = [(one.example, one.tokens) for part in data.suite.datasets for one in part.prompts]
     else:
-        rows = mapped(lambda row: (row[0], row[1][0]), data.tokenised)
+        rows = mapped(_joined, data.tokenised)
         objective = data.training_objective
     decode_spans = data.input_spec.chat_tokenizer.decode_spans
 
@@ -75,6 +76,13 @@ class _Inspection(ConfiguredCommand):
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         return None
+
+
+def _joined(row: Tokenised) -> tuple[Example, Tokens]:
+    """A pair's rejected conversation is shown after its chosen one."""
+    example, conversations = row
+    ids, roles, removed = zip(*conversations, strict=True)
+    return example, Tokens(np.concatenate(ids), np.concatenate(roles), removed[0])
 
 
 def _has_loss(role: Role, objective: Objective | None) -> bool:

@@ -21,7 +21,8 @@ def path(text: str | Path) -> Path:
 class Parser(ArgumentParser):
     @classmethod
     def of(cls, command: str, description: str, usage: str = "[options]") -> "Parser":
-        return cls(prog=f"cings {command}", description=description, usage=f"%(prog)s {usage}")
+        names = {"prog": f"cings {command}", "usage": f"%(prog)s {usage}"}
+        return cls(description=description, print_config=None, **names)  # type: ignore[arg-type]
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # jsonargparse is only trying one of several types

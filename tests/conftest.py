@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from importlib.util import find_spec
@@ -24,6 +25,10 @@ if find_spec("hypothesis"):  # The GPU tests must run without this, `datasets` a
 
 def pytest_addoption(parser):
     parser.addoption("--rehearse", action="store_true", help="Run the GPU tests on the CPU.")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would spend half a second on the imported libraries.
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 They are forked from one server that has imported torch, which saves ten seconds a process.
 """
 
+import gc
 import multiprocessing
 import os
 import socket
@@ -11,9 +12,16 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["cings_cli.stages", "datamodules", "lightning_modules", "peft", "transformers.models.llama"]
+    [
+        "cings_cli.stages",
+        "peft",
+        "open_clip",
+        "torch.utils.tensorboard",
+        *(f"transformers.models.{name}.modeling_{name}" for name in ("llama", "clip", "llava")),
+    ]
 )
 _TIMEOUT_SECONDS = 180
+SLURM = {"SLURM_JOB_NAME": "job", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
 
 
 class Job:
@@ -63,6 +71,7 @@ def _run(arguments, environment, rank, output, prepare, script):
 
     from cings_cli import main
 
+    gc.freeze()
     for descriptor, stream in ((1, "out"), (2, "err")):
         os.dup2(os.open(output / f"{rank}.{stream}", os.O_WRONLY | os.O_CREAT), descriptor)
     os.environ.update(environment)

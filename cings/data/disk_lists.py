@@ -50,7 +50,10 @@ def write_items(items: Iterable[bytes]) -> IO[bytes]:
     packed = (zlib.compress(item, level=1) for item in items)
     with pa.ipc.new_file(file, _SCHEMA) as writer:
         while batch := list(islice(packed, _ITEMS_PER_BATCH)):
-            writer.write(pa.record_batch([batch], _SCHEMA))
+            # From a list, pyarrow would first import pandas, which takes half a second.
+            buffers = map(pa.py_buffer, (np.cumsum([0, *map(len, batch)]), b"".join(batch)))
+            column = pa.Array.from_buffers(pa.large_binary(), len(batch), [None, *buffers])
+            writer.write(pa.RecordBatch.from_arrays([column], schema=_SCHEMA))
     return file
 
 

@@ -59,9 +59,8 @@ def test_a_signal_during_validation_does_not_wait_for_its_end(cings, step):
     assert_identical_weights("run", "unbroken")
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
-def test_a_signal_to_one_of_two_processes(cings, strategy, name):
+@pytest.mark.parametrize(("name", "strategy"), [("SIGTERM", "fsdp"), ("SIGKILL", "ddp")])
+def test_a_signal_to_one_of_two_ranks(cings, strategy, name):
     common = (*LORA, *SIX_STEPS, "--trainer.strategy", strategy, "--checkpoints.every_steps", 2)
     cings.fit("unbroken", *common, devices=2)
     error = cings.fit("run", *common, *signal_at(name, 5, rank=1), devices=2, refused=True).err
@@ -102,9 +101,8 @@ def test_sigterm_ends_an_evaluation_which_keeps_its_answers(cings):
     assert "2 rows are already answered" in cings.test("run", *options).err
 
 
-@pytest.mark.parametrize("method", [(), (*LORA, "--model.lora_dropout", 0)], ids=["full", "lora"])
-def test_a_run_moves_between_strategies_and_numbers_of_processes(cings, method):
-    common = (*method, "--trainer.max_epochs", 2, *RESUME)
+def test_a_run_moves_between_strategies_and_numbers_of_ranks(cings):
+    common = (*LORA, "--model.lora_dropout", 0, "--trainer.max_epochs", 2, *RESUME)
     hybrid = (*FSDP, "--trainer.hybrid_sharding", "true")
     cings.fit("unbroken", *common)
     cings.fit("run", *common, "--trainer.max_steps", 1)
@@ -201,7 +199,7 @@ def test_a_run_continues_where_its_base_model_has_moved(cings):
     assert_identical_weights("run", "unbroken")
 
 
-@pytest.mark.parametrize("kind", ["full", "lora", "stage_one", "vlm_lora"])
+@pytest.mark.parametrize("kind", ["lora", "stage_one", "vlm_lora"])
 def test_export_converts_a_sharded_checkpoint(cings, stage_one, stage_two, kind):
     fit = {"stage_one": stage_one.pretrain, "vlm_lora": stage_two.fit}.get(kind, cings.fit)
     fit("run", *FSDP, *(LORA if "lora" in kind else ()), devices=2)

@@ -186,7 +186,7 @@ def test_score_refuses_gaps_and_repeats(cings, ids, message):
 
 def test_ask_prints_only_the_answer(cings, trained):
     question = ("--question", FACTS[1]["question"], "--context", FACTS[1]["context"])
-    assert cings("ask", "--model", trained, *question, spawn=True).out == "Bo\n"
+    assert cings("ask", "--model", trained, *question).out == "Bo\n"
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16"])

@@ -13,9 +13,7 @@ from cings.models.repository import Repository
 from cings.models.source import ModelSource
 from command_line import assert_same_run, curves
 from files import REPOSITORY
-from processes import free_port
-
-SLURM = {"SLURM_JOB_NAME": "job", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
+from processes import SLURM
 
 
 def test_max_steps_needs_no_max_epochs(cings):
@@ -66,13 +64,6 @@ def test_a_rank_that_fails_does_not_wait_for_nccl_to_shut_down():
     command = [sys.executable, "-c", _FAILING_RANK]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200, cwd=REPOSITORY)
     assert done.returncode == 1 and "the cause" in done.stderr
-
-
-def test_a_single_slurm_task_starts_a_rank_for_each_device(cings, monkeypatch):
-    for name, value in (SLURM | {"SLURM_NTASKS": "1", "MASTER_PORT": str(free_port())}).items():
-        monkeypatch.setenv(name, value)
-    sharded = ("--trainer.devices", 2, "--trainer.strategy", "fsdp")
-    assert "2 (cpu), in 2 shards" in cings.fit("run", *sharded, spawn=True).err
 
 
 @pytest.mark.parametrize(

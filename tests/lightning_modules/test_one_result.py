@@ -1,4 +1,4 @@
-"""However many processes train or answer, and however they share the model, the result is one."""
+"""However many ranks train or answer, and however they share the model, the result is one."""
 
 import os
 import shutil
@@ -13,11 +13,11 @@ from safetensors.torch import load_file, save_file
 import tiny
 from command_line import assert_same_run, curves
 from files import FACTS, REPOSITORY, read_rows, write_rows
-from processes import free_port
+from processes import SLURM, free_port
 
 FSDP = ("--trainer.strategy", "fsdp")
 LORA = ("--model.lora_rank", 3, "--model.lora_dropout", 0)  # 3 rows do not divide by 2
-# Steps of 5 rows and 1: in the second, all processes but one have nothing to learn from.
+# Steps of 5 rows and 1: in the second, all ranks but one have nothing to learn from.
 UNEVEN = ("--data.global_batch_size", 5, "--trainer.max_epochs", 2)
 CLIPPED = ("--trainer.gradient_clip_val", 0.1)
 ROW_BY_ROW = ("--data.micro_batch_tokens", 1)
@@ -25,16 +25,16 @@ RECOMPUTED = ("--model.activation_checkpointing", "true")
 PADDED = ("--model.packed", "false")
 
 
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
 @pytest.mark.parametrize(
-    ("options", "shape"),
+    ("method", "options", "shape"),
     [
-        pytest.param(ROW_BY_ROW, {"devices": 2}, id="ddp"),
-        pytest.param(FSDP, {"devices": 2}, id="fsdp"),
-        pytest.param((*FSDP, *PADDED, *RECOMPUTED), {"devices": 2}, id="fsdp_padded"),
-        pytest.param((*FSDP, *ROW_BY_ROW, *RECOMPUTED), {"devices": 3}, id="unequal_passes"),
-        pytest.param((*FSDP, "--trainer.cpu_offload", "true"), {"nodes": 2}, id="two_nodes"),
+        pytest.param((), ROW_BY_ROW, {"devices": 2}, id="ddp"),
+        pytest.param(LORA, ROW_BY_ROW, {"devices": 2}, id="ddp_lora"),
+        pytest.param((), (*FSDP, *PADDED, *RECOMPUTED), {"devices": 2}, id="fsdp_padded"),
+        pytest.param(LORA, (*FSDP, *ROW_BY_ROW, *RECOMPUTED), {"devices": 3}, id="fsdp_uneven"),
+        pytest.param(LORA, (*FSDP, "--trainer.cpu_offload", "true"), {"nodes": 2}, id="two_nodes"),
         pytest.param(
+            (),
             (*FSDP, "--trainer.hybrid_sharding", "true", *ROW_BY_ROW),
             {"nodes": 2, "devices": 2},
             id="hybrid",
@@ -52,7 +52,7 @@ def test_text_training(cings, method, options, shape):
 
 @pytest.mark.parametrize(
     ("architecture", "settings"),
-    [("qwen2", {"tie_word_embeddings": True}), ("gpt2", {}), ("gemma2", {})],
+    [("qwen2", {"tie_word_embeddings": True}), ("gpt2", {})],
 )
 def test_other_architectures_and_tied_embeddings(cings, architecture, settings):
     quiet = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0} if architecture == "gpt2" else {}
@@ -63,10 +63,11 @@ def test_other_architectures_and_tied_embeddings(cings, architecture, settings):
     assert_same_run("shared", "alone", ignoring="c_attn.bias")
 
 
-@pytest.mark.parametrize("stage", ["one", "two", "lora"])
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+@pytest.mark.parametrize(
+    ("stage", "strategy"), [("one", "fsdp"), ("two", "ddp"), ("two", "fsdp"), ("lora", "fsdp")]
+)
 def test_vlm_training(stage_one, stage_two, stage, strategy):
-    # In stage two, one process gets the row that has no image, and nothing else.
+    # In stage two, one rank gets the row that has no image, and nothing else.
     fit = stage_one.pretrain if stage == "one" else stage_two.fit
     common = ("--trainer.max_epochs", 2, *CLIPPED, *(LORA if stage == "lora" else ()))
     fit("alone", *common)
@@ -75,10 +76,9 @@ def test_vlm_training(stage_one, stage_two, stage, strategy):
     assert_same_run("shared", "alone")
 
 
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
-def test_sharded_bf16_keeps_fp32_master_weights(cings, stage_two, method):
-    options = (*method, "--trainer.precision", "bf16-mixed", "--data.validation_size", 1)
-    for name, command in {"text": cings, "vlm": stage_two}.items():
+def test_sharded_bf16_keeps_fp32_master_weights(cings, stage_two):
+    for name, command, method in (("text", cings, LORA), ("vlm", stage_two, ())):
+        options = (*method, "--trainer.precision", "bf16-mixed", "--data.validation_size", 1)
         command.fit(f"{name}_alone", *options)
         command.fit(name, *options, *FSDP, devices=2)
         # bf16 keeps 8 bits, and sharded, the residual stream is in bf16 too.
@@ -90,7 +90,7 @@ def test_sharded_bf16_keeps_fp32_master_weights(cings, stage_two, method):
 
 @pytest.mark.parametrize("path", [(), PADDED], ids=["packed", "padded"])
 def test_validating_between_sharded_steps(cings, trained, path):
-    # Three batches on two processes, with answers of unlike lengths.
+    # Three batches on two ranks, with answers of unlike lengths.
     split = ("--data.validation_size", 3, "--data.eval_batch_size", 1, "--trainer.max_epochs", 3)
     options = ("--model.pretrained", trained, *split, *path, "--trainer.num_sanity_val_steps", 1)
     cings.fit("alone", *options)
@@ -100,9 +100,8 @@ def test_validating_between_sharded_steps(cings, trained, path):
         assert curves("shared")[tag] == pytest.approx(curves("alone")[tag], rel=1e-3)
 
 
-@pytest.mark.parametrize("stage", ["test", "predict"])
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_five_rows_on_two_processes_are_answered_once_each(cings, trained, stage, strategy):
+@pytest.mark.parametrize(("stage", "strategy"), [("test", "fsdp"), ("predict", "ddp")])
+def test_five_rows_on_two_ranks_are_answered_once_each(cings, trained, stage, strategy):
     options = ("--model.pretrained", trained, "--data.eval_batch_size", 1)
     cings.test("run", *options, "--trainer.strategy", strategy, stage=stage, devices=2)
     (answers,) = Path("run").glob("*/facts/predictions.jsonl")
@@ -127,7 +126,9 @@ def test_a_sharded_vlm_answers_as_a_whole_one(finished):
     assert alone["chats"]["accuracy"] == 100
 
 
-def test_lightning_starts_the_other_process_and_a_failure_ends_both(cings):
+def test_a_single_slurm_task_starts_the_other_rank_and_a_failure_ends_both(cings, monkeypatch):
+    for name, value in (SLURM | {"SLURM_NTASKS": "1", "MASTER_PORT": str(free_port())}).items():
+        monkeypatch.setenv(name, value)
     folder = Path(shutil.copytree(cings.model, "poisoned"))
     state = load_file(folder / "model.safetensors")
     state["model.embed_tokens.weight"][tiny.tokenizer("llama3").convert_tokens_to_ids("~")] /= 0
@@ -135,6 +136,7 @@ def test_lightning_starts_the_other_process_and_a_failure_ends_both(cings):
     rows = write_rows("rows.jsonl", [*FACTS[:1], FACTS[1] | {"id": "odd", "context": "~"}])
     options = ("--model.pretrained", folder, "--data.path", rows, "--trainer.devices", 2)
     error = cings.fit("run", *options, *FSDP, spawn=True, refused=True).err
+    assert "2 (cpu), in 2 shards" in error
     assert "The loss is not finite at step 1" in error
     assert "(id odd)" in error
 

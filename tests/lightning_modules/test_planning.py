@@ -11,6 +11,8 @@ import yaml
 
 import tiny
 from benchmarks.shapes import shaped_like
+from cings.models.loading import Tuning, load_model
+from cings.models.lora import Lora
 from cings.models.memory import count_weights, stored_bytes
 from cings.models.repository import Repository
 from cings.runtime.precision import frozen_dtype
@@ -117,7 +119,7 @@ def test_what_it_does_by_itself_changes_no_result(cings):
     assert_same_run("run", "plain")
 
 
-def test_a_pass_that_is_too_large_is_refused_before_loading(cings, monkeypatch):
+def test_a_micro_batch_that_is_too_large_is_refused_before_loading(cings, monkeypatch):
     whole = ("--data.global_batch_size", 5, "--trainer.strategy", "auto", *room(0.0015))
     with monkeypatch.context() as patch:
         patch.delattr(Repository, "load_weights")
@@ -137,8 +139,9 @@ def test_an_outline_is_as_large_as_the_model(trained, stage_two, kind, rank, pre
         else VlmModule(str(stage_two.model), lora_rank=rank)
     )
     outline = module.outline(precision, fitting=True)
-    real = module._load(
-        module.source.chat_tokenizer(), frozen_dtype(precision), as_in_training=True
+    tuning = Tuning(Lora(rank, 32, 0.05, None) if rank else None)
+    real = load_model(
+        module.source, module.source.chat_tokenizer(), frozen_dtype(precision), tuning=tuning
     )
     # Only the rows of a template's new tokens are left out.
     assert stored_bytes(outline) == pytest.approx(stored_bytes(real), rel=0.02)

@@ -3,6 +3,7 @@ import math
 from pathlib import Path
 
 import pytest
+import yaml
 
 import tiny
 from command_line import CommandLine, assert_identical_weights, assert_same_run, curves

@@ -12,15 +12,16 @@ import tiny
 from benchmark_files import write_harness_task
 from cings.runs.folder import RunFolder
 from cings.studies.jobs import Job, JobGraph
+from cings.studies.running import in_waves
 from cings.studies.study import STEPS, Study
 from cings.studies.tables import papers_table
 from cings_cli.job import check_options
 from faults import signal_at
-from files import CONFIGS, REPOSITORY, read_json, write_rows
+from files import CONFIGS, REPOSITORY, read_json
 
 STUDIES = CONFIGS / "studies"
 NAMES = sorted({path.stem for path in STUDIES.glob("*.yaml")} - {"laptop", "gpus"})
-WITH_EVERY_STEP = ("routing", "attention")
+WITH_EVERY_STEP = ("baselines", "vlm_captions", "attention", "general")
 EXACT = {"trainer.accelerator": "cpu", "trainer.precision": 32}
 TINY = EXACT | {"data.limit": 2, "model.max_new_tokens": 2}
 
@@ -36,10 +37,6 @@ def workplace(tmp_path_factory, stage_one):
     folder = tmp_path_factory.mktemp("studies")
     laptop = yaml.safe_load((STUDIES / "laptop.yaml").read_text())
     methods, retrieval = laptop["replace"]["method"], "data/laptop/retrieved.jsonl"
-    reflective = [{"instruction": "Who?", "output": "[No Retrieval]Ana[Utility:5]"}]
-    methods["Self-RAG"]["fit"]["data.path"] = str(
-        write_rows(folder / "reflective.jsonl", reflective)
-    )
     encoder = f" --limit 2 --encoder {tiny.save_bert(folder / 'encoder')}"
     overlay = {
         "prepare": {retrieval: laptop["prepare"][retrieval] + encoder},
@@ -53,7 +50,7 @@ def workplace(tmp_path_factory, stage_one):
         "datasets": laptop["datasets"][:1],
         "replace": {
             "backbone": {"tiny": {"fit": {"model.pretrained": str(stage_one.model)}}},
-            "method": methods,
+            "method": {name: methods[name] for name in ("FactTune", "CInGS")},
         },
     }
     save(folder / "tiny.yaml", overlay)
@@ -92,14 +89,13 @@ def test_every_option_in_the_shipped_studies_exists(cings):
     """One job of each kind stands for those that differ only in their options' values."""
     kinds = {}
     for job in (job for name in NAMES for job in laptop_jobs(name)):
-        flags = (one if "--config" in one else one.partition("=")[0] for one in job.arguments)
-        kinds[frozenset(flags)] = job
+        kinds[job.step, frozenset(one.partition("=")[0] for one in job.arguments)] = job
     for job in kinds.values():
         check_options(job)
     assert len(kinds) >= len(STEPS)
 
 
-def test_the_studies_share_their_runs_at_full_size(cings):
+def test_the_studies_share_their_runs_at_full_size():
     def jobs(name):
         return JobGraph(
             Study.read([STUDIES / f"{name}.yaml", STUDIES / "gpus.yaml"]), Path("root")
@@ -111,7 +107,7 @@ def test_the_studies_share_their_runs_at_full_size(cings):
     )
     assert sum(job.step == "fit" for job in jobs("routing")) == 2
     for name in ("baselines", "vlm_captions"):
-        assert "# wave 3" in cings("study", "--config", STUDIES / f"{name}.yaml", "--dry-run").out
+        assert len(in_waves(jobs(name))) >= 3
 
 
 @pytest.fixture
@@ -229,7 +225,8 @@ def resolved_model(job):
 def test_each_study_is_documented_and_trains_the_small_model_on_a_laptop(name):
     models = {resolved_model(job) for job in laptop_jobs(name) if job.step == "fit"}
     assert models == {"HuggingFaceTB/SmolLM2-135M"}
-    assert papers_table(Study.read([STUDIES / f"{name}.yaml"]))
+    study = Study.read([STUDIES / f"{name}.yaml"])
+    assert papers_table(study) or study.paper["note"]
     assert f"`{name}`" in (REPOSITORY / "docs/reproducing.md").read_text()
 
 

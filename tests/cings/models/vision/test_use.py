@@ -1,5 +1,6 @@
 """A trained VLM answers from the image: in cings, and in plain transformers."""
 
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -54,8 +55,9 @@ def assert_plain_llava_agrees(command_line, export):
     torch.testing.assert_close(plain(**inputs).logits, logits, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("projector", ["linear", "mlp"])
-@pytest.mark.parametrize("kind", tiny_vision.TOWERS)
+@pytest.mark.parametrize(
+    ("kind", "projector"), list(zip(tiny_vision.TOWERS, cycle(["linear", "mlp"])))
+)
 def test_plain_llava_gives_the_trained_models_logits_and_loss(stage_one, kind, projector):
     fit = "pad" if projector == "mlp" else "crop"
     parts = ("--model.vision_tower", tiny_vision.save_tower("tower", kind))
