@@ -3,12 +3,11 @@ import math
 from pathlib import Path
 
 import pytest
-import yaml
 
 import tiny
 from command_line import CommandLine, assert_identical_weights, assert_same_run, curves
 from faults import signal_at
-from files import CONFIGS, FACTS, read_json, write_rows
+from files import FACTS, read_json, write_rows
 
 WRONG = ["Bo", "Ana built it.", "1", "Zed is in France", "Zed"]
 PAIRS = [row | {"rejected": wrong} for row, wrong in zip(FACTS, WRONG, strict=True)]
@@ -123,10 +122,7 @@ def test_conflict_rows_prefer_the_original_and_other_rows_are_counted(cings):
 def test_dpo_is_also_a_loss_of_the_text_module_and_pairs_need_it(fit, cings):
     fit("module")
     plain = ("--data.path", "pairs.jsonl", "--data.objective", "standard")
-    recipe = yaml.safe_load((CONFIGS / "text_facttune.yaml").read_text())["model"]
-    same = (
-        f"--model.{name}={recipe[name]}" for name in recipe.keys() & {"schedule", "warmup_ratio"}
-    )
+    same = ("--model.schedule", "constant", "--trainer.gradient_clip_val", 10)
     cings.fit("loss", *STEPS, *plain, *same, "--model.loss=dpo", "--model.optimizer=rmsprop")
     assert curves("loss")["train/loss"] == curves("module")["train/loss"]
     paired = ("--data_class", "datamodules.PreferenceDataModule", "--data.path", "pairs.jsonl")
