@@ -60,9 +60,14 @@ def main() -> None:
     )
     for run in _RUNS:
         model, tokens = _outline(run), run.rows * run.row_tokens
-        in_pass = min(_PASS_TOKENS, run.batch * run.row_tokens // run.gpus)
+        micro_batch = min(_PASS_TOKENS, run.batch * run.row_tokens // run.gpus)
         work = Workload(
-            in_pass, in_pass, compute_bytes=2, processes=run.gpus, shards=run.gpus, recomputed=True
+            micro_batch,
+            micro_batch,
+            compute_bytes=2,
+            ranks=run.gpus,
+            shards=run.gpus,
+            recomputed=True,
         )
         memory = estimate_memory(model, work).total + run.has_images * 4 * _TOWER_WEIGHTS
         # Two for each of: forward, recomputation, the inputs' gradient, the weights' gradient.

@@ -33,7 +33,7 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
             raise CingsError(f"Out of memory. {memory_advice(trainer)} ({cause})") from error
         if isinstance(error, torch.distributed.DistError) or _LOST_CONNECTION in cause:
             raise CingsError(
-                f"Another process has stopped or cannot be reached; see its output. ({cause})"
+                f"Another rank has stopped or cannot be reached; see its output. ({cause})"
             ) from error
         if isinstance(error, BackendCompilerFailed):
             raise CingsError(f"Cannot compile here. Drop --model.compile. ({cause})") from error

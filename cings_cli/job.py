@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def take_over_from_slurm() -> None:
     """Under SLURM, Lightning would wait for the allocation's tasks instead of starting its own."""
     if os.environ.get("SLURM_PROCID", "0") != "0":
-        raise CingsError("A study starts its own processes. Run it as one task, without srun.")
+        raise CingsError("A study starts its own ranks. Run it as one task, without srun.")
     os.environ.pop("SLURM_NTASKS", None)
 
 

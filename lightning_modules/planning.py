@@ -47,7 +47,7 @@ def workload_of(trainer: Trainer, model: TextModule, fitting: bool, tokens: int 
         tokens=tokens,
         supervised_tokens=tokens,
         compute_bytes=autocast_dtype(str(trainer.precision)).itemsize,
-        processes=trainer.world_size,
+        ranks=trainer.world_size,
         shards=getattr(trainer.strategy, "shards", None),
         cpu_offload=getattr(trainer.strategy, "cpu_offload", False),
         can_offload=trainer.strategy.root_device.type == "cuda",

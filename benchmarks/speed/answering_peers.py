@@ -13,7 +13,7 @@ from cings.models.cache_keyword import cache_keyword
 
 
 def generate(job: Job, rows_per_pass: int | None = None, **options: Any) -> Timing:
-    """Batches of like length, padded on the left."""
+    """Batches of similar length, padded on the left."""
     size, collate = rows_per_pass or job.batch_size, padded_inputs(job, "left")
     order = sorted(range(len(job.rows)), key=lambda n: -len(job.rows[n]["input_ids"]))
     stop_ids = job.settings["stop_ids"]

@@ -159,7 +159,7 @@ def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSetti
     return output.transpose(1, 2).to(value.dtype)
 
 
-@torch.compiler.disable  # Rows' lengths are Python numbers, and would make each pass compile anew.
+@torch.compiler.disable  # Rows' lengths are Python numbers, and would recompile at every call.
 def _delegate(
     module: nn.Module,
     query: Tensor,

@@ -68,12 +68,12 @@ class Budget:
         if 0 < shortest.tokens < work.tokens and self.fits(shortest):
             yield f"--data.micro_batch_tokens {shortest.tokens}"
 
-        counts = [work.processes, *(2**power for power in range(_MOST_DEVICES.bit_length()))]
-        sharded = (replace(lean, processes=n, shards=n) for n in counts if n >= work.processes)
+        counts = [work.ranks, *(2**power for power in range(_MOST_DEVICES.bit_length()))]
+        sharded = (replace(lean, ranks=n, shards=n) for n in counts if n >= work.ranks)
         enough = next((one.shards for one in sharded if not self.is_tight(one)), None)
         if enough not in (None, 1, work.shards):
             yield f"--trainer.strategy fsdp{recomputing}, on {enough} devices"
-        offloaded = replace(lean, shards=work.processes, cpu_offload=True)
+        offloaded = replace(lean, shards=work.ranks, cpu_offload=True)
         if work.can_offload and self.fits(offloaded):
             host = readable_size(self.estimate(replace(work, shards=1, cpu_offload=False)).state)
             yield (

@@ -14,12 +14,12 @@ _FP32 = 4
 
 @dataclass(frozen=True)
 class Workload:
-    """`tokens` and `supervised_tokens` are those of one forward pass."""
+    """`tokens` and `supervised_tokens` are those of one micro-batch."""
 
     tokens: int
     supervised_tokens: int
     compute_bytes: int
-    processes: int = 1
+    ranks: int = 1
     shards: int | None = None  # None without FSDP
     cpu_offload: bool = False
     can_offload: bool = False
@@ -67,7 +67,7 @@ def _working_copies(model: LanguageModel, work: Workload) -> float:
     if work.shards is None:
         wider = (w for w in model.causal_lm.parameters() if w.element_size() > work.compute_bytes)
         casts = work.compute_bytes * sum(weight.numel() for weight in wider)
-        ddp_buckets = _FP32 * count_weights(model, trained=True) if work.processes > 1 else 0
+        ddp_buckets = _FP32 * count_weights(model, trained=True) if work.ranks > 1 else 0
         return casts + ddp_buckets
 
     def in_use(trained: bool) -> int:

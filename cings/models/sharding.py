@@ -37,7 +37,7 @@ def shard(
     for block in model.blocks:
         fully_shard(block, reshard_after_forward=True, **policies)
     whole = model.unsharded_parts.to(mesh.device_type)
-    # The rest stays gathered after a pass: the head is the first thing that backward needs.
+    # The rest stays gathered after forward: the head is the first thing that backward needs.
     fully_shard(
         model, reshard_after_forward=False, ignored_params=set(whole.parameters()), **policies
     )
@@ -53,8 +53,8 @@ def place(model: LanguageModel, device: torch.device, cpu_offload: bool) -> None
 def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _Result]) -> _Result:
     """Do work that takes a different number of forward passes on each rank.
 
-    Every pass needs all the ranks' shards, so one that has finished keeps making passes
-    over a single token until the others have too.
+    Each needs all the ranks' shards, so a rank that has finished keeps running the model
+    on a single token until the others have too.
     """
     assert isinstance(model, FSDPModule)
     idle = PackedBatch.of([TrainingRow.filler(model.stop_ids[0])]).to(device)

@@ -19,7 +19,7 @@ def make_room(network: Any, tokens: Collection[int]) -> None:
         for table in (network.get_input_embeddings(), network.get_output_embeddings()):
             known, new = table.weight[:rows], table.weight[rows:]
             new[:] = known.mean(dim=0)
-            if len(tokens) > 1:  # The seed is fixed, since every process must get the same rows.
+            if len(tokens) > 1:  # The seed is fixed, since every rank must get the same rows.
                 new += known.std(dim=0) * torch.randn(
                     new.shape, generator=torch.Generator().manual_seed(0)
                 )

@@ -1,4 +1,4 @@
-"""Tensors stored as runs of rows in safetensors files, so that any number of processes can
+"""Tensors stored as runs of rows in safetensors files, so that any number of ranks can
 write them, and any other number read them. Each run has a checksum.
 """
 
@@ -17,7 +17,7 @@ from torch import Tensor
 from cings.errors import CingsError
 from cings.runtime.shards import first_local_row, is_first_holder, local
 
-_BYTES_PER_FILE = 2**30  # What a GPU's process copies to the host at a time.
+_BYTES_PER_FILE = 2**30  # What a GPU's rank copies to the host at a time.
 
 
 class DamagedFile(CingsError):
@@ -44,7 +44,7 @@ class StoredTensor:
         return self.copy_to(torch.empty(self.shape, dtype=self.dtype))
 
     def copy_to(self, target: Tensor) -> Tensor:
-        """Fill the rows of `target` that this process holds, reading only what they need."""
+        """Fill the rows of `target` that this rank holds, reading only what they need."""
         rows, first = torch.atleast_1d(local(target)), first_local_row(target)
         for piece in self.pieces:
             start, stop = max(piece.start, first), min(piece.stop, first + len(rows))
@@ -77,7 +77,7 @@ class LoadedTensor(StoredTensor):
 
 
 def write_tensors(tensors: Mapping[str, Tensor], folder: Path, rank: int) -> Iterator[Path]:
-    """Write this process's part, and yield each file when it is done."""
+    """Write this rank's part, and yield each file when it is done."""
     own = {name: tensor for name, tensor in tensors.items() if is_first_holder(tensor, rank)}
     for number, names in enumerate(_names_by_file(own)):
         rows = {name: torch.atleast_1d(local(own[name])).cpu().contiguous() for name in names}
@@ -108,7 +108,7 @@ def _names_by_file(tensors: Mapping[str, Tensor]) -> list[list[str]]:
     files: list[list[str]] = []
     room = 0
     for name, tensor in tensors.items():
-        if size := local(tensor).nbytes:  # With fewer rows than processes, some hold none.
+        if size := local(tensor).nbytes:  # With fewer rows than ranks, some hold none.
             if size > room:
                 files.append([])
                 room = _BYTES_PER_FILE

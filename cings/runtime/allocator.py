@@ -15,7 +15,7 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """For sharded runs, where kept memory would grow to a whole model in every process.
+    """For sharded runs, where kept memory would grow to a whole model in every rank.
 
     The hole that one gathered block leaves in the heap is just too small for the next, aligned one.
     """

@@ -38,7 +38,7 @@ def require_kernels(device: torch.device) -> None:
 
 
 def device_memory(device: torch.device, ranks_on_node: int) -> float:
-    """In bytes, for one rank. Of unlike GPUs the smallest counts, so that all ranks agree."""
+    """In bytes, for one rank. Of different GPUs the smallest counts, so that all ranks agree."""
     if device.type != "cuda":
         return host_memory() / ranks_on_node
     gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))

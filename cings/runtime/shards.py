@@ -11,7 +11,7 @@ from torch.nn.utils import get_total_norm
 
 
 def local(tensor: Tensor) -> Tensor:
-    """A view of what this process holds."""
+    """A view of what this rank holds."""
     return tensor.detach().to_local() if isinstance(tensor, DTensor) else tensor.detach()  # type: ignore[attr-defined]
 
 
@@ -23,7 +23,7 @@ def first_local_row(tensor: Tensor) -> int:
 
 
 def is_first_holder(tensor: Tensor, rank: int) -> bool:
-    """Of the processes that hold the same rows, exactly one is the first."""
+    """Of the ranks that hold the same rows, exactly one is the first."""
     if not isinstance(tensor, DTensor):
         return rank == 0
     mesh = tensor.device_mesh
@@ -31,7 +31,7 @@ def is_first_holder(tensor: Tensor, rank: int) -> bool:
 
 
 def gathered(tensor: Tensor) -> Tensor:
-    """The whole tensor. If it is sharded, every process must call this."""
+    """The whole tensor. If it is sharded, every rank must call this."""
     if not isinstance(tensor, DTensor):
         return tensor.detach()
     # Offloaded rows lie on the CPU, where NCCL cannot send them.

@@ -66,7 +66,7 @@ def test_a_signal_to_one_of_two_ranks(cings, strategy, name):
     error = cings.fit("run", *common, *signal_at(name, 5, rank=1), devices=2, refused=True).err
     saved = {"SIGTERM": 5, "SIGKILL": 4}[name]
     assert checkpoints("run")[-1] == f"step-{saved}.ckpt"
-    assert ("saved at step 5" if name == "SIGTERM" else "Another process has stopped") in error
+    assert ("saved at step 5" if name == "SIGTERM" else "Another rank has stopped") in error
     cings.fit("run", *common, *RESUME, devices=2)
     assert_identical_weights("run", "unbroken")
     assert logged_steps("run") == [1, 2, 3, 4, 5, 6]

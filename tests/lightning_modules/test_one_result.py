@@ -90,7 +90,7 @@ def test_sharded_bf16_keeps_fp32_master_weights(cings, stage_two):
 
 @pytest.mark.parametrize("path", [(), PADDED], ids=["packed", "padded"])
 def test_validating_between_sharded_steps(cings, trained, path):
-    # Three batches on two ranks, with answers of unlike lengths.
+    # Three batches on two ranks, with answers of different lengths.
     split = ("--data.validation_size", 3, "--data.eval_batch_size", 1, "--trainer.max_epochs", 3)
     options = ("--model.pretrained", trained, *split, *path, "--trainer.num_sanity_val_steps", 1)
     cings.fit("alone", *options)

@@ -47,7 +47,7 @@ class VisionLanguageModel(LanguageModel):
         }
 
     def _features(self, images: Sequence[LazyImage]) -> Tensor:
-        # Without images the projector still runs, or other processes would await its gradient.
+        # Without images the projector still runs, or other ranks would await its gradient.
         if not images:
             return torch.empty(0, self.tower.spec.width, dtype=self.tower.feature_dtype)
         encode = self.feature_cache or self.tower

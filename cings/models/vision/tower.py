@@ -24,7 +24,7 @@ from cings.errors import CingsError
 EXTRA_ADVICE = "Images need the `vision` extra: pip install open_clip_torch torchvision"
 # How many positions each architecture puts before those of the patches.
 CLASS_TOKENS = {"clip_vision_model": 1, "dinov2": 1, "siglip_vision_model": 0, "vit": 1}
-_IMAGES_PER_PASS = 32
+_IMAGES_PER_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ class VisionTower(nn.Module):
         """Features [P, N, W]."""
         with ThreadPoolExecutor() as pool:
             pixels = torch.cat(list(pool.map(self._pixels, images)))
-        passes = pixels.to(self.network.device, self.network.dtype).split(_IMAGES_PER_PASS)
-        states = torch.cat([self._hidden_states(part) for part in passes])
+        batches = pixels.to(self.network.device, self.network.dtype).split(_IMAGES_PER_BATCH)
+        states = torch.cat([self._hidden_states(part) for part in batches])
         return states[:, self.spec.class_tokens :].to(self.feature_dtype)
 
     def _pixels(self, image: LazyImage) -> Tensor:
