@@ -149,9 +149,10 @@ class PretrainedModule(TokenLossModule):
         self._learnt = self.record
         self.engine.weights = self.trainer.strategy.broadcast(token_hex(8))
 
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self._learnt = self.record  # now, since a run that is interrupted has no teardown
+
     def teardown(self, stage: str) -> None:
-        if self._is_training and self._learnt:
-            self._learnt = self.record
         self._is_training, self._knows_checkpoint, self._expected = False, False, None
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, Literal, Self
 
 from lightning.pytorch import Callback
@@ -13,7 +14,7 @@ from cings.evaluation.evaluation import Destination, Evaluation
 from cings.evaluation.results import Result
 from cings.evaluation.validation import Validation
 from cings.extensions import configured
-from cings.losses import LOSSES, Loss
+from cings.losses import LOSSES, Loss, loss_name
 from cings.models.loading import Tuning
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, OptimizerName, Schedule
@@ -220,5 +221,6 @@ class TextModule(PretrainedModule):
     def _log_hyperparameters(self) -> None:
         trainer = {name: getattr(self.trainer, name) for name in _LOGGED_TRAINER_OPTIONS}
         trainer["seed"] = self.datamodule.seed
-        sections = {"model": self.hparams, "data": self.datamodule.hparams, "trainer": trainer}
+        model = {**self.hparams, "loss": loss_name(self.loss), "loss_options": asdict(self.loss)}
+        sections = {"model": model, "data": self.datamodule.hparams, "trainer": trainer}
         log_hyperparameters(self.trainer, sections)

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
+from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.language_model import LanguageModel
 from cings.models.loading import Tuning, load_model
 from cings.models.model_card import model_card
-from cings.models.record import ExportRecord
+from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
 from cings.models.vision.export import save_vlm, vlm_card
@@ -26,6 +27,9 @@ def export_model(
     dtype: str = "float32",
 ) -> None:
     """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
+    is_taken = folder.exists() and (folder.is_file() or any(folder.iterdir()))
+    if is_taken and not (folder / FILE_NAME).exists():
+        raise CingsError(f"{folder} is not an export, and would be replaced. Choose a new folder.")
     record = ExportRecord(chat_tokenizer.layout, training)
     with replacing(folder) as draft:
         if isinstance(model, VisionLanguageModel):

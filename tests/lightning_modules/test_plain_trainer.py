@@ -187,6 +187,25 @@ def test_a_checkpoint_names_no_code_and_brings_its_layout(base_model, facts, dat
         plain().test(TextModule(base_model, **BRIEF), data, ckpt_path="last.ckpt")
 
 
+def test_an_interrupted_training_is_exported_and_replaces_only_an_export(base_model, data):
+    class Interrupt(lightning.Callback):
+        def on_train_batch_start(self, trainer, *_):
+            if trainer.global_step == 2:
+                raise RuntimeError
+
+    module = TextModule(base_model, **BRIEF)
+    with pytest.raises(RuntimeError):
+        fit(module, data, callbacks=[Interrupt()])
+    plain().test(module, data)
+    for _ in range(2):
+        module.export("export")
+    assert read_json("export/cings.json")["training"]["steps"] == 2
+    notes = write_rows("mine/notes.jsonl", FACTS)
+    with pytest.raises(CingsError, match="is not an export"):
+        module.export("mine")
+    assert notes.exists()
+
+
 def test_the_default_callbacks_protect_an_earlier_run(base_model, data):
     def train(**options):
         module, callbacks = TextModule(base_model, **BRIEF), default_callbacks("run", **options)
