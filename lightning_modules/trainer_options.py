@@ -2,7 +2,7 @@
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import GradientAccumulationScheduler
-from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
+from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 
 from cings.errors import CingsError
@@ -19,7 +19,8 @@ def refuse_unsupported(trainer: Trainer) -> None:
             "Accumulation is derived: set --data.global_batch_size, "
             "not --trainer.accumulate_grad_batches."
         )
-    if not isinstance(strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy):
+    is_known = isinstance(strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy)
+    if not is_known or isinstance(strategy, DeepSpeedStrategy):  # which is a kind of DDP
         raise CingsError(
             f"{STRATEGIES} From Python, shard with strategy=lightning_modules.FsdpStrategy()."
         )

@@ -9,6 +9,7 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch.callbacks import GradientAccumulationScheduler, ModelCheckpoint
+from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from callbacks import default_callbacks
@@ -17,6 +18,7 @@ from command_line import assert_identical_weights, curves, events
 from datamodules import PreferenceDataModule, TextDataModule, VlmDataModule
 from files import FACTS, REPOSITORY, read_json, write_rows
 from lightning_modules import FsdpStrategy, PreferenceModule, TextModule, Trainer, VlmModule
+from lightning_modules.trainer_options import refuse_unsupported
 from processes import Job
 
 BRIEF = {"learning_rate": 1e-3, "max_new_tokens": 3}
@@ -121,6 +123,16 @@ def test_the_module_refuses_what_it_cannot_honour(base_model, options, message):
 def test_our_trainer_refuses_ranks_that_cannot_return_the_model():
     with pytest.raises(CingsError, match="spawned or forked"):
         Trainer(accelerator="cpu", devices=2, strategy="ddp_spawn")
+
+
+def test_deepspeed_does_not_pass_for_ddp(monkeypatch):
+    trainer = plain()
+    # Its constructor needs DeepSpeed installed.
+    strategy = DeepSpeedStrategy.__new__(DeepSpeedStrategy)
+    DDPStrategy.__init__(strategy, precision_plugin=trainer.precision_plugin)
+    monkeypatch.setattr(lightning.Trainer, "strategy", strategy)
+    with pytest.raises(CingsError, match="shard with"):
+        refuse_unsupported(trainer)
 
 
 def test_a_bare_dataloader_is_refused(base_model, data):
