@@ -18,7 +18,7 @@ class Model(Protocol):
     def __call__(self, batch: PackedBatch, per_token: PerToken = ...) -> Tensor:
         """`per_token` of each target, which by default is its cross-entropy.
 
-        It is given a chunk of the targets at a time, so the logits are never all in memory.
+        The packed path gives it a chunk of the targets at a time, to keep few logits in memory.
         """
 
 
