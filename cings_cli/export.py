@@ -3,13 +3,8 @@
 from collections.abc import Sequence
 
 from cings.errors import CingsError
-from cings.models.export import convert_model
-from cings.models.vision.source import open_model
-from cings.runs.checkpoint import MANIFEST, Checkpoint
-from cings.runs.resuming import offering_an_earlier_one
+from cings.runtime.storage import is_occupied
 from cings_cli.parser import Parser, path
-from cings_cli.process import prepare_process
-from lightning_modules import TextModule, VlmModule
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -22,8 +17,15 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     add("--dtype", choices=dtypes, default="float32", help="The weights' number format.")
     parser.add_switch("--adapter", help="Leave a text checkpoint's adapter unmerged.")
     options = parser.parse_args(arguments)
-    if options.out.exists() and (options.out.is_file() or any(options.out.iterdir())):
+    if is_occupied(options.out):
         raise CingsError(f"{options.out} already exists. Choose another --out.")
+
+    from cings.models.export import convert_model
+    from cings.models.vision.source import open_model
+    from cings.runs.checkpoint import MANIFEST, Checkpoint
+    from cings.runs.resuming import offering_an_earlier_one
+    from cings_cli.process import prepare_process
+    from lightning_modules import TextModule, VlmModule
 
     prepare_process()
     model = path(options.model)

@@ -25,10 +25,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         return
     prepare_process()
     source = ModelSource(options.model, options.trust_remote_code, options.allow_pickle)
-    device, folder = (
-        open_device(options.device),
-        RunFolder(options.out or run_of(path(source.name))),
-    )
+    device = open_device(options.device)
+    folder = RunFolder(options.out or run_of(path(source.name)))
     with redirect_stdout(sys.stderr):
         scores = tasks.measure(source, device, options.precision, folder, options.overwrite)
     print(json.dumps(scores, indent=2))

@@ -91,8 +91,10 @@ class BaseDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
-        for option in ("max_length", "global_batch_size", "micro_batch_tokens", "eval_batch_size"):
-            require_at_least(1, f"--data.{option}", self.hparams[option])
+        require_at_least(1, "--data.max_length", max_length)
+        require_at_least(1, "--data.global_batch_size", global_batch_size)
+        require_at_least(1, "--data.micro_batch_tokens", micro_batch_tokens)
+        require_at_least(1, "--data.eval_batch_size", eval_batch_size)
         require_at_least(0, "--data.validation_size", validation_size)
         require_at_least(1, "--data.sample", sample)
         self.objective = Objective(objective, supervise_markers)

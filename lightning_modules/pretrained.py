@@ -150,7 +150,8 @@ class PretrainedModule(TokenLossModule):
         self.engine.weights = self.trainer.strategy.broadcast(token_hex(8))
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self._learnt = self.record  # now, since a run that is interrupted has no teardown
+        assert self._learnt
+        self._learnt.training["steps"] = self.global_step  # An interrupted run has no teardown.
 
     def teardown(self, stage: str) -> None:
         self._is_training, self._knows_checkpoint, self._expected = False, False, None

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -69,7 +70,7 @@ class EvaluationSet:
             prompts = tuple(self.prompts[n] for n in group)
             yield EvaluationBatch(prompts, self.limits, dataset=self.name, pool=self.prompts)
 
-    @property
+    @cached_property  # It reads every image.
     def digest(self) -> str:
         def parts(prompt: Prompt) -> Iterator[bytes]:
             example = prompt.example
@@ -81,7 +82,7 @@ class EvaluationSet:
 
         return _digest(part for prompt in self.prompts for part in parts(prompt))
 
-    @property
+    @cached_property
     def uncut_digest(self) -> str:
         """For whatever builds its own prompts, and so sees the passages that were cut."""
         return _digest(repr(prompt.example.turns).encode() for prompt in self.prompts)

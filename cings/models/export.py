@@ -16,7 +16,7 @@ from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
 from cings.models.vision.export import save_vlm, vlm_card
 from cings.models.vision.model import VisionLanguageModel
-from cings.runtime.storage import replacing, write_text
+from cings.runtime.storage import is_occupied, replacing, write_text
 
 
 def export_model(
@@ -27,8 +27,7 @@ def export_model(
     dtype: str = "float32",
 ) -> None:
     """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
-    is_taken = folder.exists() and (folder.is_file() or any(folder.iterdir()))
-    if is_taken and not (folder / FILE_NAME).exists():
+    if is_occupied(folder) and not (folder / FILE_NAME).exists():
         raise CingsError(f"{folder} is not an export, and would be replaced. Choose a new folder.")
     record = ExportRecord(chat_tokenizer.layout, training)
     with replacing(folder) as draft:

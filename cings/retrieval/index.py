@@ -23,7 +23,7 @@ from pyarrow import parquet
 from cings.data.examples import Passage
 from cings.errors import CingsError, first_line, require_known_version, require_same_settings
 from cings.retrieval.embedder import Embedder, EmbedderSettings
-from cings.runtime.storage import read_json, remove_drafts, replacing, write_json
+from cings.runtime.storage import is_occupied, read_json, remove_drafts, replacing, write_json
 
 logger = logging.getLogger("cings")
 
@@ -68,7 +68,7 @@ class Index:
     @classmethod
     def open(cls, folder: Path) -> Index | None:
         if not (path := folder / _MANIFEST).exists():
-            if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            if is_occupied(folder):
                 raise CingsError(
                     f"{folder} is not an index, and not empty. Choose another --index."
                 )

@@ -68,11 +68,6 @@ class AnswerFolder:
                     rows += map(Prediction.from_record, batch)
         return {row.id: row for row in rows}
 
-    def complete(self, ids: Sequence[str]) -> list[Prediction] | None:
-        """The answers in the order of `ids`, or None if some are still missing."""
-        answered = self.answered()
-        return [answered[row_id] for row_id in ids] if answered.keys() >= set(ids) else None
-
     def finish(self, rows: Sequence[Prediction]) -> None:
         write_json_lines(self.predictions, map(Prediction.as_json, rows))
         for journal in self._journals():

@@ -46,6 +46,11 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def is_occupied(path: Path) -> bool:
+    """A file, or a folder that holds anything."""
+    return path.exists() and (path.is_file() or any(path.iterdir()))
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
