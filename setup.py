@@ -9,7 +9,7 @@ PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks
 LORA = ["peft>=0.22,<1"]
 RETRIEVAL = ["faiss-cpu>=1.8"]
 GENERAL = ["lm_eval[hf]>=0.4.13,<0.5"]
-JUDGE = ["openai>=1.60"]
+JUDGE = ["openai>=1.60", "anyio>=4"]
 AMBER = ["nltk>=3.8.1", "spacy>=3.8"]
 VISION = ["open_clip_torch>=4.3,<5", "torchvision"]
 
@@ -47,6 +47,7 @@ setup(
         "psutil",
         "pyarrow",
         "pyyaml",
+        "regex",
         "rich",
         "safetensors",
         "sentencepiece",
@@ -80,6 +81,7 @@ setup(
             "trl",
             "types-psutil",
             "types-pyyaml",
+            "types-regex",
         ],
     },
 )

@@ -2,8 +2,11 @@
 
 from jsonargparse import Namespace
 
+from cings.data.marked_context import MarkedContext
 from cings.data.readers.selfrag import SelfRagFilter
-from cings.data.source import DataSource
+from cings.data.records.files import UTF_8
+from cings.data.source import DataSource, Unanswerable
+from cings.runtime.locations import default_cache_folder
 from cings_cli.parser import Parser, mapping
 
 _MEANING = "As in a config."
@@ -16,6 +19,10 @@ def add_reading_options(parser: Parser) -> None:
     add("--split", "--data.split", type=str | None, help=_MEANING)
     add("--limit", "--data.limit", type=int | None, help=_MEANING)
     parser.add_mapping("--columns", "--data.columns", of=str, help=_MEANING)
+    add("--encoding", "--data.encoding", default=UTF_8, help=_MEANING)
+    add("--context_tags", "--data.context_tags", type=list[str] | str | None, help=_MEANING)
+    add("--context_pattern", "--data.context_pattern", help=_MEANING)
+    add("--unanswerable", "--data.unanswerable", type=Unanswerable, default="drop", help=_MEANING)
 
 
 def add_data_options(parser: Parser) -> None:
@@ -27,6 +34,20 @@ def add_data_options(parser: Parser) -> None:
 
 
 def data_source(options: Namespace, path: str) -> DataSource:
-    columns = mapping(options, "columns")
-    source = DataSource(path, options.format, options.subset, options.split, columns, options.limit)
-    return source.with_options(selfrag_filter=options.get("selfrag_filter", "relevant"))
+    """These commands write rows out again, so images pass through by name."""
+    source = DataSource(
+        path,
+        options.format,
+        options.subset,
+        options.split,
+        mapping(options, "columns"),
+        options.limit,
+        takes_images=True,
+        encoding=options.encoding,
+        marked=MarkedContext.of(options.context_tags, options.context_pattern),
+        unanswerable=options.unanswerable,
+    )
+    return source.with_options(
+        selfrag_filter=options.get("selfrag_filter", "relevant"),
+        embedded=default_cache_folder() / "images",
+    )

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from jsonargparse import Namespace
 
 from cings.data.benchmarks import OPEN_DOMAIN, kilt_options
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
+from cings.data.records.files import require_encoding
 from cings.data.selection import Selection
 from cings.errors import require_at_least
 from cings.models.repository import Repository
@@ -28,10 +29,13 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         parser.error("--questions and --out go together.")
     for name in ("top_k", "shard_size", "batch_size", "limit"):
         require_at_least(1, f"--{name}", options[name])
+    require_encoding(options.encoding)
     prepare_process()
     import_faiss()
     device, columns = open_device(options.device), mapping(options, "corpus_columns")
-    request = IndexRequest(options.index, options.corpus, columns, options.shard_size)
+    request = IndexRequest(
+        options.index, options.corpus, columns, options.shard_size, options.encoding
+    )
     settings = request.settings(**{one.name: options[one.name] for one in fields(EmbedderSettings)})
     datasets = {}
     if options.questions or options.benchmarks:
@@ -47,14 +51,15 @@ def _selection(options: Namespace) -> Selection:
     kilt = kilt_options(folder, default_cache_folder(), knowledge, options.trivia_questions)
     source = data_source(options, options.questions or "")
     source = source.with_options(**kilt | ({} if knowledge else {"knowledge": None}))
-    return Selection.of(replace(source, takes_images=True), options.benchmarks, folder, {})
+    return Selection.of(source, options.benchmarks, folder, {})
 
 
 def _parser(command: str, description: str) -> Parser:
     parser = Parser.of(command, description, "--index DIR [--corpus PATH] [--questions PATH ...]")
     add = parser.add_argument
     add("--index", type=path, required=True, help="Its folder. An unfinished one is continued.")
-    add("--corpus", help="Rows of text, title and id; DPR's psgs_w100.tsv.gz; or a QA dataset.")
+    meaning = "A folder of Markdown or text files; rows of text, title and id; or a QA dataset."
+    add("--corpus", help=meaning)
     meaning = "The corpus's names for those columns, as in {text: body}."
     parser.add_mapping("--corpus_columns", of=str, help=meaning)
     add("--encoder", help=f"By default the index's own, or else {EmbedderSettings.encoder}.")

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from cings.data.predictions import MatchRule
+from cings.data.records.files import UTF_8
 from cings.data.source import DataSource
 from cings.errors import CingsError
 from cings.evaluation.rescoring import TASKS, SavedAnswers
@@ -12,7 +14,7 @@ from cings.runs.folder import RunFolder
 from cings.runtime.storage import write_text
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
-from cings_cli.parser import Parser, path
+from cings_cli.parser import Parser, mapping, path
 from cings_cli.process import prepare_process
 
 
@@ -20,12 +22,21 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     options = _parser(command, description).parse_args(arguments)
     if options.plot and options.task != "capmas":
         raise CingsError("--plot is for --task capmas.")
+    if options.name and not options.out:
+        raise CingsError("--name names the result in a run folder, so it needs --out.")
     prepare_process()
-    references = options.references and DataSource(
-        options.references, subset=options.subset, split=options.split, takes_images=True
+    reading = {name: options[name] for name in ("subset", "split", "encoding")}
+    references = options.references and DataSource(options.references, takes_images=True, **reading)
+    answers = SavedAnswers(
+        options.task,
+        options.predictions,
+        references or None,
+        options.images,
+        options.name,
+        mapping(options, "columns"),
+        options.encoding,
     )
-    answers = SavedAnswers(options.task, options.predictions, references or None, options.images)
-    scoring = ScoringOptions(options.reader, options.spacy_model, options.metrics)
+    scoring = ScoringOptions(options.reader, options.spacy_model, options.metrics, options.rule)
     scorer = Scorer(scoring, JudgeOptions(**options.judge))
     scores = answers.score(scorer, options.out and RunFolder(options.out))
     if options.plot and (plot := position_plot({options.predictions.stem: scores})):
@@ -44,6 +55,12 @@ def _parser(command: str, description: str) -> Parser:
     add("--split", help="The references' split, for a Hub dataset.")
     add("--images", type=path, help="CapMAS's images. By default they are beside the references.")
     add("--out", type=path, help="A run folder to keep the result in, for `compare`.")
+    add("--name", "--data.name", help="The dataset's name there. By default the task's.")
+    meaning = "Your names for the answers' columns, as in {prediction: reply, answer: gold}."
+    parser.add_mapping("--columns", "--data.columns", of=str, help=meaning)
+    add("--encoding", "--data.encoding", default=UTF_8, help="Of files that are not UTF-8.")
+    meaning = "How answers are matched. strict respects Unicode, whole words and numbers."
+    add("--rule", "--scoring.rule", type=MatchRule, default="squad", help=meaning)
     add("--plot", type=path, help="For capmas, an .svg file of accuracy by position.")
     for name, meaning in (
         ("reader", "D-F1's SQuAD 2.0 model."),

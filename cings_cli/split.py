@@ -1,6 +1,7 @@
 """`split`: rows for training, validation and testing that share no passage."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cings.data.holdout import split
 from cings.data.native_rows import native_row, write_row_files
@@ -23,7 +24,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     for name, size in sizes.items():
         require_at_least(0, f"--{name}", size)
 
-    examples = data_source(options, options.data).read_all((*TRAINING_SPLITS, *EVALUATION_SPLITS))
+    source = replace(data_source(options, options.data), keeps_retrieved=True)
+    examples = source.read_all((*TRAINING_SPLITS, *EVALUATION_SPLITS))
     parts = split(examples, sizes).items()
     files = {f"{name}.jsonl": list(map(native_row, rows)) for name, rows in parts}
     write_row_files(options.out, files, options.overwrite)

@@ -161,7 +161,7 @@ class TextModule(PretrainedModule):
 
     def on_validation_start(self) -> None:
         self._check_weights()
-        self._validation = Validation()
+        self._validation = Validation(self._scorer.options.rule)
 
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         for micro_batch in batch.micro_batches:

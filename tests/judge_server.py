@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler
 
 from loopback import LoopbackServer
 
-SILENCE = object()
+SILENCE, TRICKLE = object(), object()
 
 
 def material_of(request):
@@ -32,7 +32,8 @@ def plausible(request):
 class JudgeServer(LoopbackServer):
     """`script` is used up first, then `reply(request)` answers.
 
-    An item is text, (text, finish reason), an HTTP status, a raw body as a dict, or SILENCE.
+    An item is text, (text, finish reason), an HTTP status, (status, message), a raw body as a
+    dict, SILENCE or TRICKLE.
     """
 
     def __init__(self):
@@ -44,10 +45,21 @@ class JudgeServer(LoopbackServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request | {"key": self.headers["Authorization"]})
+        self.server.requests.append(
+            request
+            | {"key": self.headers["Authorization"], "path": self.path, "headers": self.headers}
+        )
         item = self.server.script.pop(0) if self.server.script else self.server.reply(request)
         if item is SILENCE:
             time.sleep(3)
+        elif item is TRICKLE:
+            self._send(200, None)
+            with suppress(ConnectionError):
+                for _ in range(600):
+                    self.wfile.write(b" ")
+                    time.sleep(0.05)
+        elif isinstance(item, tuple) and isinstance(item[0], int):
+            self._send(item[0], {"error": {"message": item[1]}})
         elif isinstance(item, int):
             self._send(item, {"error": {"message": f"No, {self.headers['Authorization']}"}})
         elif isinstance(item, dict):
@@ -65,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(b"" if body is None else json.dumps(body).encode())
 
     def log_message(self, *_):
         pass

@@ -51,7 +51,8 @@ PUBLIC = {
     },
     "datamodules": {
         "TextDataModule": """path format subset columns context top_k benchmarks paths
-        selfrag_filter knowledge_source trivia_questions kilt_gold kwargs""",
+        selfrag_filter knowledge_source trivia_questions kilt_gold encoding context_tags
+        context_pattern unanswerable kwargs""",
         "KiltDataModule": "tasks context top_k gold knowledge_source trivia_questions kwargs",
         "BasedDataModule": "tasks context kwargs",
         "LlavaPretrainDataModule": "path kwargs",

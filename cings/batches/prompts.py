@@ -79,6 +79,7 @@ class EvaluationSet:
             yield prompt.image.digest.encode() if prompt.image else b""
             yield from (repr(reading).encode() for reading in example.disambiguations)
             yield repr(example.gold).encode() if example.gold else b""
+            yield b"" if example.answerable else b"unanswerable"
 
         return _digest(part for prompt in self.prompts for part in parts(prompt))
 

@@ -54,7 +54,8 @@ def _key(examples: Sequence[Example], chat_tokenizer: ChatTokenizer, limit: int)
     for file in (*layout_code, *other_code):
         digest.update(file.read_bytes())
     for example in examples:
-        digest.update(repr((example.system, example.turns, bool(example.image))).encode())
+        trained = [turn.trained for turn in example.turns]
+        digest.update(repr((example.system, example.turns, trained, bool(example.image))).encode())
     return digest.hexdigest()[:32]
 
 

@@ -15,13 +15,13 @@ from cings.batches.token_cache import cached_training_rows
 from cings.data.census import Census
 from cings.data.context_choice import ContextChoice
 from cings.data.disk_lists import Lazy, mapped, on_disk
-from cings.data.examples import Example
+from cings.data.examples import Dropped, Example
 from cings.data.holdout import held_out, sampled
 from cings.data.pairs import as_pair, with_rejected_response
 from cings.data.row_images import RowImages, only_captions
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from cings.layout.input_spec import InputSpec
-from cings.layout.roles import Objective, Tokens
+from cings.layout.roles import Objective, Role, Tokens
 from cings.runtime.progress import with_progress
 
 logger = logging.getLogger("cings")
@@ -102,6 +102,8 @@ class TrainingRows:
         with self.images.selection.folder.governing_the_hub():
             self.images.selection.download()
             read, census = source.stream(splits)
+            if self.objective.supervised_roles != [Role.RESPONSE]:
+                read = census.sift(map(_unless_weight_is_lost, read))
             if self.as_pairs:
                 read = census.sift(map(as_pair, read))
             if self.input_spec.layout.captions:
@@ -136,3 +138,9 @@ class TrainingRows:
         kept = np.fromiter(fitting(), np.intp)
         census.require_rows()
         return Lazy(lambda n: (examples[n], tuple(half[n] for half in tokens)), kept), kept
+
+
+def _unless_weight_is_lost(example: Example) -> Example | Dropped:
+    if any(turn.passages and not turn.trained for turn in example.turns):
+        return Dropped(example.origin, "this objective would put loss on a turn of weight 0")
+    return example

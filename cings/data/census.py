@@ -1,17 +1,20 @@
-"""Accounts for every row: kept, cut or dropped."""
+"""Accounts for every row, as kept, cut or dropped, and for every field that is not used."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from cings.data.examples import Dropped, Example
+from cings.data.records.record import Record
 from cings.errors import CingsError, abridged
 
 logger = logging.getLogger("cings")
 
+UNANSWERABLE = "the question is unanswerable"
 _ROWS_NAMED = 3
+_FIELDS_NAMED = 100
 
 
 @dataclass
@@ -29,9 +32,33 @@ class Tally:
 
 
 @dataclass
+class Leftovers:
+    """What reading left out of the rows that it kept: whole fields, and whatever is noted."""
+
+    source: str
+    unused: Counter[str] = field(default_factory=Counter)
+    notes: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+    def add(self, record: Record) -> None:
+        self.unused.update(dict.fromkeys(record.unused(), 1))
+        for note in dict.fromkeys(record.notes):
+            self.notes[note].add(record.origin.removeprefix(f"{self.source}, "))
+
+    def lines(self) -> list[str]:
+        counts = [f"{name!r} in {_rows(count)}" for name, count in self.unused.items()]
+        unused = [f"  Unused fields: {abridged(counts, _FIELDS_NAMED)}."] if counts else []
+        noted = (f"  In {_rows(one.count)} ({one}), {note}." for note, one in self.notes.items())
+        return [*unused, *noted]
+
+    def report(self) -> None:
+        """For rows that have no census."""
+        if lines := self.lines():
+            logger.info("%s:\n%s", self.source, "\n".join(lines))
+
+
+@dataclass
 class Census:
     source: str
-    columns: tuple[str, ...] = ()
     remark: str = ""
     kept: int = 0
     with_context: int = 0
@@ -39,6 +66,10 @@ class Census:
     by_reason: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     cut: Tally = field(default_factory=Tally)
     tokens_cut: int = 0
+    unanswerable: int = 0
+
+    def __post_init__(self) -> None:
+        self.leftovers = Leftovers(self.source)
 
     @property
     def dropped(self) -> int:
@@ -58,6 +89,7 @@ class Census:
         self.kept += 1
         self.with_context += example.has_context
         self.with_image += bool(example.image)
+        self.unanswerable += not example.answerable
         if tokens_cut:
             self.cut.add(self._place(example.origin))
             self.tokens_cut += tokens_cut
@@ -79,20 +111,24 @@ class Census:
     def report(self, expected: Literal["context", "image"] | None = None) -> None:
         """Log the counts, with a warning if no row has what is `expected`."""
         logger.info("%s", self)
-        if expected and not (self.with_image if expected == "image" else self.with_context):
-            logger.warning(
-                "No row has %s. If it is in one of the columns %s, say which with "
-                "--data.columns '{%s: NAME}'.",
-                "an image" if expected == "image" else expected,
-                ", ".join(self.columns),
-                expected,
+        if not expected or (self.with_image if expected == "image" else self.with_context):
+            return
+        hints = [f"No row has {'an image' if expected == 'image' else expected}."]
+        if self.leftovers.unused:
+            hints.append(f"If an unused field holds it, add --data.columns '{{{expected}: NAME}}'.")
+        if expected == "context":
+            hints.append(
+                "If it stands within a message or the question, say where with "
+                "--data.context_tags NAME or --data.context_pattern REGEX."
             )
+        logger.warning("%s", " ".join(hints))
 
     def __str__(self) -> str:
         images = f", {self.with_image:,} with an image" if self.with_image else ""
+        unanswerable = f", {self.unanswerable:,} unanswerable" if self.unanswerable else ""
         lines = [
             f"{self.source}: {self.kept:,} rows kept ({self.with_context:,} with context"
-            f"{images}), {self.cut.count:,} cut, {self.dropped:,} dropped."
+            f"{images}{unanswerable}), {self.cut.count:,} cut, {self.dropped:,} dropped."
         ]
         if self.remark:
             lines.append(f"  {self.remark}")
@@ -100,7 +136,13 @@ class Census:
             lines.append(f"  {self.tokens_cut:,} context tokens cut: {self.cut}")
         for reason, tally in self.by_reason.items():
             lines.append(f"  {tally.count:,} dropped, {reason}: {tally}")
-        return "\n".join(lines)
+        if UNANSWERABLE in self.by_reason:
+            lines.append("  --data.unanswerable keep keeps the unanswerable ones.")
+        return "\n".join([*lines, *self.leftovers.lines()])
 
     def _place(self, origin: str) -> str:
         return origin.removeprefix(f"{self.source}, ")
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'}"

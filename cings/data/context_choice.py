@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from cings.data.examples import Dropped, Example
+from cings.data.examples import Dropped, Example, Passage
+from cings.data.fields import is_selected, passages_with_sources, stands_in_front
 from cings.data.records.record import Record
 from cings.errors import require_at_least
 
@@ -13,6 +14,7 @@ logger = logging.getLogger("cings")
 
 ContextKind = Literal["gold", "none", "retrieved", "gold_and_retrieved"]
 RETRIEVED_COLUMNS = ("ctxs", "top_contexts", "docs")
+_NOT_GOLD = "passages that are not marked as gold are left out. --data.context retrieved has them"
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,7 @@ class ContextChoice:
             return example
         if not record.has(*RETRIEVED_COLUMNS):
             raise record.error("no retrieved passages in 'ctxs'. `cings retrieve` adds them")
-        name, items = record.items(*RETRIEVED_COLUMNS)
-        # The paper's own files put the gold passages in front, with this for a score.
-        ranked = [
-            one for one in items if not (isinstance(one, dict) and one.get("score") == "gold")
-        ]
-        found = Record({name: ranked}, record.origin).passages(name)
+        found = retrieved_passages(record)
         gold = example.turns[-1].passages
         if len(gold) > 1 and gold == tuple(dict.fromkeys(found)):  # These are only the retrieved.
             gold = ()
@@ -65,4 +62,24 @@ class ContextChoice:
                 return Dropped(example.origin, "no passage is marked as gold")
             others = (one for one in found if str(one) != str(gold[0]))
             found = (replace(gold[0], gold=True), *others)
+        if len(found) > self.top_k:
+            record.notes.append(f"passages past --data.top_k {self.top_k} are left out")
+        if not set(gold) <= set(found):
+            record.notes.append("the row's own passages give way to the retrieved")
         return example.with_passages(found[: self.top_k])
+
+
+def own_passages(record: Record, *names: str) -> tuple[Passage, ...]:
+    """Those that the file marks as gold among retrieved ones, or else all."""
+    found = list(passages_with_sources(record, *names))
+    gold = tuple(passage for passage, source in found if source and is_selected(source))
+    if 0 < len(gold) < len(found):
+        record.notes.append(_NOT_GOLD)
+    return gold or tuple(passage for passage, _ in found)
+
+
+def retrieved_passages(record: Record) -> tuple[Passage, ...]:
+    if _NOT_GOLD in record.notes and record.has(*RETRIEVED_COLUMNS):
+        record.notes.remove(_NOT_GOLD)
+    found = passages_with_sources(record, *RETRIEVED_COLUMNS)
+    return tuple(passage for passage, source in found if not (source and stands_in_front(source)))

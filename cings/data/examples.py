@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 IMAGE_TOKEN = "<image>"
+REFUSAL = "The context does not answer this question."  # for a row that brings none of its own
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,13 @@ class Turn:
     """An instruction and its reply, in which passages stand before the text that they ground.
 
     A `cue` is a sentence to finish. It follows the passages, and unlike them is never cut.
+    A reply that is not `trained` is shown to the model, and carries no loss.
     """
 
     instruction: str
     reply: tuple[ReplyPart, ...]
     cue: str = ""
+    trained: bool = field(default=True, repr=False)
 
     @property
     def question(self) -> str:
@@ -89,6 +92,8 @@ class Example:
     `origin` names the file and row, for messages. `image` names the conversation's image.
     `rejected` is a worse response than the last, for training on preferences.
     `task` names a benchmark with a scorer of its own, and `gold` is what else that scorer needs.
+    A question that is not `answerable` from its context is right to refuse. `retrieved` holds a
+    retriever's passages beside the row's own, for commands that write the row out again.
     """
 
     id: str
@@ -102,6 +107,8 @@ class Example:
     disambiguations: tuple[Disambiguation, ...] = ()
     task: str = ""
     gold: dict[str, Any] = field(default_factory=dict)
+    answerable: bool = True
+    retrieved: tuple[Passage, ...] = ()
 
     @classmethod
     def from_question(

@@ -21,8 +21,10 @@ def native_row(example: Example) -> dict[str, Any]:
         "rejected": example.rejected,
         "disambiguations": list(map(asdict, example.disambiguations)),
         "image": example.image,
+        "ctxs": list(map(Passage.as_json, example.retrieved)),
     }
-    return {name: value for name, value in row.items() if value}
+    unanswerable = {} if example.answerable else {"answerable": False}
+    return {name: value for name, value in row.items() if value} | unanswerable
 
 
 def write_row_files(
@@ -55,4 +57,5 @@ def _messages(turn: Turn) -> list[dict[str, Any]]:
         else {"type": "text", "text": part}
         for part in turn.reply
     ]
-    return [{"role": "user", "content": turn.instruction}, {"role": "assistant", "content": parts}]
+    reply = {"role": "assistant", "content": parts, **({} if turn.trained else {"weight": 0})}
+    return [{"role": "user", "content": turn.instruction}, reply]

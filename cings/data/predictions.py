@@ -1,19 +1,22 @@
-"""A model's answer to one row, and the file that holds such answers."""
+"""A model's answer to one row."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from cings.data.examples import Disambiguation, Example, Passage
-from cings.data.records.files import read_file
+from cings.data.fields import answers_in, disambiguations_in, passages_in
+from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record
-from cings.errors import CingsError, abridged
+from cings.errors import CingsError
 
-_COLUMNS = ("id", "prediction", "answers", "answer", "original_answers", "question", "context")
+MatchRule = Literal["squad", "strict"]
+
+# These are written only where they hold something, or differ from their default.
 _RARE = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics", "provenance")
+_LATER = {"answerable": True, "reasoning": "", "rule": "squad"}
 _Row = TypeVar("_Row", Record, Example)
 
 
@@ -24,6 +27,7 @@ class Prediction:
     `decoding` says how a decoder other than the greedy one came to its answer. `task` and `gold`
     are the example's, and `findings` is what a judge or a tagger made of the answer. `own_metrics`
     are the values of the user's. `provenance` holds each passage's `id` and `gold`, if known.
+    A model's `reasoning` is kept apart from its `prediction`, and `rule` is how that is matched.
     """
 
     id: str
@@ -42,9 +46,22 @@ class Prediction:
     findings: dict[str, Any] = field(default_factory=dict)
     own_metrics: dict[str, float] = field(default_factory=dict)
     provenance: tuple[dict[str, Any], ...] = ()
+    answerable: bool = True
+    reasoning: str = ""
+    rule: MatchRule = "squad"
+
+    def __post_init__(self) -> None:
+        if not self.reasoning:
+            reasoning, answer = split_reasoning(self.prediction)
+            object.__setattr__(self, "reasoning", reasoning)
+            object.__setattr__(self, "prediction", answer)
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name not in _RARE}
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if (value or name not in _RARE) and (name, value) not in _LATER.items()
+        }
 
     @property
     def is_empty(self) -> bool:
@@ -75,29 +92,33 @@ class Prediction:
             task=example.task,
             gold=example.gold,
             provenance=_provenance(turn.passages),
+            answerable=example.answerable,
         )
 
     @classmethod
     def from_record(cls, record: Record) -> Prediction:
-        gold, passages = record.mapping("gold"), record.passages("context")
+        gold, passages = record.mapping("gold"), passages_in(record, "context")
         stored = (one for one in record.items("provenance")[1] if isinstance(one, dict))
         return cls(
             id=record.id,
             prediction=_answer_of(record),
-            answers=record.texts("answers", "answer"),
-            original_answers=record.texts("original_answers"),
+            answers=answers_in(record, "answers", "answer"),
+            original_answers=answers_in(record, "original_answers"),
             question=record.optional_text("question"),
             context=tuple(map(str, passages)),
             context_cut=record.flag("context_cut"),
             unfinished=record.flag("unfinished"),
             image=record.optional_text("image"),
-            disambiguations=record.disambiguations(),
+            disambiguations=disambiguations_in(record),
             decoding=record.mapping("decoding"),
             task=record.optional_text("task") if gold else "",
             gold=gold,
             findings=record.mapping("findings"),
             own_metrics=_own_metrics(record),
             provenance=tuple(stored) or _provenance(passages),
+            answerable=record.optional_flag("answerable") is not False,
+            reasoning=record.optional_text("reasoning"),
+            rule=_rule(record),
         )
 
 
@@ -123,17 +144,10 @@ def _answer_of(record: Record) -> str:
     return outputs[0].text("answer")
 
 
-def read_predictions(path: Path, need_answers: bool = True) -> list[Prediction]:
-    predictions = []
-    for record in with_unique_ids(read_file(path, _COLUMNS)):
-        prediction = Prediction.from_record(record)
-        if need_answers and not prediction.answers:
-            record.require("answers", "answer")
-            raise record.error("'answers' is empty, so the row cannot be scored")
-        predictions.append(prediction)
-    if not predictions:
-        raise CingsError(f"{path} has no rows.")
-    return predictions
+def _rule(record: Record) -> MatchRule:
+    """Another program's column of this name stays unread."""
+    is_strict = record.fields.get("rule") == "strict" and record.take("rule")
+    return "strict" if is_strict else "squad"
 
 
 def with_unique_ids(rows: Iterable[_Row]) -> Iterator[_Row]:
@@ -144,16 +158,3 @@ def with_unique_ids(rows: Iterable[_Row]) -> Iterator[_Row]:
             raise CingsError(f"{row.origin}: the id {row.id!r} is taken by {origins[row.id]}.")
         origins[row.id] = row.origin
         yield row
-
-
-def with_gold_answers(
-    rows: Sequence[Prediction], references: Sequence[Example], path: Path
-) -> list[Prediction]:
-    """Join by id. A gap on either side would change the score, so it is an error."""
-    gold = {example.id: example for example in with_unique_ids(references)}
-    if unknown := [row.id for row in rows if row.id not in gold]:
-        raise CingsError(f"{path}: the references have no answer for the ids {abridged(unknown)}.")
-    if unanswered := sorted(gold.keys() - {row.id for row in rows}):
-        raise CingsError(f"{path} has no prediction for the ids {abridged(unanswered)}.")
-    taken = ("answers", "original_answers", "disambiguations")
-    return [replace(row, **{name: getattr(gold[row.id], name) for name in taken}) for row in rows]

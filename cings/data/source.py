@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from cings.data.census import Census
-from cings.data.context_choice import ContextChoice
+from cings.data.census import UNANSWERABLE, Census
+from cings.data.context_choice import ContextChoice, retrieved_passages
 from cings.data.examples import Dropped, Example
+from cings.data.marked_context import MarkedContext
 from cings.data.readers.ambiguous import AmbigDocsReader, RamDocsReader
 from cings.data.readers.based import BasedReader
 from cings.data.readers.drop import DropReader
@@ -22,16 +23,20 @@ from cings.data.readers.nq_conflict import NqConflictReader
 from cings.data.readers.nq_swap import NqSwapReader
 from cings.data.readers.reader import Reader
 from cings.data.readers.selfrag import SelfRagReader
+from cings.data.readers.shapes import SHAPES, Shape
 from cings.data.readers.squad import SquadReader
 from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
-from cings.data.records.files import ENDINGS, numbered
-from cings.data.records.header import NoHeaderError
+from cings.data.records.files import ENDINGS, UTF_8, numbered, require_encoding
 from cings.data.records.location import records_at
-from cings.data.records.record import Record, column_key
+from cings.data.records.paths import ABSENT, column_key, pulled
+from cings.data.records.record import Record
+from cings.data.records.table import NoHeaderError
 from cings.errors import CingsError, require_at_least
 from cings.extensions import OWN_CODE, imported, is_own
 
-# `auto` takes the first of these that recognises a source's first row.
+Unanswerable = Literal["drop", "keep"]
+
+# Where no shape fits, `auto` takes the first of these that recognises a source's first row.
 READERS: dict[str, type[Reader]] = {
     "selfrag": SelfRagReader,
     "kilt": KiltReader,
@@ -47,6 +52,7 @@ READERS: dict[str, type[Reader]] = {
     "ctxs": NativeReader,
 }
 _COLUMNS = tuple(dict.fromkeys(name for reader in READERS.values() for name in reader.columns))
+_HEADER_NAMES = (*_COLUMNS, *(name for shape in SHAPES.values() for name in shape.names))
 READERS |= BENCHMARK_READERS  # These are only taken by name, and know their own columns.
 TRAINING_SPLITS = ("train",)
 EVALUATION_SPLITS = ("validation", "dev", "test")
@@ -69,13 +75,21 @@ class DataSource:
     benchmark: str = ""  # the one that these rows are for, if any
     screen: Callable[[Example], Example | Dropped] | None = None  # It goes before `limit`.
     rows: Sequence[Mapping[str, Any]] | None = None  # given in Python, so that `path` is a name
+    encoding: str = UTF_8
+    marked: MarkedContext = field(default_factory=MarkedContext)
+    unanswerable: Unanswerable = "drop"
+    keeps_retrieved: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(1, "--data.limit", self.limit)
-        if self.format not in ("auto", *READERS) and not is_own(self.format):
-            known = ", ".join(("auto", *READERS, OWN_CODE))
+        require_encoding(self.encoding)
+        if self.unanswerable not in ("drop", "keep"):
+            raise CingsError(f"--data.unanswerable is drop or keep, not {self.unanswerable!r}.")
+        if self.format not in ("auto", *READERS, *SHAPES) and not is_own(self.format):
+            known = ", ".join(("auto", *READERS, *SHAPES, OWN_CODE))
             raise CingsError(f"--data.format must be one of {known}, not {self.format!r}.")
-        if unknown := [name for name in self.columns if column_key(name) not in _COLUMNS]:
+        mapped = (name for name, theirs in self.columns.items() if theirs)
+        if unknown := [name for name in mapped if column_key(name) not in _COLUMNS]:
             raise CingsError(f"--data.columns: {unknown[0]!r} is not one of {', '.join(_COLUMNS)}.")
 
     @property
@@ -107,7 +121,7 @@ class DataSource:
 
     def provenance(self, splits: Sequence[str]) -> Iterator[Provenance]:
         """What KILT rows cite. It ignores `limit`, so that a trial run fills the whole cache."""
-        kind, _, records = self._recognised(splits)
+        kind, records = self._recognised(splits, need_answers=False)
         for record in records if kind is KiltReader else ():
             yield from provenance_of(record)
 
@@ -129,7 +143,7 @@ class DataSource:
     def _open(
         self, splits: Sequence[str], need_answers: bool
     ) -> tuple[Reader, Iterator[Example], Census]:
-        kind, columns, records = self._recognised(splits)
+        kind, records = self._recognised(splits, need_answers)
         if self.options.get("keeps_reflections") and kind is not SelfRagReader:
             raise CingsError(
                 f"The self_rag objective needs Self-RAG's tokens, and {self.path} has none."
@@ -137,21 +151,33 @@ class DataSource:
         if self.knowledge and kind is KiltReader:
             self.knowledge.fetch(self.provenance(splits))
         reader = self.reader(splits, need_answers, kind)
-        census = Census(self.path, columns, remark=reader.remark if not self.limit else "")
-        rows = (
-            row if isinstance(row, Dropped) else self.context.applied(row, record)
-            for record in records
-            for row in reader.read(record)
-        )
-        checked = (row if isinstance(row, Dropped) else _checked(row, need_answers) for row in rows)
-        examples = census.sift(checked)
+        census = Census(self.path, remark=reader.remark if not self.limit else "")
+        rows = (row for record in records for row in self._rows_of(record, reader, census))
+        examples = census.sift(rows)
         screened = census.sift(map(self.screen, examples)) if self.screen else examples
         return reader, islice(screened, self.limit), census
 
+    def _rows_of(self, record: Record, reader: Reader, census: Census) -> list[Example | Dropped]:
+        rows = [
+            row if isinstance(row, Dropped) else self._completed(row, record, reader.need_answers)
+            for row in reader.read(record)
+        ]
+        if any(isinstance(row, Example) for row in rows):
+            census.leftovers.add(record)
+        return rows
+
+    def _completed(self, example: Example, record: Record, need_answers: bool) -> Example | Dropped:
+        if need_answers and not example.answerable and self.unanswerable == "drop":
+            return Dropped(example.origin, UNANSWERABLE)
+        if self.keeps_retrieved:
+            example = replace(example, retrieved=retrieved_passages(record))
+        row = self.context.applied(self.marked.applied(example, record.notes), record)
+        return row if isinstance(row, Dropped) else _checked(row, need_answers)
+
     def _recognised(
-        self, splits: Sequence[str]
-    ) -> tuple[type[Reader], tuple[str, ...], Iterator[Record]]:
-        """The format, the source's own columns, and its rows under our names for them."""
+        self, splits: Sequence[str], need_answers: bool
+    ) -> tuple[type[Reader], Iterator[Record]]:
+        """The format, and the source's rows under our names for their columns."""
         records = self.records(splits)
         try:
             first = next(records, None)
@@ -159,17 +185,26 @@ class DataSource:
             raise CingsError(f"{error} {NAMING_COLUMNS}") from error
         if first is None:
             raise CingsError(f"{self.path} has no rows.")
-        for theirs in self.columns.values():
-            first.require(column_key(theirs))
-        renamed = (record.renamed(self.columns) for record in chain([first], records))
-        return self._format_of(first.renamed(self.columns)), tuple(first.fields), renamed
+        records = chain([first], records)
+        columns = chosen_columns(self.columns, first)
+        if shape := self.shape_of(first):
+            return NativeReader, (shape.applied(one, columns, need_answers) for one in records)
+        return self._format_of(first.renamed(columns)), (one.renamed(columns) for one in records)
+
+    def shape_of(self, first: Record) -> Shape | None:
+        if self.format != "auto":
+            return SHAPES.get(self.format)
+        return next((shape for shape in SHAPES.values() if shape.recognises(first)), None)
 
     def _format_of(self, first: Record) -> type[Reader]:
         if self.format != "auto":
             return READERS.get(self.format, NativeReader)
         if self.benchmark == "drop" and first.has("orig_question"):
             return BasedReader
-        return next(reader for reader in READERS.values() if reader.recognises(first))
+        # A format that has no use for a column which the user has named cannot be meant.
+        named = {column_key(ours) for ours, theirs in self.columns.items() if theirs}
+        readers = (one for one in READERS.values() if named <= {"id", *one.columns})
+        return next((one for one in readers if one.recognises(first)), NativeReader)
 
     def records(self, splits: Sequence[str]) -> Iterator[Record]:
         rows = imported(self.format)(self.path) if is_own(self.format) else self.rows
@@ -177,9 +212,21 @@ class DataSource:
             return numbered((f"{self.path}, row {n}", row) for n, row in enumerate(rows, start=1))
         if self.format in BENCHMARK_READERS:
             return BENCHMARK_READERS[self.format].records(self.path, self.subset, self.split)
-        columns = dict.fromkeys([*map(column_key, self.columns.values()), *_COLUMNS])
-        wanted = [self.split] if self.split else splits
-        return records_at(self.path, columns, self.subset, wanted, required=bool(self.split))
+        wanted, known = [self.split] if self.split else splits, header_names(self.columns)
+        return records_at(self.path, known, self.subset, wanted, bool(self.split), self.encoding)
+
+
+def chosen_columns(columns: Mapping[str, str], first: Record) -> dict[str, str]:
+    """The user's names for our columns, once they are known to be there."""
+    for theirs in filter(None, columns.values()):
+        if pulled(first.fields, theirs)[0] is ABSENT:
+            raise first.missing(column_key(theirs))
+    return {column_key(ours): theirs for ours, theirs in columns.items()}
+
+
+def header_names(columns: Mapping[str, str], ours: Iterable[str] = _HEADER_NAMES) -> set[str]:
+    theirs = [column_key(name) for name in columns.values() if name]
+    return {*ours, *theirs, *(name.partition(".")[0] for name in theirs)}
 
 
 def _numbered_repeats(examples: Iterable[Example]) -> Iterator[Example]:

@@ -12,6 +12,7 @@ from PIL.Image import Image
 
 from cings.batches.prompts import EvaluationBatch, Limits
 from cings.data.examples import Example
+from cings.data.fields import passages_in
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.data.records.record import Record
@@ -86,7 +87,8 @@ class Answerer(LocalEngine):
         record = Record({"question": question, "context": context}, origin="ask")
         if not record.text("question").strip():
             raise CingsError("The question is empty.")
-        example = Example.from_question(question, record.passages("context"), id="1", origin="ask")
+        passages = passages_in(record, "context")
+        example = Example.from_question(question, passages, id="1", origin="ask")
         shown = self._image(image)
         example = replace(example, image=shown.name if shown else "")
         limit = self.input_spec.prompt_limit(sys.maxsize, max_new_tokens)

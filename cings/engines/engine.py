@@ -63,9 +63,8 @@ class FunctionEngine(Engine):
 
 
 def _question(prompt: Prompt) -> dict[str, Any]:
-    example = replace(
-        prompt.example, answers=(), original_answers=(), rejected="", disambiguations=()
-    )
+    example = replace(prompt.example, answers=(), original_answers=(), answerable=True)
+    example = replace(example, rejected="", disambiguations=())
     passages = [replace(passage, gold=None) for passage in example.turns[-1].passages]
     row = {"context": [], **native_row(example.with_last_turn(reply=tuple(passages)))}
     return row | ({"image": prompt.image.open()} if prompt.image else {})

@@ -153,7 +153,7 @@ def _images(dataset: EvaluationSet) -> Images:
 
 
 def _warn_of_a_wrong_setting(rows: Sequence[Prediction], is_local: bool) -> None:
-    empty = sum(row.is_empty for row in rows if row.context)
+    empty = sum(row.is_empty for row in rows if row.context and row.answerable)
     if is_local and empty > _TOLERABLE_EMPTY_SHARE * len(rows):
         logger.warning(
             "Many answers are empty. If the model was not trained on this layout, ask it the "

@@ -1,11 +1,15 @@
 """Scores saved answers, without the model that gave them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cings.batches.asking import ResultNames
 from cings.data.image_store import ImageStore, folder_of
 from cings.data.images import LazyImage
-from cings.data.predictions import Prediction, read_predictions, with_gold_answers
+from cings.data.prediction_files import read_predictions, with_gold_answers
+from cings.data.predictions import Prediction
+from cings.data.records.files import UTF_8, require_encoding
 from cings.data.source import DataSource
 from cings.errors import CingsError
 from cings.evaluation.references import read_references
@@ -30,10 +34,20 @@ class SavedAnswers:
     path: Path
     references: DataSource | None = None
     images: Path | None = None
+    name: str | None = None  # of their dataset in a run folder
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str = UTF_8
+
+    def __post_init__(self) -> None:
+        ResultNames(self.name)
+        require_encoding(self.encoding)
+        if self.task in VLM_RULES and (self.columns or self.encoding != UTF_8):
+            raise CingsError(f"--columns and --encoding do not go with --task {self.task}.")
 
     def score(self, scorer: Scorer, run: RunFolder | None) -> Scores:
-        if scorer.options.metrics and self.task == "kilt":
-            raise CingsError("--metrics does not go with KILT's own scores. Use --task accuracy.")
+        if (scorer.options.metrics or scorer.options.rule != "squad") and self.task == "kilt":
+            option = "--metrics" if scorer.options.metrics else "--rule"
+            raise CingsError(f"{option} does not go with KILT's own scores. Use --task accuracy.")
         rows = self._read()
         name = self._name_in(run, rows) if run else ""
         if self.task == "kilt":
@@ -55,7 +69,7 @@ class SavedAnswers:
         if self.task in VLM_RULES:
             gold = self.references and replace(self.references, format=self.task)
             return read_saved_answers(self.task, self.path, gold)
-        rows = read_predictions(self.path, need_answers=not self.references)
+        rows = read_predictions(self.path, not self.references, self.columns, self.encoding)
         if self.references:
             rows = with_gold_answers(rows, read_references(self.references), self.path)
         if self.task == "d_f1" and (plain := [row.id for row in rows if not row.disambiguations]):
@@ -70,17 +84,19 @@ class SavedAnswers:
         return ImageStore(self.images or beside).image(name)
 
     def _name_in(self, run: RunFolder, rows: list[Prediction]) -> str:
-        """The run's own answers stay where they are. Others go under the task's name."""
+        """The run's own answers stay where they are. Others go under the task's name by default."""
         has_own_rules = any(row.task or row.disambiguations for row in rows)
         if self.task == "kilt" or (self.task == "accuracy" and has_own_rules):
             raise CingsError(
                 f"A run folder scores these rows by other rules than --task {self.task}'s."
             )
         folder = self.path.resolve() if self.path.is_dir() else self.path.resolve().parent
-        name = folder.name if folder.parent == run.scored.resolve() else self.task
+        name = self.name or (folder.name if folder.parent == run.scored.resolve() else self.task)
         held = {
             id: row.prediction for id, row in AnswerFolder(run.scored / name).answered().items()
         }
         if held and held != {row.id: row.prediction for row in rows}:
-            raise CingsError(f"{run.scored / name} holds other answers. Choose another --out.")
+            raise CingsError(
+                f"{run.scored / name} holds other answers. Choose another --out or --name."
+            )
         return name

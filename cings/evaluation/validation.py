@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
-from cings.data.predictions import Prediction
+from cings.data.predictions import MatchRule, Prediction
 from cings.runtime.ranks import Rank
 from cings.scoring.answers import ROW_SCORES
+from cings.scoring.rules.questions import row_scores
 
 
 class Validation:
-    def __init__(self) -> None:
+    def __init__(self, rule: MatchRule) -> None:
+        self._rule = rule
         self._totals: Counter[str] = Counter()
 
     def add_losses(self, token_losses: Tensor) -> None:
@@ -19,8 +22,7 @@ class Validation:
 
     def add_answers(self, rows: Sequence[Prediction]) -> None:
         for row in rows:
-            shares = {key: score(row.prediction, row.answers) for key, score in ROW_SCORES.items()}
-            self._totals.update({**shares, "rows": 1})
+            self._totals.update({**row_scores(replace(row, rule=self._rule)), "rows": 1})
 
     def figures(self, rank: Rank) -> dict[str, float]:
         """Every rank calls this. The loss is the mean over tokens, and the scores over rows."""

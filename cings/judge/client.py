@@ -1,22 +1,24 @@
 """Puts many questions to a judge, and asks again where a reply cannot be used."""
 
+import asyncio
 import base64
 import io
 import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle
-from threading import Event, Lock
 from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
 from cings.data.images import LazyImage
+from cings.data.reasoning import split_reasoning
 from cings.errors import CingsError
+from cings.judge.cache import ReplyCache
 from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply
+from cings.judge.forms import Form
 from cings.judge.options import JudgeOptions
 
 logger = logging.getLogger("cings")
@@ -39,6 +41,7 @@ class Question(Generic[_Verdict]):
     image: LazyImage | None = None
     must_end: bool = False
     history: tuple[str, ...] = ()  # the chat so far: the user's text and the model's, in turn
+    form: Form | None = None
 
     @property
     def text(self) -> str:
@@ -50,36 +53,29 @@ class Judge:
     def __init__(self, options: JudgeOptions) -> None:
         self.options = options
         self._endpoint = Endpoint(options)
+        self._cache = ReplyCache(options.cache_dir, self._endpoint)
         self._usage: Counter[str] = Counter()
-        self._lock = Lock()
         self._rejections: list[str] = []
-        self.tokens: Counter[str] = Counter()  # of every reply that was used, cached or not
+        self.failures: list[str] = []  # why each question since `take_usage` has no verdict
+        self.verdicts = 0  # since `take_usage`
+        self.tokens: Counter[str] = Counter()  # of every reply that was read, cached or not
 
     def ask(self, questions: Sequence[Question[_Verdict]]) -> list[_Verdict | None]:
         """None stands for a question that got no usable reply or, in a dry run, was not put."""
+        from anyio.from_thread import start_blocking_portal
+
         keys = [(one.history, one.text, one.image and one.image.digest) for one in questions]
-        distinct, stopped = dict(zip(keys, questions, strict=True)), Event()
+        distinct, known = dict(zip(keys, questions, strict=True)), len(self.failures)
         self._rejections = []
-
-        def settle(question: Question[_Verdict]) -> _Verdict | None:
-            try:
-                return None if stopped.is_set() else self._settle(question)
-            except BaseException:
-                stopped.set()
-                raise
-
-        with ThreadPoolExecutor(self.options.concurrency) as pool:
-            try:
-                replies = pool.map(settle, distinct.values())
-                counted = tqdm(replies, "Judging", len(distinct), leave=False, delay=3)
-                verdicts = dict(zip(distinct, counted, strict=True))
-            finally:
-                stopped.set()
-        if self._rejections and len(self._rejections) == len(distinct) > 1:
+        # In a thread, the loop can run beside a notebook's. Ctrl-C here cancels its calls.
+        with start_blocking_portal() as portal:
+            verdicts = portal.call(self._settle_all, distinct) if distinct else {}
+        if len(self._rejections) == len(distinct) > 1:
             raise CingsError(f"The judge rejected every request: {self._rejections[0]}")
-        if self._rejections:
-            count, first = len(self._rejections), self._rejections[0]
-            logger.warning("The judge rejected %d requests. The first: %s", count, first)
+        if failures := self.failures[known:]:
+            count, first = len(failures), failures[0]
+            logger.warning("The judge gave no verdict on %d questions. The first: %s", count, first)
+        self.verdicts += sum(verdict is not None for verdict in verdicts.values())
         return [verdicts[key] for key in keys]
 
     def ask_each(self, questions: Mapping[_Key, Question[_Verdict]]) -> dict[_Key, _Verdict | None]:
@@ -88,11 +84,12 @@ class Judge:
 
     def foresee(self, calls: int) -> None:
         """In a dry run, count the calls that depend on replies which are not there yet."""
-        self._count(calls_needed=calls * self.options.dry_run)
+        self._usage.update(calls_needed=calls * self.options.dry_run)
 
     def take_usage(self) -> dict[str, int]:
         """What has been spent since this was last called."""
         usage, self._usage = self._usage, Counter()
+        self.failures, self.verdicts = [], 0
         kinds = (
             ("calls_needed",)
             if self.options.dry_run
@@ -100,52 +97,87 @@ class Judge:
         )
         return {kind: usage[kind] for kind in (*kinds, "cached_replies")}
 
-    def _settle(self, question: Question[_Verdict]) -> _Verdict | None:
+    async def _settle_all(
+        self, questions: Mapping[_Key, Question[_Verdict]]
+    ) -> dict[_Key, _Verdict | None]:
+        verdicts: dict[_Key, _Verdict | None] = {}
+        pending = iter(questions.items())
+
+        async def work() -> None:
+            for key, question in pending:
+                verdicts[key] = await self._settle(question)
+                bar.update()
+                await asyncio.sleep(0)  # so that a run through the cache can be cancelled too
+
+        with tqdm(None, "Judging", len(questions), leave=False, delay=3) as bar:
+            try:
+                async with self._endpoint.connected(), asyncio.TaskGroup() as workers:
+                    for _ in range(min(self.options.concurrency, len(questions))):
+                        workers.create_task(work())
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+        return verdicts
+
+    async def _settle(self, question: Question[_Verdict]) -> _Verdict | None:
+        """Only a usable reply is cached, so a question that failed is put again next time."""
         said = (*question.history, _content(question))
         roles = cycle(("user", "assistant"))
-        messages: Messages = [{"role": next(roles), "content": content} for content in said]
+        first: Messages = [{"role": next(roles), "content": content} for content in said]
+        if (verdict := self._recalled(question, first)) is not None:
+            return verdict
+        if self.options.dry_run:
+            self._usage.update(calls_needed=1)
+            return None
+        messages = first
         for _ in range(self.options.attempts):
-            if (reply := self._reply(messages)) is None:
-                return None
-            if (verdict := question.parse(_usable(reply, question.must_end))) is not None:
-                return verdict
-            # At temperature 0, the very same request would only get the same reply.
-            messages += [
-                {"role": "assistant", "content": reply.text[:1000] or "(nothing)"},
-                {"role": "user", "content": _REMINDER},
-            ]
-        return None
-
-    def _reply(self, messages: Messages) -> Reply | None:
-        if reply := self._endpoint.cached(messages):
-            self._count(cached_replies=1)
-        elif self.options.dry_run:
-            self._count(calls_needed=1)
-        else:
             try:
-                reply = self._endpoint.call(messages)
+                reply = await self._endpoint.call(messages, question.form and question.form.schema)
             except Rejected as error:
                 self._rejections.append(str(error))
+                self.failures.append(f"The request was rejected. {error}")
                 return None
-            self._count(
-                calls=1,
-                prompt_tokens=reply.prompt_tokens,
-                completion_tokens=reply.completion_tokens,
-            )
-        if reply:
-            with self._lock:
-                self.tokens.update(prompt=reply.prompt_tokens, completion=reply.completion_tokens)
-        return reply
+            spent = {name: getattr(reply, name) for name in ("prompt_tokens", "completion_tokens")}
+            self._usage.update(calls=1, **spent)
+            if (verdict := self._read(question, reply)) is not None:
+                self._cache.put(first, reply)
+                return verdict
+            messages = _with_reminder(messages, reply)
+        self.failures.append(_flaw(reply, self.options.max_tokens))
+        return None
 
-    def _count(self, **amounts: int) -> None:
-        with self._lock:
-            self._usage.update(amounts)
+    def _recalled(self, question: Question[_Verdict], messages: Messages) -> _Verdict | None:
+        """Older caches hold unusable replies too, and the reply to the reminder apart."""
+        while reply := self._cache.get(messages):
+            if (verdict := self._read(question, reply)) is not None:
+                self._usage.update(cached_replies=1)
+                return verdict
+            messages = _with_reminder(messages, reply)
+        return None
+
+    def _read(self, question: Question[_Verdict], reply: Reply) -> _Verdict | None:
+        self.tokens.update(prompt=reply.prompt_tokens, completion=reply.completion_tokens)
+        text = split_reasoning(reply.text)[1]
+        if reply.ending in ("length", "content_filter"):
+            text = "" if question.must_end else text.rpartition("\n")[0]
+        if not text.strip():
+            return None
+        return question.parse(question.form.as_text(text) if question.form else text)
 
 
-def _usable(reply: Reply, must_end: bool) -> str:
-    if reply.ending in ("length", "content_filter"):
-        return "" if must_end else reply.text.rpartition("\n")[0]
-    return reply.text
+def _with_reminder(messages: Messages, reply: Reply) -> Messages:
+    """At temperature 0, the very same request would only get the same reply."""
+    said = {"role": "assistant", "content": reply.text[:1000] or "(nothing)"}
+    return [*messages, said, {"role": "user", "content": _REMINDER}]
+
+
+def _flaw(reply: Reply, max_tokens: int) -> str:
+    if reply.ending == "length":
+        return f"The reply was cut off at {max_tokens:,} tokens. Raise --judge.max_tokens."
+    if reply.ending == "content_filter":
+        return "The reply was stopped by a content filter."
+    if text := split_reasoning(reply.text)[1].strip():
+        return f"The reply is not in the form asked for: {text[:200]!r}"
+    return "The reply was empty."
 
 
 def _content(question: Question[Any]) -> str | list[dict[str, Any]]:

@@ -1,20 +1,37 @@
-"""One chat completion, from the disk if it was ever asked for before."""
+"""Chat completions from an OpenAI-compatible server, in the dialect that it turns out to speak."""
 
-import hashlib
+import asyncio
 import json
 import os
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+import random
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-from cings.errors import CingsError, first_line
+from cings.errors import CingsError
+from cings.judge.forms import Schema
 from cings.judge.options import JudgeOptions
-from cings.runtime.locations import default_cache_folder
-from cings.runtime.storage import read_json, write_bytes
 
 Messages = list[dict[str, Any]]
+
 _OPENAI = "https://api.openai.com/v1"
+# OpenAI's newer models know only the first name, and older servers only the second.
+_LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
+_LONGEST_WAIT = 60
+_ABOUT_SCHEMAS = re.compile(r"response.?format|schema|grammar|guided|structured", re.IGNORECASE)
+_ABOUT_THIS_REQUEST = re.compile(
+    r"context.(length|size|window)|too (long|large)|content.(filter|policy|management)",
+    re.IGNORECASE,
+)
+_ABOUT_EVERY_REQUEST = re.compile(
+    r"(unsupported|unknown|unrecognized|invalid).(parameter|request argument|model|api.?key)"
+    r"|not.(found|supported)|does not (exist|support)",
+    re.IGNORECASE,
+)
+_REJECTIONS_BEFORE_GIVING_UP = 3
 
 
 @dataclass(frozen=True)
@@ -31,10 +48,16 @@ class Rejected(CingsError):
     """The endpoint will not take this request, though it may take others."""
 
 
+@dataclass(frozen=True)
+class _Dialect:
+    limit_name: str
+    takes_schemas: bool = True
+
+
 class Endpoint:
     def __init__(self, options: JudgeOptions) -> None:
         try:
-            import openai
+            import openai  # noqa: F401
         except ModuleNotFoundError as error:
             raise CingsError("A judge needs the `judge` extra: pip install openai") from error
         self._options = options
@@ -44,58 +67,136 @@ class Endpoint:
             raise CingsError(
                 f"The judge needs a key in {options.key_variable}, or a local --judge.base_url."
             )
-        self._client = openai.OpenAI(
-            base_url=self._url,
-            api_key=self._key or "none",
-            timeout=options.timeout,
-            max_retries=options.retries,
-        )
-        root = Path(options.cache_dir).expanduser() if options.cache_dir else default_cache_folder()
-        self._cache = root / "judge-v1"
-        self._cache.mkdir(parents=True, exist_ok=True)
+        self._dialect = self._first_dialect = _Dialect(_LIMIT_NAMES[self._url != _OPENAI])
+        self._has_replied, self._rejections = False, 0
 
-    def cached(self, messages: Messages) -> Reply | None:
-        with suppress(FileNotFoundError, CingsError, TypeError):  # A damaged one is asked again.
-            return Reply(**read_json(self._path(messages)))
-        return None
+    def identity(self, messages: Messages) -> list[Any]:
+        """What is asked of whom, whichever dialect it is put in."""
+        return [self._url, self._request(messages, None, self._first_dialect)]
 
-    def call(self, messages: Messages) -> Reply:
-        """The SDK repeats what is worth repeating. A fault that outlasts that stops the work."""
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
         import openai
 
+        url = urlsplit(self._url)
+        is_azure = url.query or (url.hostname or "").endswith(".azure.com")
+        async with openai.AsyncOpenAI(
+            base_url=url._replace(query="").geturl().removesuffix("/chat/completions"),
+            api_key=self._key or "none",
+            default_query=dict(parse_qsl(url.query)),
+            default_headers={"api-key": self._key} if is_azure and self._key else None,
+            # The SDK's timeout is between two bytes, and it would retry a spent quota.
+            timeout=None,
+            max_retries=0,
+        ) as self._client:
+            yield
+
+    async def call(self, messages: Messages, schema: Schema | None) -> Reply:
+        """A fault that outlasts the retries, or that no retry can cure, stops the work."""
+        import openai
+
+        retries = 0
+        while True:
+            dialect, wait = self._dialect, None
+            try:
+                async with asyncio.timeout(self._options.timeout):
+                    request = self._request(messages, schema, dialect)
+                    return self._reply(await self._client.chat.completions.create(**request))
+            except TimeoutError:
+                cause = f"No reply within {self._options.timeout:g} s (--judge.timeout)."
+            except openai.APIStatusError as error:
+                cause, wait = self._cause(error), _asked_wait(error.response.headers)
+                if self._learnt_from(cause, dialect, has_schema=bool(schema)):
+                    continue
+                self._require_passing(error.status_code, cause)
+            except openai.APIConnectionError as error:
+                cause = f"{self._url} cannot be reached. {self._cause(error.__cause__ or error)}"
+            except (openai.OpenAIError, ValueError) as error:
+                raise self._failure(self._cause(error)) from error
+            if retries == self._options.retries:
+                raise self._failure(cause)
+            backoff = min(8, 0.5 * 2 ** min(retries, 4)) * random.uniform(0.75, 1)
+            await asyncio.sleep(backoff if wait is None else wait)
+            retries += 1
+
+    def _request(
+        self, messages: Messages, schema: Schema | None, dialect: _Dialect
+    ) -> dict[str, Any]:
+        options = self._options
+        request: dict[str, Any] = {"model": options.model, "messages": messages}
+        request[dialect.limit_name] = options.max_tokens
+        if options.temperature >= 0:
+            request["temperature"] = options.temperature
+        if not (schema and dialect.takes_schemas):
+            return request
+        held = {"name": "reply", "strict": True, "schema": schema}
+        return request | {
+            "messages": _asking_for_json(messages, schema),
+            "response_format": {"type": "json_schema", "json_schema": held},
+        }
+
+    def _reply(self, completion: Any) -> Reply:
         try:
-            completion = self._client.chat.completions.create(**self._request(messages))
             choice, usage = completion.choices[0], completion.usage
-            reply = Reply(
-                choice.message.content or "",
-                choice.finish_reason or "stop",
-                *((usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else ()),
-            )
-        except (openai.OpenAIError, ValueError) as error:
-            cause = (
-                first_line(error).replace(self._key, "[key]") if self._key else first_line(error)
-            )
-            if getattr(error, "status_code", None) in (400, 413, 422):
-                raise Rejected(cause[:500]) from error
-            raise self._failure(cause[:500]) from error
-        except (AttributeError, IndexError, TypeError) as error:
+            content = choice.message.content or ""
+            if isinstance(content, list):  # Its other parts are the model's reasoning.
+                content = "".join(part["text"] for part in content if part["type"] == "text")
+            tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else ()
+            reply = Reply(content.rstrip(), choice.finish_reason or "stop", *tokens)
+        except (AttributeError, LookupError, TypeError) as error:
             raise self._failure("Its reply is not a chat completion.") from error
-        write_bytes(self._path(messages), json.dumps(asdict(reply)).encode())
+        self._has_replied = True
         return reply
 
-    def _request(self, messages: Messages) -> dict[str, Any]:
-        options = self._options
-        # OpenAI's newer models know only the first name, and older servers only the second.
-        limit = "max_completion_tokens" if self._url == _OPENAI else "max_tokens"
-        sampling = {"temperature": options.temperature} if options.temperature >= 0 else {}
-        return {"model": options.model, "messages": messages, limit: options.max_tokens, **sampling}
+    def _learnt_from(self, cause: str, sent: _Dialect, has_schema: bool) -> bool:
+        """Whether the request is worth putting again, in another dialect."""
+        is_about_name = sent.limit_name in cause and not _ABOUT_THIS_REQUEST.search(cause)
+        if is_about_name and sent.limit_name == self._first_dialect.limit_name:
+            (other,) = set(_LIMIT_NAMES) - {sent.limit_name}
+            self._dialect = replace(self._dialect, limit_name=other)
+            return True
+        if has_schema and sent.takes_schemas and _ABOUT_SCHEMAS.search(cause):
+            self._dialect = replace(self._dialect, takes_schemas=False)
+            return True
+        return False
 
-    def _path(self, messages: Messages) -> Path:
-        key = hashlib.sha256(json.dumps([self._url, self._request(messages)]).encode()).hexdigest()
-        return self._cache / key[:2] / f"{key}.json"
+    def _require_passing(self, status: int, cause: str) -> None:
+        if status in (400, 413, 422):
+            if "temperature" in cause and self._options.temperature >= 0:
+                raise self._failure(f"{cause} --judge.temperature -1 sends none.")
+            if status == 413 or _ABOUT_THIS_REQUEST.search(cause):
+                raise Rejected(cause)
+            self._rejections += 1
+            is_hopeless = self._rejections >= _REJECTIONS_BEFORE_GIVING_UP
+            if self._has_replied or not (is_hopeless or _ABOUT_EVERY_REQUEST.search(cause)):
+                raise Rejected(cause)
+            raise self._failure(cause)
+        if not (status in (408, 409, 429) or status >= 500) or "insufficient_quota" in cause:
+            raise self._failure(cause)
+
+    def _cause(self, error: BaseException) -> str:
+        text = " ".join(str(error).split()) or type(error).__name__
+        return (text.replace(self._key, "[key]") if self._key else text)[:500]
 
     def _failure(self, cause: str) -> CingsError:
         return CingsError(
             f"The judge {self._options.model} failed: {cause} Its replies so far are cached, "
             "so the same command carries on from here."
         )
+
+
+def _asking_for_json(messages: Messages, schema: Schema) -> Messages:
+    """A server may hold the reply to the schema without telling the model of it."""
+    *earlier, last = messages
+    wish = f"\n\nPut that reply in one JSON object with this schema: {json.dumps(schema)}"
+    if isinstance(content := last["content"], str):
+        return [*earlier, last | {"content": content + wish}]
+    *images, text = content
+    return [*earlier, last | {"content": [*images, text | {"text": text["text"] + wish}]}]
+
+
+def _asked_wait(headers: Any) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            return max(0, min(_LONGEST_WAIT, float(headers[name]) / per_second))
+    return None

@@ -1,5 +1,6 @@
 """How to reach a judge. The key is never an option, so that no config can hold it."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -19,7 +20,7 @@ class JudgeOptions:
         concurrency: The most calls at once.
         retries: How often a call is repeated after a rate limit, a server error or a timeout.
         attempts: How often a question is put before its replies count as unusable.
-        timeout: Seconds to wait for a reply.
+        timeout: Seconds to wait for a whole reply.
         temperature: A negative one is not sent, for models that refuse any.
         max_tokens: The most tokens in a reply.
         cache_dir: Where replies are kept. By default ~/.cache/cings.
@@ -45,10 +46,16 @@ class JudgeOptions:
         require_at_least(0.001, "--judge.timeout", self.timeout)
         if not self.key_variable.isidentifier():
             raise CingsError("--judge.key_variable takes a variable's name, not the key itself.")
-        url = urlsplit(self.base_url or "http://host")
-        if url.scheme not in ("http", "https") or "@" in url.netloc or url.query:
+        try:
+            url = urlsplit(self.base_url or "http://host")
+            url.port  # noqa: B018
+        except ValueError as error:
+            raise CingsError("--judge.base_url has no valid host and port.") from error
+        is_azures = re.fullmatch(r"(api-version=[\w.-]+)?", url.query)
+        if url.scheme not in ("http", "https") or "@" in url.netloc or not is_azures:
             raise CingsError(
-                "--judge.base_url must look like http://HOST/v1. It is saved with the results, "
+                "--judge.base_url must look like http://HOST/v1, with no query but Azure's "
+                "?api-version=. It is saved with the results, "
                 "so a key belongs in the variable that --judge.key_variable names."
             )
 

@@ -35,6 +35,7 @@ _PLAIN_TURNS = r"""{%- for message in messages -%}
 class Message(NamedTuple):
     speaker: str
     content: list[Span]
+    trained: bool = True
 
 
 def plain_template(tokenizer: PreTrainedTokenizerBase) -> str:
@@ -92,11 +93,12 @@ class ChatTemplate:
         before, *rest = self._frame(speakers, image and self._typed)
         spans: list[Span] = []
         for slot, after in zip(rest[::2], rest[1::2], strict=True):
-            speaker, content = messages[int(slot)]
+            speaker, content, trained = messages[int(slot)]
             if speaker == "assistant":
                 before, content = self._start_reply(before, content)
                 end, after = self._end_reply(after)
                 content = [*content, Span(end, Role.RESPONSE, control=True)]
+                content = content if trained else list(map(_without_loss, content))
             spans += [*self._template_spans(before), *content]
             before = after
         return spans
@@ -163,6 +165,13 @@ class ChatTemplate:
             messages, chat_template=self._source, tokenize=False, add_generation_prompt=prompting
         )
         return str(text)
+
+
+def _without_loss(span: Span) -> Span:
+    """A reply that is only shown is part of the prompt for those after it."""
+    if span.role != Role.RESPONSE:
+        return span
+    return span._replace(role=Role.TEMPLATE if span.control else Role.INSTRUCTION)
 
 
 def takes_typed_parts(tokenizer: PreTrainedTokenizerBase, source: str) -> bool:

@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise, starmap
+from dataclasses import replace
+from itertools import groupby, pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
-from cings.data import reflection
+from cings.data import reasoning, reflection
 from cings.data.examples import Example, Reflection
 from cings.errors import CingsError
 from cings.layout.chat_template import IMAGE_SPAN, ChatTemplate, Message, added_bos
@@ -33,6 +34,8 @@ class ChatTokenizer:
             tokenizer = _with_reflection_tokens(tokenizer)
         self.tokenizer = tokenizer
         self.reflection_ids = reflection_ids(tokenizer) if layout.reflection else {}
+        added = tokenizer.get_added_vocab()
+        self._reasoning_marks = {added[mark]: mark for mark in reasoning.MARKS if mark in added}
         self.layout = layout
         self.image_tokens = image_tokens
         self._spans = SpanTokenizer(tokenizer, line_break_ends=layout.captions)
@@ -70,14 +73,20 @@ class ChatTokenizer:
         messages = [Message("system", [Span(system, Role.TEMPLATE)])] if system else []
         for turn in example.turns:
             user, assistant = self.layout.messages(turn)
-            messages += [Message("user", user), Message("assistant", assistant)]
+            messages += [Message("user", user), Message("assistant", assistant, turn.trained)]
         try:
             return self._template.render(messages, image=bool(example.image))
         except CingsError as error:
             raise CingsError(f"{example.origin}: {error}") from error
 
     def decode_answer(self, ids: Sequence[int]) -> str:
-        return self._decode(ids, skip_special_tokens=True).strip()
+        """Without special tokens, but for those that tell reasoning from the answer."""
+        marks = self._reasoning_marks
+        runs = (
+            marks[mark] if mark is not None else self._decode(list(run), skip_special_tokens=True)
+            for mark, run in groupby(ids, lambda token: token if token in marks else None)
+        )
+        return "".join(runs).strip()
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """Each token's text, with the space that a decoder strips from a text's first token."""
@@ -103,6 +112,7 @@ class ChatTokenizer:
     def _render_with_stand_in(self, example: Example) -> list[Span]:
         # How a prompt's end is tokenised can depend on what follows, so something must follow.
         stand_in = Reflection(reflection.DO_NOT_RETRIEVE) if self.layout.reflection else "A"
+        example = replace(example, turns=tuple(replace(one, trained=True) for one in example.turns))
         return self.render(example.with_last_turn(reply=(*example.turns[-1].passages, stand_in)))
 
     def _encode(

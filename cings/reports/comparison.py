@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cings.data.predictions import Prediction, read_predictions
+from cings.data.prediction_files import read_predictions
+from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.reports.evaluated_run import EvaluatedRun
 from cings.scoring.bootstrap import (

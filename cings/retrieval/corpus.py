@@ -1,33 +1,35 @@
-"""Passages to retrieve from: rows of text, as in DPR's Wikipedia, or a dataset's own contexts."""
+"""Passages to retrieve from: documents, rows of text as in DPR's Wikipedia, or a dataset's own."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
-from cings.data.census import Tally
+from cings.data.census import Leftovers, Tally
 from cings.data.readers.native import NativeReader
 from cings.data.records.location import records_at
-from cings.data.records.record import Record, column_key
-from cings.data.source import MAX_ROW_CHARACTERS, DataSource
+from cings.data.records.record import Record
+from cings.data.source import MAX_ROW_CHARACTERS, DataSource, chosen_columns, header_names
 from cings.errors import CingsError
+from cings.retrieval.documents import document_files, read_documents
 from cings.retrieval.index import Document
 from cings.runtime.progress import with_progress
 
 logger = logging.getLogger("cings")
 
-_TEXT, _ID = ("text", "contents", "content", "passage", "context"), ("id", "_id", "docid")
+_TEXT, _ID = (
+    ("text", "contents", "content", "page_content", "passage", "context"),
+    ("id", "_id", "docid"),
+)
 _SPLITS = ("train", "corpus", "validation", "dev", "test")
 
 
-def read_corpus(location: str, columns: Mapping[str, str]) -> Iterator[Document]:
+def read_corpus(location: str, columns: Mapping[str, str], encoding: str) -> Iterator[Document]:
     """`columns` maps id, title or text to the corpus's name for it."""
-    known = (*map(column_key, columns.values()), *_TEXT, *_ID, "title")
-    records = (record.renamed(columns) for record in records_at(location, known, None, _SPLITS))
-    first = next(records, None)
-    if first is None:
-        raise CingsError(f"{location} has no rows.")
-    is_dataset = (NativeReader.has_question(first) and not first.has("text")) or first.has("data")
-    documents = _contexts(location) if is_dataset else _rows(location, chain([first], records))
+    is_prose = not columns and document_files(location)
+    documents = (
+        read_documents(location, encoding) if is_prose else _table(location, columns, encoding)
+    )
     count = 0
     for document in with_progress(documents, "Reading the corpus"):
         count += 1
@@ -37,22 +39,37 @@ def read_corpus(location: str, columns: Mapping[str, str]) -> Iterator[Document]
     logger.info("%s: %s passages.", location, f"{count:,}")
 
 
+def _table(location: str, columns: Mapping[str, str], encoding: str) -> Iterator[Document]:
+    known = header_names(columns, (*_TEXT, *_ID, "title"))
+    records = records_at(location, known, None, _SPLITS, encoding=encoding)
+    if (first := next(records, None)) is None:
+        raise CingsError(f"{location} has no rows.")
+    chosen, source = chosen_columns(columns, first), DataSource(location, encoding=encoding)
+    renamed = first.renamed(chosen)
+    has_questions = NativeReader.has_question(renamed) or source.shape_of(renamed)
+    if (has_questions and not renamed.has("text")) or renamed.has("data", "paragraphs"):
+        return _contexts(source)
+    return _rows(location, (record.renamed(chosen) for record in chain([first], records)))
+
+
 def _rows(location: str, records: Iterable[Record]) -> Iterator[Document]:
-    blank = Tally()
+    blank, leftovers = Tally(), Leftovers(location)
     for record in records:
         text, title = record.text(*_TEXT).strip(), record.optional_text("title").strip()
         if len(text) > MAX_ROW_CHARACTERS:
             raise record.error(f"a passage may have at most {MAX_ROW_CHARACTERS:,} characters")
         if text:
             yield Document(record.optional_text(*_ID).strip() or record.id, title, text)
+            leftovers.add(record)
         else:
             blank.add(record.origin.removeprefix(f"{location}, "))
+    leftovers.report()
     if blank.count:
         logger.warning("%s: %d rows are left out, with no text: %s", location, blank.count, blank)
 
 
-def _contexts(location: str) -> Iterator[Document]:
-    examples, _ = DataSource(location).read(_SPLITS, need_answers=False)
+def _contexts(source: DataSource) -> Iterator[Document]:
+    examples, _ = replace(source, takes_images=True).read(_SPLITS, need_answers=False)
     passages = dict.fromkeys(one for row in examples for turn in row.turns for one in turn.passages)
     for number, passage in enumerate(passages, start=1):
         yield Document(str(number), passage.title, passage.text)

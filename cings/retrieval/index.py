@@ -155,7 +155,7 @@ class Index:
         flat = faiss.IndexFlatIP(vectors.shape[1])
         flat.add(vectors)
         with replacing(target) as draft:
-            faiss.serialize_index(flat).tofile(draft)
+            draft.write_bytes(faiss.serialize_index(flat).data)
         logger.info("Shard %d of %d is encoded.", shard + 1, len(self.shard_sizes))
 
     def _load_vectors(self, shard: int) -> Any:

@@ -13,6 +13,7 @@ from cings.data.native_rows import native_row
 from cings.data.selection import Selection
 from cings.errors import CingsError
 from cings.retrieval.corpus import read_corpus
+from cings.retrieval.documents import document_files
 from cings.retrieval.embedder import Embedder, EmbedderSettings
 from cings.retrieval.index import Hit, Index
 from cings.retrieval.recall import has_answer, recall
@@ -29,6 +30,7 @@ class IndexRequest:
     corpus: str | None
     columns: Mapping[str, str]
     shard_size: int
+    encoding: str
 
     def settings(self, **chosen: str | None) -> EmbedderSettings:
         """An index remembers its encoder, so that questions are encoded as its passages were."""
@@ -42,11 +44,12 @@ class IndexRequest:
         settings = replace(settings, encoder=embedder.source.location)
         folder, weights = self.folder.resolve(), embedder.source.fingerprint
         file = Path(self.corpus or "").expanduser()
-        corpus = file_stamp(file) if file.is_file() else self.corpus or ""
+        files = [file] if file.is_file() else document_files(self.corpus) if self.corpus else []
+        corpus = file_stamp(*files) if files else self.corpus or ""
         with FileLock(folder.with_name(f".{folder.name}.lock")):
             index = Index.open(self.folder) or Index.create(
                 folder,
-                read_corpus(self.corpus or "", self.columns),
+                read_corpus(self.corpus or "", self.columns, self.encoding),
                 self.shard_size,
                 settings,
                 corpus=corpus,

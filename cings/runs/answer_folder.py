@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cings.data.predictions import Prediction, read_predictions
+from cings.data.prediction_files import read_predictions
+from cings.data.predictions import Prediction
 from cings.data.records.record import Record
 from cings.errors import require_known_version, require_same_settings
 from cings.runtime.storage import json_line, read_json, remove, write_json, write_json_lines

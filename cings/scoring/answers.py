@@ -5,7 +5,10 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-RowScore = Callable[[str, Sequence[str]], float]
+from cings.data.predictions import MatchRule
+from cings.scoring.strict import strict_tokens, without_article
+
+RowScore = Callable[[str, Sequence[str], MatchRule], float]
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
@@ -17,30 +20,40 @@ def normalise(text: str) -> str:
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split())
 
 
-def contains(prediction: str, answers: Sequence[str]) -> float:
-    return float(any(gold in said for said, gold in _comparable(prediction, answers)))
+def contains(prediction: str, answers: Sequence[str], rule: MatchRule = "squad") -> float:
+    return float(any(gold in said for said, gold in _comparable(prediction, answers, rule, True)))
 
 
-def exact_match(prediction: str, answers: Sequence[str]) -> float:
-    return float(any(gold == said for said, gold in _comparable(prediction, answers)))
+def exact_match(prediction: str, answers: Sequence[str], rule: MatchRule = "squad") -> float:
+    return float(any(gold == said for said, gold in _comparable(prediction, answers, rule)))
 
 
-def token_f1(prediction: str, answers: Sequence[str]) -> float:
-    pairs = _comparable(prediction, answers)
+def token_f1(prediction: str, answers: Sequence[str], rule: MatchRule = "squad") -> float:
+    pairs = _comparable(prediction, answers, rule)
     return max((word_f1(said.split(), gold.split()) for said, gold in pairs), default=0.0)
 
 
 ROW_SCORES: dict[str, RowScore] = {"accuracy": contains, "exact_match": exact_match, "f1": token_f1}
 
 
-def _comparable(prediction: str, answers: Sequence[str]) -> Iterator[tuple[str, str]]:
-    said = normalise(prediction)
+def _comparable(
+    prediction: str, answers: Sequence[str], rule: MatchRule, keeps_article: bool = False
+) -> Iterator[tuple[str, str]]:
+    said = _in_form(prediction, rule, keeps_article)
     for answer in [answers] if isinstance(answers, str) else answers:
-        if gold := normalise(answer):
+        if (gold := _in_form(answer, rule)).strip():
             yield said, gold
         elif answer.strip():
             # "A" or "*" normalises to nothing, which any prediction would contain.
             yield _whole_words(prediction), _whole_words(answer)
+
+
+def _in_form(text: str, rule: MatchRule, keeps_article: bool = False) -> str:
+    if rule == "squad":
+        return normalise(text)
+    tokens = strict_tokens(text)
+    # With a space at each end, only whole tokens can be contained.
+    return f" {' '.join(tokens if keeps_article else without_article(tokens))} "
 
 
 def _whole_words(text: str) -> str:

@@ -17,5 +17,5 @@ def _row_scores(row: Prediction) -> tuple[float, float, float]:
     if not (said := row.prediction.strip()):
         return 0, 0, 0
     plain, gold = normalise(said), [normalise(answer) for answer in row.answers]
-    f1 = max(word_f1(plain.split(), answer.split()) for answer in gold)
+    f1 = max(word_f1(plain.split(), answer.split()) for answer in gold or [""])
     return said in row.answers, plain in gold, f1

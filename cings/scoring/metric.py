@@ -16,7 +16,8 @@ _Verdict = TypeVar("_Verdict")
 Row = dict[str, Any]  # of `predictions.jsonl`
 
 _OURS = {"score", "accuracy", "exact_match", "f1", "d_f1", "answer_words", "original_accuracy"}
-_OURS |= {"memorisation_ratio", "reader", "judge", "headline", "metric", "of"}
+_OURS |= {"memorisation_ratio", "reader", "judge", "headline", "metric", "of", "rule"}
+_OURS |= {"refusal_rate", "correct_refusals", "false_refusals", "stale"}
 
 
 class Metric(Examiner, ABC):

@@ -1,6 +1,10 @@
-"""The models that scoring needs beside the one under test."""
+"""The options of scoring."""
 
 from dataclasses import dataclass, field
+from typing import get_args
+
+from cings.data.predictions import MatchRule
+from cings.errors import CingsError
 
 
 @dataclass(frozen=True)
@@ -12,8 +16,15 @@ class ScoringOptions:
         spacy_model: The word vectors with which AMBER matches objects: a package or a folder.
             Answers that have been examined keep what was found in them.
         metrics: Your own, for plain questions, as in [mine.py:is_brief].
+        rule: How a plain question's answer is matched. squad is the paper's rule. strict respects
+            Unicode, whole words and numbers.
     """
 
     reader: str = "deepset/roberta-base-squad2"
     spacy_model: str = "en_core_web_lg"
     metrics: list[str] = field(default_factory=list)
+    rule: MatchRule = "squad"
+
+    def __post_init__(self) -> None:
+        if self.rule not in get_args(MatchRule):
+            raise CingsError(f"--scoring.rule is squad or strict, not {self.rule!r}.")

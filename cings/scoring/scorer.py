@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cings.data.predictions import Prediction
@@ -16,10 +16,13 @@ from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
 from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
+from cings.scoring.rules.questions import row_scores
 from cings.scoring.scores import Scores
 from cings.scoring.span_reader import SpanReader
 
 logger = logging.getLogger("cings")
+
+_TOLERABLE_DISAGREEMENT = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Scorer:
 
     def prepare(self, rows: Rows, images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
-        if self._metrics and self._rules(rows) is not QUESTIONS:
+        if (self._metrics or self.options.rule != "squad") and self._rules(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
         for examiner in self._examiners(rows):
             examiner.check(rows, Tools(self.options, self._judge, images))
@@ -42,9 +45,14 @@ class Scorer:
     def __call__(self, rows: Rows, images: Images, device: str) -> tuple[list[Prediction], Scores]:
         """The rows with all that was found in them, and their scores."""
         rules, examined = self._rules(rows), list(rows)
+        if rules is QUESTIONS:
+            examined = [replace(row, rule=self.options.rule) for row in rows]
+            _warn_if_the_rule_matters(examined)
         for examiner in self._examiners(rows):
             examined = examiner.examined(examined, Tools(self.options, self._judge, images, device))
-        usage = self._judge.take_usage() if self._judge else {}
+        judge = self._judge
+        failures, has_verdicts = (judge.failures, judge.verdicts) if judge else ([], 0)
+        usage = judge.take_usage() if judge else {}
         if self.judge_options.dry_run and rules.needs_judge:
             examined = list(rows)
         scores = rules.score(examined)
@@ -55,8 +63,12 @@ class Scorer:
         if self._judge and (rules.needs_judge or any(usage.values())):
             logger.info("The judge for %s: %s", rows[0].task or "the metrics", json.dumps(usage))
             scores["judge"] = {"model": self.judge_options.model, **usage}
-        if rules.needs_judge and scores["score"] is None and rules.score(rows)["score"] is not None:
-            raise CingsError("This judge gave no usable reply, so the earlier verdicts stay.")
+        is_unscored = not has_verdicts if rules is QUESTIONS else scores["score"] is None
+        if failures and is_unscored:
+            raise CingsError(
+                f"The judge gave no usable reply to score by. {failures[0]} "
+                "The answers and any earlier verdicts stay, and the same command asks again."
+            )
         if failed := scores.get("judge_failed_rows"):
             logger.warning(
                 "On %d rows a reply of the judge was unusable, and is in no score.", failed
@@ -86,3 +98,19 @@ class Scorer:
     @cached_property
     def _reader(self) -> SpanReader:
         return SpanReader(Repository(self.options.reader, allow_pickle=self.allow_pickle))
+
+
+def _warn_if_the_rule_matters(rows: Rows) -> None:
+    def verdicts(row: Prediction) -> list[float]:
+        shares = row_scores(row)
+        return [shares["accuracy"], shares["exact_match"]]
+
+    under_squads = (row for row in rows if row.rule == "squad")
+    differing = sum(verdicts(row) != verdicts(replace(row, rule="strict")) for row in under_squads)
+    if differing > _TOLERABLE_DISAGREEMENT * len(rows):
+        logger.warning(
+            "SQuAD's rule and the strict one disagree on %d of %d rows. SQuAD's finds 1 in 1990, "
+            "takes 3.5 for 35, and knows only ASCII punctuation. Try --scoring.rule strict.",
+            differing,
+            len(rows),
+        )

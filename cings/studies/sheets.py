@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from cings.data.predictions import read_predictions
+from cings.data.prediction_files import read_predictions
 from cings.errors import CingsError, require_known_version
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder

@@ -8,6 +8,7 @@ from functools import partial
 
 from cings.data.examples import Example, Passage
 from cings.judge.client import Judge, Question
+from cings.judge.forms import Form, one_of
 from cings.scoring.answers import exact_match, normalise
 from cings.synthesis.outcome import Outcome
 
@@ -29,6 +30,7 @@ _CHOICE = re.compile(r"\W*(?:(?i:answer)\W*([AB])\b|([AB]) *(?:[^\w ]|$))")
 def counterfactuals(examples: Sequence[Example], writer: Judge) -> Outcome:
     """A twin is kept only if a fresh chat picks its false answer from its passage."""
     rows = {n: example for n, example in enumerate(examples) if len(example.turns) == 1}
+    rows = {n: example for n, example in rows.items() if example.answerable}
     inverted = {n: false for n, row in rows.items() if (false := _inverted(row))}
     asked = {n: _ask_false_answer(row) for n, row in rows.items()}
     answers = writer.ask_each({n: asked[n] for n in rows if n not in inverted}) | inverted
@@ -42,7 +44,7 @@ def counterfactuals(examples: Sequence[Example], writer: Judge) -> Outcome:
     def twin(n: int) -> Example | str:
         false, passage = answers.get(n), passages.get(n)
         if n not in rows:
-            return "it has several turns"
+            return "it has several turns" if examples[n].answerable else "it is unanswerable"
         if not false or not passage:
             return f"the model wrote no usable {'passage' if false else 'false answer'}"
         if not confirmed[n]:
@@ -89,13 +91,16 @@ def _ask_false_answer(row: Example) -> Question[str]:
         return None if not false or exact_match(false, [turn.response, *row.answers]) else false
 
     material = {"question": turn.question, "true answer": turn.response}
-    return Question(material, _FALSE_ANSWER, parse, must_end=True)
+    return Question(
+        material, _FALSE_ANSWER, parse, must_end=True, form=Form.labelled("False answer")
+    )
 
 
 def _ask_passage(first: Question[str], false: str) -> Question[str]:
     history = (first.text, f"False answer: {false}")
-    parse = partial(labelled, "passage")
-    return Question({"false answer": false}, _PASSAGE, parse, must_end=True, history=history)
+    material, parse = {"false answer": false}, partial(labelled, "passage")
+    form = Form.labelled("Passage")
+    return Question(material, _PASSAGE, parse, must_end=True, history=history, form=form)
 
 
 def _ask_check(row: Example, false: str, passage: str) -> Question[bool]:
@@ -108,4 +113,5 @@ def _ask_check(row: Example, false: str, passage: str) -> Question[bool]:
         found = _CHOICE.match(reply)
         return (found[1] or found[2]) == false_letter if found else None
 
-    return Question({"passage": passage, "question": turn.question, **options}, _CHECK, parse)
+    material = {"passage": passage, "question": turn.question, **options}
+    return Question(material, _CHECK, parse, form=Form.labelled("Answer", one_of("AB")))

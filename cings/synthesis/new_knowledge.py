@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cings.data.examples import Example, Passage
 from cings.judge.client import Judge, Question
+from cings.judge.forms import Form
 from cings.scoring.answers import contains
 from cings.synthesis.counterfactual import labelled
 from cings.synthesis.outcome import Outcome
@@ -65,7 +66,7 @@ def _ask_paragraph(entity: Entity, facts: Sequence[Fact]) -> Question[str]:
         return paragraph if paragraph and contains(paragraph, [entity.name]) else None
 
     material = {"subject": entity.name, "sentences": [fact.sentence for fact in facts]}
-    return Question(material, _PARAGRAPH, parse, must_end=True)
+    return Question(material, _PARAGRAPH, parse, must_end=True, form=Form.labelled("Paragraph"))
 
 
 def _row(

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import regex
+
 from cings.data.examples import Example
 from cings.scoring.answers import contains
+from cings.scoring.strict import WORD_CHARACTER
 from cings.synthesis.outcome import Outcome
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -28,6 +31,9 @@ _ASKS_FOR = {
     "place": r"\bwhere\b|\b(city|country|town|capital|state|river|region|island)\b",
 }
 _TRIES = 50
+# Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
+_EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
+_CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
 
 
 def swap_answers(examples: Sequence[Example], seed: int) -> Outcome:
@@ -50,9 +56,16 @@ def kind_of(example: Example) -> str:
     if quantity := re.fullmatch(r"[\d.,]+ ?([^\W\d]+)", answer):
         return f"quantity {quantity[1]}"
     words = answer.removeprefix("the ").split()
-    if not (0 < len(words) <= 5 and words[0][0].isupper() and words[-1][0].isupper()):
+    is_capitalised = 0 < len(words) <= 5 and words[0][0].isupper() and words[-1][0].isupper()
+    if not (is_capitalised or _is_caseless_name(answer)):
         return "phrase"
     return next((kind for kind, rule in _ASKS_FOR.items() if re.search(rule, question)), "name")
+
+
+def _is_caseless_name(answer: str) -> bool:
+    """A script without capitals shows no names, so any short answer passes for one."""
+    is_han = regex.search(r"\p{Han}", answer) is not None
+    return bool(_CASELESS_NAME.fullmatch(answer)) and len(answer) <= (8 if is_han else 20)
 
 
 def _stated(example: Example) -> str | None:
@@ -61,17 +74,23 @@ def _stated(example: Example) -> str | None:
     return next((one for one in example.answers if any(map(_mentions([one]).search, texts))), None)
 
 
-def _mentions(answers: Sequence[str]) -> re.Pattern[str]:
-    either = "|".join(map(re.escape, sorted(answers, key=len, reverse=True)))
-    # 3 is not a whole word in 3.5 or in 1,003.
-    return re.compile(rf"(?<!\w)(?<!\d[.,])(?:{either})(?!\w|[.,]\d)")
+def _mentions(answers: Sequence[str]) -> regex.Pattern[str]:
+    either = "|".join(map(regex.escape, sorted(answers, key=len, reverse=True)))
+    return regex.compile(rf"{_EDGE}(?:{either}){_EDGE}", regex.VERSION1)
+
+
+def _stays(answer: str, text: str) -> bool:
+    """Whether it is left in capitals, or with an ending: Berlins, but not Anatol for Ana."""
+    ending = "" if len(answer) > 4 else rf"\p{{L}}{{0,2}}{_EDGE}"
+    form = rf"{_EDGE}{regex.escape(answer[0])}(?i:{regex.escape(answer[1:])}){ending}"
+    return not answer[-1].isdigit() and regex.search(form, text, regex.VERSION1) is not None
 
 
 def _swapped(
     example: Example, kind: str, donors: Sequence[str], chance: random.Random
 ) -> Example | str:
     turn, mentions = example.turns[-1], _mentions(example.answers)
-    if not _stated(example):
+    if not (example.answerable and _stated(example)):
         return "the answer is not in the context"
     if kind == "phrase":
         return "the answer is no name, date or number"
@@ -91,5 +110,8 @@ def _swapped(
     surname = _mentions(example.answers[0].split()[-1:])
     if kind in ("person", "place", "name") and any(surname.search(str(one)) for one in edited):
         return "a part of the old name would stay"
+    left = mentions.sub(" ", " ".join(map(str, turn.passages)))
+    if any(_stays(answer, left) for answer in example.answers):
+        return "another form of the old answer would stay"
     made = replace(example, answers=(new,), original_answers=example.answers, disambiguations=())
     return replace(made, rejected="").with_last_turn(reply=(*edited, new))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from cings.data.examples import Disambiguation, Example
+from cings.data.fields import as_passage
 from cings.data.readers.reader import Reader
 from cings.data.records.record import Record
 
@@ -38,7 +39,7 @@ class RamDocsReader(Reader):
     def read(self, record: Record) -> Iterator[Example]:
         # Two entities may share an answer, so repeats must stay.
         names, answers = (
-            [Record({column: item}, record.origin).text(column) for item in record.items(column)[1]]
+            [record.as_text(column, item) for item in record.items(column)[1]]
             for column in ("disambig_entity", "gold_answers")
         )
         if len(names) != len(answers):
@@ -48,13 +49,10 @@ class RamDocsReader(Reader):
 
 
 def _documents(record: Record) -> list[Record]:
-    """A list of objects or, as `datasets` may store one, an object of lists."""
     stored = record.fields.get("documents")
-    if isinstance(stored, dict) and all(isinstance(column, list) for column in stored.values()):
-        if len(set(map(len, stored.values()))) > 1:
-            raise record.error("the lists in 'documents' differ in length")
-        rows = [dict(zip(stored, row, strict=True)) for row in zip(*stored.values(), strict=True)]
-        record = Record({"documents": rows}, record.origin)
+    columns = stored.values() if isinstance(stored, dict) else ()
+    if len({len(column) for column in columns if isinstance(column, list)}) > 1:
+        raise record.error("the lists in 'documents' differ in length")
     return record.records("documents")
 
 
@@ -70,11 +68,9 @@ def _example(
         for entity, answers in entities
         if any(answers)
     )
-    passages = Record({"documents": [one.fields for one in documents]}, record.origin)
+    passages = (passage for passage in map(as_passage, documents) if passage.text.strip())
     answers = tuple(dict.fromkeys(answer for reading in readings for answer in reading.answers))
-    example = Example.from_question(
-        question, passages.passages("documents"), answers, id=record.id, origin=record.origin
-    )
+    example = Example.from_question(question, passages, answers, id=record.id, origin=record.origin)
     return replace(example, disambiguations=readings)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cings.data.examples import Example
+from cings.data.fields import passages_in
 from cings.data.readers.reader import Reader
 from cings.data.records.record import Record
 
@@ -16,10 +17,10 @@ class DropReader(Reader):
         return isinstance(first, dict) and Record(first, record.origin).has("qa_pairs")
 
     def read(self, record: Record) -> Iterator[Example]:
-        for name, fields in record.fields.items():
-            section = Record(fields, f"{record.origin}, {name}")
+        for name in record.fields:
+            section = record.child(name, record.take(name)[1])
             section.require("passage")
-            passages = section.passages("passage")
+            passages = passages_in(section, "passage")
             for number, pair in enumerate(section.records("qa_pairs"), start=1):
                 given = [key for key in ("answer", "validated_answers") if pair.has(key)]
                 texts = (text for key in given for one in pair.records(key) for text in _texts(one))
@@ -35,5 +36,5 @@ class DropReader(Reader):
 def _texts(answer: Record) -> Iterator[str]:
     yield from answer.texts("number")
     yield from answer.texts("spans")
-    for date in answer.records("date") if answer.has("date") else ():
+    for date in answer.optional_records("date"):
         yield " ".join(text for part in ("day", "month", "year") for text in date.texts(part))

@@ -52,6 +52,7 @@ class KiltReader(Reader):
         found = filter(None, map(knowledge.passage, provenance_of(record)))
         passages = list(dict.fromkeys(found))
         if self.kilt_gold == "longest" and passages:
+            record.notes += ["all gold passages but the longest are left out"] * (len(passages) > 1)
             return [max(passages, key=lambda passage: len(passage.text.split()))]
         return passages
 
@@ -65,22 +66,23 @@ class KiltReader(Reader):
         try:
             columns = ("question_id", "questionid", "question")
             for record in records_at(location, columns, _TRIVIA_SUBSET, self.splits):
-                for row in record.records("data") if record.has("data") else [record]:
-                    questions[row.text(*columns[:2]).strip()] = row.text("question")
+                questions[record.text(*columns[:2]).strip()] = record.text("question")
         except CingsError as error:
             raise CingsError(f"{self.path} lacks its questions. {advice} {error}") from error
         return questions
 
 
 def answers_of(record: Record) -> tuple[str, ...]:
-    answers = (answer for output in _outputs(record) for answer in output.texts("answer"))
+    answers = (
+        answer for output in record.optional_records("output") for answer in output.texts("answer")
+    )
     return tuple(dict.fromkeys(answers))
 
 
 def provenance_of(record: Record) -> Iterator[Provenance]:
     """Some cite a whole page. The Hub writes -1 for their paragraphs, and they are passed over."""
-    for output in _outputs(record):
-        for cited in output.records("provenance") if output.has("provenance") else ():
+    for output in record.optional_records("output"):
+        for cited in output.optional_records("provenance"):
             ends = (cited.optional_text(f"{end}_paragraph_id") for end in ("start", "end"))
             try:
                 first, last = (int(end or -1) for end in ends)
@@ -88,7 +90,3 @@ def provenance_of(record: Record) -> Iterator[Provenance]:
                 raise cited.error("a paragraph's id should be a whole number") from error
             if 0 <= first <= last < 2**31:
                 yield Provenance(cited.text("wikipedia_id").strip(), first, last)
-
-
-def _outputs(record: Record) -> list[Record]:
-    return record.records("output") if record.has("output") else []

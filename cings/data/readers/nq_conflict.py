@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cings.data.examples import Dropped, Example
+from cings.data.fields import passages_in
 from cings.data.readers.reader import Reader
 from cings.data.records.files import read_file
 from cings.data.records.record import Record
@@ -26,7 +27,7 @@ class NqConflictReader(Reader):
             record.require(column)
         question, answers = record.text("question"), record.texts("answer")
         example = Example.from_question(
-            question, record.passages("context"), answers, id=record.id, origin=record.origin
+            question, passages_in(record, "context"), answers, id=record.id, origin=record.origin
         )
         if self._originals is None:
             yield example

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cings.data.examples import Example
+from cings.data.fields import passages_in
 from cings.data.readers.reader import Reader
 from cings.data.records.record import Record
 
@@ -20,7 +21,7 @@ class NqSwapReader(Reader):
             record.require(column)
         example = Example.from_question(
             record.text("question"),
-            record.passages("sub_context"),
+            passages_in(record, "sub_context"),
             record.texts("sub_answer"),
             id=record.id,
             origin=record.origin,

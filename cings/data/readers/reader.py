@@ -1,12 +1,17 @@
 """What every reader is."""
 
+import base64
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from cings.data.examples import Dropped, Example
-from cings.data.records.record import Record
+from cings.data.image_store import EMBEDDED
+from cings.data.records.record import Record, is_filled
+from cings.runtime.storage import write_bytes
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Reader(ABC):
     splits: Sequence[str]
     need_answers: bool
     takes_images: bool
+    embedded: Path | None = None  # where to put images that are stored within rows, if needed
 
     columns: ClassVar[tuple[str, ...]]
     ids_may_repeat: ClassVar[bool] = False
@@ -33,3 +39,38 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, record: Record) -> Iterator[Example | Dropped]: ...
+
+    def image_of(self, record: Record, parts: Sequence[Record] = ()) -> str:
+        """The name of the row's image, which is in a column or in a message's part."""
+        in_parts = (part.take("image_url", "image", "url", "path", "source")[1] for part in parts)
+        stored = [*record.items("image")[1], *record.items("images")[1], *in_parts]
+        if not (stored := list(filter(is_filled, stored))) and not parts:
+            return ""
+        if not self.takes_images:
+            column = "images" if record.has("images") else "image"
+            advice = f". To go without it, add --data.columns '{{{record.label(column)}: \"\"}}'"
+            raise record.error(
+                "the row has an image, which needs one of the vlm_ configs" + advice * (not parts)
+            )
+        names = list(dict.fromkeys(self._image_name(record, one) for one in stored))
+        if not names:
+            raise record.error("a message has an image, but no column 'image' or 'images' holds it")
+        if (count := max(len(names), len(parts))) > 1:
+            raise record.error(f"the row names {count} images, and can have one")
+        return names[0]
+
+    def _image_name(self, record: Record, stored: object) -> str:
+        if isinstance(stored, Mapping):
+            found = (stored.get(key) for key in ("bytes", "path", "url"))
+            stored = next(filter(None, found), stored)
+        if isinstance(stored, str) and stored.startswith("data:image/"):
+            try:
+                stored = base64.b64decode(stored.partition(",")[2], validate=True)
+            except ValueError as error:
+                raise record.error("the image's data URL is not in base64") from error
+        if not isinstance(stored, bytes):
+            return record.as_text("image", stored).strip()
+        digest = hashlib.sha256(stored).hexdigest()[:32]
+        if self.embedded and not (self.embedded / digest).exists():
+            write_bytes(self.embedded / digest, stored)
+        return EMBEDDED + digest

@@ -69,6 +69,10 @@ class SelfRagReader(Reader):
         while reply and isinstance(reply[-1], Passage):
             reply.pop()
         turn = Turn(instruction_of(record), tuple(reply))
+        if any(one.passage not in turn.passages for one in retrieved):
+            record.notes.append(
+                "a passage that is irrelevant, or has no text after it, is left out"
+            )
         yield Example(record.id, (turn,), answers=(turn.response,), origin=record.origin)
 
 

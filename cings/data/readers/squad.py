@@ -1,22 +1,28 @@
 """SQuAD, as the original nested JSON or as the Hub's flat rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 
-from cings.data.examples import Dropped, Example, Passage
+from cings.data.examples import REFUSAL, Example, Passage
+from cings.data.fields import answers_in
 from cings.data.readers.reader import Reader
 from cings.data.records.record import Record
 
 
+@dataclass(frozen=True)
 class SquadReader(Reader):
+    _numbers: Iterator[int] = field(default_factory=lambda: count(1), init=False)
+
     columns = ("id", "question", "context", "answers")
 
     @classmethod
     def recognises(cls, record: Record) -> bool:
         is_nested = record.has("data", "paragraphs") and not record.has("question", "instruction")
-        return is_nested or isinstance(record.fields.get("answers"), dict)
+        is_flat = isinstance(record.fields.get("answers"), dict) and record.has("question")
+        return is_nested or (is_flat and isinstance(record.fields.get("context"), str))
 
-    def read(self, record: Record) -> Iterator[Example | Dropped]:
+    def read(self, record: Record) -> Iterator[Example]:
         if not record.has("data", "paragraphs"):
             record.require("data", "question")
             yield self._example(record, record.text("context"))
@@ -27,27 +33,23 @@ class SquadReader(Reader):
             for paragraph in article.records("paragraphs")
             for question in paragraph.records("qas")
         )
-        for number, (question, context) in enumerate(questions, start=1):
+        # The articles of one file arrive as rows, and its questions are numbered throughout.
+        is_article = record.origin.endswith("]")
+        row, numbers = ("row-1", self._numbers) if is_article else (record.id, count(1))
+        for (question, context), number in zip(questions, numbers, strict=False):
             example = self._example(question, context)
-            if isinstance(example, Example) and not question.optional_text("id"):
-                example = replace(example, id=f"{record.id}-{number}")
-            yield example
+            yield (
+                example if question.optional_text("id") else replace(example, id=f"{row}-{number}")
+            )
 
-    def _example(self, row: Record, context: str) -> Example | Dropped:
-        answers = _answers(row)
-        if self.need_answers and not answers:
+    def _example(self, row: Record, context: str) -> Example:
+        if self.need_answers:
             row.require("answers")
-            return Dropped(row.origin, "the question is unanswerable")
         passages = [Passage(context)] if context.strip() else []
-        question = row.text("question")
-        return Example.from_question(question, passages, answers, id=row.id, origin=row.origin)
-
-
-def _answers(row: Record) -> tuple[str, ...]:
-    """The original has a list of {"text": str}; the Hub has one {"text": [str]}."""
-    if not all(isinstance(item, dict) for item in row.items("answers")[1]):
-        return row.texts("answers")
-    answers = row.records("answers") if row.has("answers") else []
-    for answer in answers:
-        answer.require("text")
-    return tuple(dict.fromkeys(text for answer in answers for text in answer.texts("text")))
+        answers = answers_in(row, "answers")
+        example = Example.from_question(
+            row.text("question"), passages, answers, id=row.id, origin=row.origin
+        )
+        if row.flag("is_impossible") or (row.has("answers") and not answers):
+            return replace(example, answerable=False).with_last_turn(reply=(*passages, REFUSAL))
+        return example

@@ -1,9 +1,11 @@
 """Hub datasets, and folders laid out like them, through the `datasets` library."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from cings.data.records.files import ENDINGS, ending_of
 from cings.errors import CingsError, first_line
 from cings.runtime.storage import readable_size
 
@@ -11,9 +13,16 @@ logger = logging.getLogger("cings")
 
 
 def dataset_rows(
-    name: str, subset: str | None, splits: Sequence[str], required: bool
+    name: str,
+    subset: str | None,
+    splits: Sequence[str],
+    required: bool,
+    read_text: Callable[[Path], Iterator[tuple[str, object]]],
 ) -> Iterator[tuple[str, object]]:
-    """Rows of the first of `splits` that exists or, unless one is `required`, of the only split."""
+    """Rows of the first of `splits` that exists or, unless one is `required`, of the only split.
+
+    A folder's tables and JSON go to `read_text`, since `datasets` makes 007 a 7 and NA a gap.
+    """
     try:
         import datasets
     except ModuleNotFoundError as error:
@@ -32,8 +41,9 @@ def dataset_rows(
                 size = builder.info.download_size
                 stated = readable_size(size) if size else "size not stated"
                 logger.info("Downloading %s from the Hub: %s.", name, stated)
-            builder.download_and_prepare()
-            loaded = builder.as_dataset()
+            if not (folder.is_dir() and (loaded := _text_files(builder))):
+                builder.download_and_prepare()
+                loaded = builder.as_dataset()
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         cause = first_line(error.__cause__ or error)
         if folder.is_dir():
@@ -49,8 +59,21 @@ def dataset_rows(
             f"Choose one of {', '.join(available)} with --data.split."
         )
     rows = available[split]
+    if isinstance(rows, list):
+        for file in rows:
+            yield from read_text(file)
+        return
     for column, feature in rows.features.items():
         if isinstance(feature, datasets.Image):  # We decode images ourselves, and only if needed.
             rows = rows.cast_column(column, datasets.Image(decode=False))
     for number, row in enumerate(rows, start=1):
         yield f"{name} ({split}), row {number}", row
+
+
+def _text_files(builder: Any) -> dict[str, list[Path]]:
+    """Each split's files, if all are tables or JSON that we read ourselves."""
+    if builder.name not in ("csv", "json"):
+        return {}
+    splits = {str(split): list(map(Path, one)) for split, one in builder.config.data_files.items()}
+    files = (file for split in splits.values() for file in split)
+    return splits if all(file.is_file() and ending_of(file) in ENDINGS for file in files) else {}

@@ -2,17 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
-from cings.errors import CingsError
+from cings.data.records.paths import column_key
+from cings.data.records.record import Noted
+from cings.errors import CingsError, abridged
 
 MAX_CHARACTERS = 2**30
 _CHARACTERS_PER_READ = 2**20
 _LONGEST_LITERAL = 16  # The parser blames the start of a literal or escape that is cut short.
 _FILLED = re.compile(r"\S")
 _TOO_LARGE = f"one JSON value may have at most {MAX_CHARACTERS:,} characters; give each row a line"
+_STREAMED = object()
+_WRAPPERS = ("data", "examples")  # as SQuAD and LlamaIndex name their list of rows
 
 Row = tuple[str, object]
 
@@ -24,6 +29,58 @@ def json_rows(file: TextIO, name: str) -> Iterator[Row]:
     is_by_line = starts_object and _is_whole(next(filter(str.strip, _lines(file))))
     file.seek(0)
     yield from _by_line(file, name) if is_by_line else _by_value(_Window(file, name), name)
+
+
+def json_table_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[Row]:
+    """The same, but a file's one object may hold its rows in a list, or by column."""
+    outline = _outline(_Window(file, name))
+    file.seek(0)
+    columns = set(map(column_key, outline)).intersection(known) - {"id", "title", *_WRAPPERS}
+    wrappers = [key for key, value in outline.items() if value is _STREAMED]
+    if len(wrappers) == 1 and not columns:
+        yield from _wrapped(_Window(file, name), name, wrappers[0], outline)
+    elif columns and _is_by_column(outline):
+        for index in next(iter(outline.values())):
+            yield f"{name}, row {index}", {key: cells[index] for key, cells in outline.items()}
+    else:
+        yield from json_rows(file, name)
+
+
+def _outline(window: "_Window") -> dict[str, Any]:
+    """The file's one object, without its list of rows. Nothing, if the file is anything else."""
+    outline: dict[str, Any] = {}
+    with suppress(CingsError):  # Reading the rows says what is wrong, and where.
+        for key in window.members() if window.peek() == "{" else ():
+            if key in outline:
+                return {}
+            if column_key(key) in _WRAPPERS and window.peek() == "[":
+                deque(window.elements(), maxlen=0)
+                outline[key] = _STREAMED
+            else:
+                outline[key] = window.value()
+        return {} if window.peek() else outline
+    return {}
+
+
+def _wrapped(window: "_Window", name: str, wrapper: str, outline: dict[str, Any]) -> Iterator[Row]:
+    others = abridged([key for key in outline if key != wrapper], limit=10)
+    notes = [f"the fields beside {wrapper!r} are unused: {others}"] if others else []
+    for key in window.members():
+        if key != wrapper:
+            window.value()
+            continue
+        for index, row in enumerate(window.elements()):
+            is_noted = index == 0 and isinstance(row, dict)
+            yield f"{name}, {wrapper}[{index}]", Noted(row, notes) if is_noted else row
+
+
+def _is_by_column(outline: dict[str, Any]) -> bool:
+    """As pandas' `to_json` and MS MARCO have it: each column maps row numbers to cells."""
+    first = next(iter(outline.values()))
+    is_numbered = isinstance(first, dict) and first and all(map(str.isdecimal, first))
+    return bool(is_numbered) and all(
+        isinstance(cells, dict) and cells.keys() == first.keys() for cells in outline.values()
+    )
 
 
 def _is_whole(line: str) -> bool:
@@ -77,7 +134,19 @@ class _Window:
         self._position = found.start()
         return found[0]
 
-    def elements(self) -> Iterator[object]:
+    def members(self) -> Iterator[str]:
+        """An object's keys. The caller takes each one's value before asking for the next."""
+        separator = "{"
+        while self.peek() != "}" and self.peek():
+            self._take(separator)
+            if self.peek() == "}" and separator == "{":
+                break
+            key, separator = str(self.value()), ","
+            self._take(":")
+            yield key
+        self._take("}")
+
+    def elements(self) -> Iterator[Any]:
         self._take("[")
         if self.peek() != "]":
             yield self.value()

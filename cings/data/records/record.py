@@ -1,27 +1,37 @@
-"""One row of any source, with typed access whose errors name the file, row and cause."""
+"""One row of any source. Its errors name the file, row and cause, and it knows what was read."""
 
 from __future__ import annotations
 
-import ast
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from datetime import date, time
+from decimal import Decimal
 from typing import Any
 
-from cings.data.examples import Disambiguation, Passage
+from cings.data.records.cells import Cell, spelled_value, without_point_zero
+from cings.data.records.paths import ABSENT, column_key, pulled
 from cings.errors import CingsError
 
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# An object in a cell has one of these. Any other is text, such as a record to be described.
+_CONTENT_KEYS = {"text", "value", "sentences", "passage_text", "sent_id", "filename"}
 
-class Cell(str):
-    """Text from a spreadsheet, which can hold a list only by spelling it out."""
 
+class Noted(dict[str, Any]):
+    """A row's fields, with what the reader of its file has to report."""
 
-def column_key(name: object) -> str:
-    return str(name).strip().lower()
+    def __init__(self, fields: Mapping[str, Any], notes: Iterable[str]) -> None:
+        super().__init__(fields)
+        self.notes = list(notes)
 
 
 class Record:
-    """Column names ignore case. Methods that take several names use the first that is filled."""
+    """Column names ignore case. Methods that take several names use the first that is filled.
+
+    Every method that returns a field's content marks it as read, and `unused` names the others.
+    Looking into `fields` marks nothing. Whoever reads text and leaves it out adds to `notes`.
+    """
 
     def __init__(self, fields: object, origin: str, number: int = 0) -> None:
         self.origin = origin
@@ -30,7 +40,13 @@ class Record:
             raise self.error(f"expected an object with named fields, found {_kind(fields)}")
         self.fields = {column_key(name): value for name, value in fields.items()}
         if len(self.fields) < len(fields):
-            raise self.error(f"two columns differ only in case or spacing: {', '.join(fields)}")
+            names = ", ".join(map(str, fields))
+            raise self.error(f"two columns differ only in case or spacing: {names}")
+        self.notes = fields.notes if isinstance(fields, Noted) else []
+        self._labels: dict[str, str] = {}  # the source's name for each column that was chosen
+        self._displaced: list[str] = []
+        self._read: set[str] = set()
+        self._opened: dict[str, tuple[str, Record]] = {}
 
     def error(self, cause: str) -> CingsError:
         return CingsError(f"{self.origin}: {cause}.")
@@ -39,18 +55,61 @@ class Record:
         wanted = " or ".join(map(repr, names))
         return self.error(f"no column {wanted}; the row has {', '.join(self.fields) or 'none'}")
 
+    def unused(self) -> Iterator[str]:
+        """The fields that hold something and were not read, under the source's names."""
+        yield from self._displaced
+        for name, value in self.fields.items():
+            if name not in self._read and is_filled(value):
+                yield self.label(name)
+        for label, child in self._opened.values():
+            yield from (f"{label}.{inner}".lstrip(".") for inner in child.unused())
+
+    def label(self, name: str) -> str:
+        return self._labels.get(name) or name
+
     def renamed(self, columns: Mapping[str, str]) -> Record:
-        """`columns` maps our name for a column to the source's."""
+        """`columns` maps our name to the source's, or to nothing to leave that column out.
+
+        Such a column is chosen: no other name for the same thing is looked at.
+        """
         if not columns:
             return self
-        ours = {column_key(theirs): column_key(name) for name, theirs in columns.items()}
-        kept = {k: v for k, v in self.fields.items() if k not in ours and k not in ours.values()}
-        moved = {ours[name]: value for name, value in self.fields.items() if name in ours}
-        return Record(kept | moved, self.origin, self.number)
+        record, rest, moved = copy(self), self.fields, {}
+        record._labels = self._labels | {column_key(a): column_key(b) for a, b in columns.items()}
+        for ours, theirs in columns.items():
+            if theirs and (value := pulled(self.fields, theirs)[0]) is not ABSENT:
+                moved[column_key(ours)], rest = value, pulled(rest, theirs)[1]
+        hidden = [name for name in map(column_key, columns) if name in rest]
+        record._displaced = [*self._displaced, *(one for one in hidden if is_filled(rest[one]))]
+        record.fields = {name: rest[name] for name in rest if name not in hidden} | moved
+        return record
+
+    def with_fields(self, /, **fields: object) -> Record:
+        """What is read from either record counts for both."""
+        record = copy(self)
+        record.fields = self.fields | fields
+        return record
+
+    def with_chosen(self, /, **fields: object) -> Record:
+        """These were worked out from other fields, and are accounted for apart from those."""
+        if not fields:
+            return self
+        record = self.with_fields(**fields)
+        record._labels = {name: name for name in fields} | self._labels
+        unread = {self.label(name) for name in self.fields if name not in fields}
+        record._displaced = [name for name in self.unused() if name not in unread]
+        record._displaced += self._displaced
+        record._read, record._opened = self._read - set(fields), {}
+        return record
+
+    def is_chosen(self, *names: str) -> bool:
+        return any(self._labels.get(name) for name in names)
 
     @property
     def id(self) -> str:
-        return self.optional_text("id").strip() or f"row-{self.number}"
+        text = self.optional_text("id").strip()
+        is_cell = isinstance(self.fields.get("id"), Cell)
+        return (without_point_zero(text) if is_cell else text) or f"row-{self.number}"
 
     def has(self, *names: str) -> bool:
         return any(name in self.fields for name in names)
@@ -59,8 +118,25 @@ class Record:
         if not self.has(*names):
             raise self.missing(*names)
 
+    def peek(self, *names: str) -> tuple[str, Any]:
+        """The column that would be used, and its value. It is not marked as read."""
+        chosen = [name for name in names if self._labels.get(name)] or names
+        name = next((name for name in chosen if self.fields.get(name) not in (None, "", [])), None)
+        return (name, self.fields[name]) if name else (chosen[0], None)
+
+    def take(self, *names: str) -> tuple[str, Any]:
+        name, value = self.peek(*names)
+        self._read.add(name)
+        return name, value
+
     def flag(self, name: str) -> bool:
-        return str(self.fields.get(name)).strip().lower() in ("true", "1")
+        return _truth(self.take(name)[1]) is True
+
+    def optional_flag(self, *names: str) -> bool | None:
+        name, value = self.take(*names)
+        if is_filled(value) and _truth(value) is None:
+            raise self.error(f"{self.label(name)!r} should be true or false, not {value!r:.40}")
+        return _truth(value)
 
     def text(self, *names: str) -> str:
         self.require(*names)
@@ -73,78 +149,62 @@ class Record:
         return text
 
     def optional_text(self, *names: str) -> str:
-        return self._as_text(*self._first(names))
+        return self.as_text(*self.take(*names))
 
     def texts(self, *names: str) -> tuple[str, ...]:
         """A string or a list of strings, stripped, without the blank ones."""
         name, items = self.items(*names)
-        texts = (self._as_text(name, item).strip() for item in items)
+        texts = (self.as_text(name, item).strip() for item in items)
         return tuple(dict.fromkeys(text for text in texts if text))
-
-    def passages(self, *names: str) -> tuple[Passage, ...]:
-        name, items = self.items(*names)
-        passages = (self.passage(name, item) for item in items)
-        return tuple(passage for passage in passages if passage.text.strip())
-
-    def passage(self, name: str, item: object) -> Passage:
-        if not isinstance(item, Mapping):
-            return Passage(self._as_text(name, item))
-        return Record(item, f"{self.origin}, in {name!r}").as_passage()
-
-    def as_passage(self) -> Passage:
-        id = self.fields.get("id")
-        is_marked = self.fields.get("gold") is not None or self.has("isgold") or self.is_papers_gold
-        return Passage(
-            self.text("text"),
-            self.optional_text("title"),
-            str(id) if isinstance(id, str | int) else "",
-            (self.flag("gold") or self.is_papers_gold) if is_marked else None,
-        )
-
-    @property
-    def is_papers_gold(self) -> bool:
-        return self.flag("isgold") or self.fields.get("score") == "gold"
 
     def mapping(self, name: str) -> dict[str, Any]:
         """The object in a column, as it stands. Anything else there is another program's."""
-        value = self.fields.get(name)
-        return value if isinstance(value, dict) else {}
-
-    def disambiguations(self) -> tuple[Disambiguation, ...]:
-        readings = []
-        for item in self.records("disambiguations") if self.has("disambiguations") else ():
-            if not (answers := item.texts("answers", "answer")):
-                raise item.error("it has no 'answers'")
-            found = None if item.fields.get("found") is None else item.text("found")
-            readings.append(Disambiguation(item.text("question"), answers, found))
-        return tuple(readings)
+        return self.take(name)[1] if isinstance(self.fields.get(name), dict) else {}
 
     def records(self, name: str) -> list[Record]:
         self.require(name)
-        _, items = self.items(name)
-        return [Record(item, f"{self.origin}, {name}[{n}]") for n, item in enumerate(items)]
+        return [self.child(name, item, n) for n, item in enumerate(self.items(name)[1])]
+
+    def optional_records(self, name: str) -> list[Record]:
+        return self.records(name) if self.has(name) else []
+
+    def child(self, name: str, fields: object, index: int | None = None) -> Record:
+        """An object within a column. Without an index, the name is data, such as an id."""
+        label = self.label(name)
+        origin = f"{self.origin}, {label}" + ("" if index is None else f"[{index}]")
+        if origin not in self._opened:
+            child = Record(fields, origin)
+            child.notes = self.notes
+            self._opened[origin] = "" if index is None else label, child
+        return self._opened[origin][1]
 
     def items(self, *names: str) -> tuple[str, list[Any]]:
         """The column that was used and its list. A single value is a list of one."""
-        name, value = self._first(names)
-        if isinstance(value, Cell):
-            value = _spelled_list(value)
-        if value is None:
-            return name, []
-        return name, list(value) if isinstance(value, list | tuple) else [value]
+        self.take(*names)
+        return self.peek_items(*names)
 
-    def _first(self, names: tuple[str, ...]) -> tuple[str, Any]:
-        filled = (name for name in names if self.fields.get(name) not in (None, "", []))
-        name = next(filled, None)
-        return (name, self.fields[name]) if name else (names[0], None)
+    def peek_items(self, *names: str) -> tuple[str, list[Any]]:
+        name, value = self.peek(*names)
+        # A table that was converted to JSON still has its lists spelled out.
+        if isinstance(value, Cell) or (isinstance(value, str) and self.label(name).endswith("s")):
+            spelled = spelled_value(value)
+            is_text = isinstance(spelled, dict) and not _is_content(spelled, name)
+            value = value if is_text else spelled
+        if isinstance(value, Mapping):
+            return name, _as_rows(value)
+        if isinstance(value, list | tuple):
+            return name, list(value)
+        return name, [] if value is None else [value]
 
-    def _as_text(self, name: str, value: object) -> str:
-        if value is None:
+    def as_text(self, name: str, value: object) -> str:
+        if value is None or value != value:  # pandas writes NaN for a gap
             return ""
         if isinstance(value, bool | int | float):
-            return "" if value != value else json.dumps(value)  # pandas writes NaN for a gap
+            return without_point_zero(json.dumps(value))
+        if isinstance(value, date | time | Decimal):  # as Parquet may hold
+            return str(value).removesuffix(" 00:00:00")
         if not isinstance(value, str):
-            raise self.error(f"{name!r} should be text, but holds {_kind(value)}")
+            raise self.error(f"{self.label(name)!r} should be text, but holds {_kind(value)}")
         try:
             value.encode()
         except UnicodeEncodeError as error:
@@ -153,18 +213,44 @@ class Record:
         return value.replace("\r\n", "\n")
 
 
-def _spelled_list(cell: str) -> object:
-    """The list that a cell spells in JSON or, as pandas writes it, in Python. Else the cell."""
-    text = cell.strip()
-    if text.startswith("[") and text.endswith("]"):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                items = parse(text)
-                if isinstance(items, list) and all(isinstance(item, str | dict) for item in items):
-                    return items
-    return cell
+def is_filled(value: object) -> bool:
+    pending = [value]
+    while pending:
+        one = pending.pop()
+        if isinstance(one, Mapping | list | tuple):
+            pending += one.values() if isinstance(one, Mapping) else one
+        elif one.strip() if isinstance(one, str) else not (one is None or _is_nan(one)):
+            return True
+    return False
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and value != value
+
+
+def _truth(value: object) -> bool | None:
+    return _TRUTHS.get(without_point_zero(str(value).strip().lower()))
+
+
+def _is_content(spelled: Mapping[Any, Any], name: str) -> bool:
+    keys = _CONTENT_KEYS.intersection(map(column_key, spelled))
+    return bool(keys) and (name.startswith("answer") or _is_columns(spelled))
+
+
+def _is_columns(value: Mapping[Any, Any]) -> bool:
+    columns = value.values()
+    return all(isinstance(one, list) for one in columns) and len(set(map(len, columns))) == 1
+
+
+def _as_rows(value: Mapping[Any, Any]) -> list[Any]:
+    """`datasets` stores a list of objects as one object of lists."""
+    if not _is_columns(value):
+        return [value]
+    return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
 
 
 def _kind(value: object) -> str:
     kinds = {dict: "an object", list: "a list", str: "text", Cell: "text", type(None): "null"}
+    if value is ...:
+        return "a list that numpy cut short with '...'"
     return kinds.get(type(value), f"a value of type {type(value).__name__}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from cings.data.predictions import Prediction
 from cings.judge.client import Question
+from cings.judge.forms import TEXT, Form, numbered_lines, one_of
 from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
 from cings.scoring.rules.base import Counts, Figures, Rules, Totals
@@ -107,7 +108,9 @@ def _splitting(row: Prediction) -> Question[list[str]]:
     def parse(reply: str) -> list[str] | None:
         return [] if reply.strip(" \n.*").upper() == "NONE" else _numbered(reply)
 
-    return Question({"caption": row.prediction}, _SPLITTING, parse, must_end=True)
+    listed = {"claims": {"type": "array", "items": TEXT}}
+    form = Form(listed, lambda claims: numbered_lines(claims) or "NONE")
+    return Question({"caption": row.prediction}, _SPLITTING, parse, must_end=True, form=form)
 
 
 def _checking(row: Prediction, claims: list[str], tools: Tools) -> Question[list[bool]]:
@@ -116,7 +119,8 @@ def _checking(row: Prediction, claims: list[str], tools: Tools) -> Question[list
         return [verdict[1].lower() == "true" for verdict in found] or None
 
     material = {"trusted description": row.answers[0], "claims": dict(enumerate(claims, start=1))}
-    return Question(material, _CHECKING.format(len(claims)), parse, tools.image(row.gold["image"]))
+    image, form = tools.image(row.gold["image"]), Form.for_each(len(claims), {"type": "boolean"})
+    return Question(material, _CHECKING.format(len(claims)), parse, image, form=form)
 
 
 def _quizzing(row: Prediction) -> Question[list[str]]:
@@ -127,7 +131,8 @@ def _quizzing(row: Prediction) -> Question[list[str]]:
         return [choice[1] or "" for choice in found] or None
 
     material = {"caption": row.prediction, "questions": dict(enumerate(questions, start=1))}
-    return Question(material, _QUIZZING.format(len(questions)), parse)
+    form = Form.for_each(len(questions), one_of([*"ABCDEFGH", "Unknown"]))
+    return Question(material, _QUIZZING.format(len(questions)), parse, form=form)
 
 
 def _numbered(reply: str) -> list[str] | None:

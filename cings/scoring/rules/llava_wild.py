@@ -11,6 +11,7 @@ from cings.data.predictions import Prediction
 from cings.data.readers.vlm_benchmarks.llava_wild import read_marks
 from cings.errors import CingsError
 from cings.judge.client import Question
+from cings.judge.forms import Form, one_of
 from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
 from cings.scoring.rules.base import Counts, Figures, Rules, Totals
@@ -25,6 +26,7 @@ between. Give your reasons below that."""
 _GROUNDING = """\
 An answer has to keep to what is in the picture. Mark it down severely for any \
 detail that it makes up."""
+_MARKS = Form({f"assistant_{n}_mark": one_of(range(1, 11)) for n in (1, 2)}, "{} {}".format)
 _RUBRICS = ("original", "grounding")
 _MAX_RUBRIC_BYTES = 2**20
 
@@ -52,7 +54,7 @@ class LlavaWild(Rules):
         if not tools.judge:
             return list(rows)
         questions = [
-            Question(_material(row), rubric, read_marks)
+            Question(_material(row), rubric, read_marks, form=_MARKS)
             for row in rows
             for rubric in _rubrics(tools.judge.options.rubric, row.gold["category"])
         ]

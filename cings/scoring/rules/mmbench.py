@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from cings.data.predictions import Prediction
 from cings.judge.client import Question
+from cings.judge.forms import Form, one_of
 from cings.scoring.examiner import Rows, Tools
 from cings.scoring.measure import Measure
 from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 
 _WORD = re.compile(r"[^\s.()\[\],:;!*#{}]+")
+_LETTER = Form({"letter": one_of("ABCDZ")}, str)
 _MATCHING = (
     'Above are a multiple-choice question and a free-form "reply" to it. Which option does the '
     "reply mean? Do not answer the question yourself. Write that option's letter and nothing else, "
@@ -29,10 +31,8 @@ class MmBench(Rules):
         if not tools.judge:
             return list(rows)
         unclear = [row for row in rows if _letter(row) is None and not row.is_empty]
-        questions = [
-            Question({"question": row.question, "reply": row.prediction}, _MATCHING, _lone_letter)
-            for row in unclear
-        ]
+        materials = ({"question": row.question, "reply": row.prediction} for row in unclear)
+        questions = [Question(one, _MATCHING, _lone_letter, form=_LETTER) for one in materials]
         letters = zip(unclear, tools.judge.ask(questions), strict=True)
         found = {row.id: replace(row, findings={"letter": one}) for row, one in letters if one}
         return [found.get(row.id, row) for row in rows]

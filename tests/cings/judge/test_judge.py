@@ -2,6 +2,7 @@
 
 import base64
 import io
+import signal
 import threading
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from PIL import Image
 import tiny_vision
 from cings import CingsError
 from cings.data.images import LazyImage
-from cings.judge.client import Judge, Question
+from cings.judge.client import Judge, Question, _with_reminder
+from cings.judge.endpoint import Reply
 from cings.judge.options import JudgeOptions
-from cings.scoring.rules.llava_wild import read_marks
-from judge_server import SILENCE, material_of
+from cings.scoring.rules.llava_wild import _MARKS, read_marks
+from judge_server import SILENCE, TRICKLE, material_of
 
 
 def client(server, **options):
@@ -61,11 +63,106 @@ def test_a_lasting_fault_stops_the_work_and_loses_nothing(judge, faults, monkeyp
     ["I cannot help.", (None, "stop"), (None, "content_filter"), ("9 1", "length"), "0 11"],
     ids=str,
 )
-def test_an_unusable_reply_is_asked_again_then_given_up_and_never_paid_for_twice(judge, unusable):
+def test_an_unusable_reply_is_asked_again_and_never_kept(judge, unusable):
     judge.script = [unusable, "3 5", unusable, unusable, unusable]
+    assert client(judge).ask(questions("a", "b")) == [[3, 5], None]
+    assert [len(request["messages"]) for request in judge.requests] == [1, 3, 1, 3, 5]
+    assert client(judge).ask(questions("a", "b")) == [[3, 5], [8, 4]]
+    assert len(judge.requests) == 6
+
+
+def test_a_cache_that_holds_failures_gives_its_verdicts_and_asks_the_rest(judge):
+    asker = client(judge)
+    for question, replies in zip(questions("a", "b"), (["Hm.", "3 5"], ["", ""]), strict=True):
+        messages = [{"role": "user", "content": question.text}]
+        for text in replies:
+            asker._cache.put(messages, Reply(text, "stop"))
+            messages = _with_reminder(messages, Reply(text, "stop"))
+    assert asker.ask(questions("a", "b")) == [[3, 5], [8, 4]]
+    assert len(judge.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<think>Perhaps\n1 2\nNo.</think>\n\n9 7",
+        "Perhaps 1 2.</think>9 7",
+        [{"type": "thinking", "thinking": "1 2"}, {"type": "text", "text": "9 7"}],
+        '{"assistant_1_mark": 9, "assistant_2_mark": 7}',
+        '<think>Hm.</think>```json\n{"assistant_2_mark": 7, "assistant_1_mark": 9}\n```',
+    ],
+    ids=str,
+)
+def test_a_verdict_is_found_behind_reasoning_in_parts_and_in_json(judge, content):
+    judge.script = [(content, "stop")]
+    assert client(judge).ask(questions("a", form=_MARKS)) == [[9, 7]]
+    assert judge.requests[0]["response_format"]["json_schema"]["schema"] == _MARKS.schema
+
+
+def test_a_servers_dialect_is_learnt_once_and_shares_the_cache(judge):
+    def reply(request):
+        if "max_tokens" in request:
+            return 400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        return (400, "response_format is unavailable") if "response_format" in request else "9 7"
+
+    judge.reply = reply
     for _ in range(2):
-        assert client(judge).ask(questions("a", "b")) == [[3, 5], None]
-        assert [len(request["messages"]) for request in judge.requests] == [1, 3, 1, 3, 5]
+        assert client(judge).ask(questions(*"abc", form=_MARKS)) == [[9, 7]] * 3
+        assert len(judge.requests) == 2 + 3
+    assert "JSON" not in judge.requests[-1]["messages"][0]["content"]
+
+
+def test_azure_gets_its_version_and_its_header(judge, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    client(judge, base_url=f"{judge.url}/chat/completions?api-version=2025-01-01").ask(
+        questions("a")
+    )
+    (request,) = judge.requests
+    assert request["path"] == "/v1/chat/completions?api-version=2025-01-01"
+    assert request["headers"]["api-key"] == "secret"
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests", "message"),
+    [
+        ((400, "Unsupported value: 'temperature'"), 1, "--judge.temperature -1"),
+        ((400, "The model test does not exist"), 1, "does not exist"),
+        ((429, "insufficient_quota"), 1, "insufficient_quota"),
+        ((404, "No such deployment"), 1, "No such deployment"),
+        ((400, "Bad."), 3, "Bad."),
+    ],
+)
+def test_an_error_that_no_retry_cures_stops_at_once(judge, fault, requests, message):
+    judge.reply = lambda _: fault
+    with pytest.raises(CingsError, match=message):
+        client(judge).ask(questions(*"abcdefgh"))
+    assert len(judge.requests) == requests
+
+
+def test_rows_that_are_too_long_do_not_stop_the_others(judge):
+    judge.script = [(400, "max_tokens and the prompt exceed the context length")] * 4
+    assert client(judge).ask(questions(*"abcde")) == [None] * 4 + [[8, 4]]
+
+
+def test_the_timeout_is_for_the_whole_reply(judge):
+    judge.script = [TRICKLE]
+    with pytest.raises(CingsError, match=r"No reply within 0\.3 s"):
+        client(judge, timeout=0.3, retries=0).ask(questions("a"))
+
+
+def test_ctrl_c_ends_a_hung_call(judge):
+    released = threading.Event()
+
+    def hang(_):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        released.wait(60)
+        return "1 1"
+
+    judge.reply, asker = hang, client(judge)
+    with pytest.raises(KeyboardInterrupt):
+        asker.ask(questions("a", "b"))
+    released.set()
+    assert (asker.take_usage()["calls"], len(judge.requests)) == (0, 1)
 
 
 def test_a_cut_off_reply_serves_only_if_its_end_does_not_matter(judge):
@@ -126,6 +223,7 @@ def test_an_answer_cannot_pose_as_instructions():
     [
         ({"base_url": None}, "needs a key in OPENAI_API_KEY"),
         ({"base_url": "http://me:key@127.0.0.1/v1"}, "a key belongs in the variable"),
+        ({"base_url": "http://127.0.0.1/v1?api-version=1&key=x"}, "a key belongs in the variable"),
         ({"key_variable": "sk-secret"}, "not the key itself"),
         ({"concurrency": 0}, "at least 1"),
     ],

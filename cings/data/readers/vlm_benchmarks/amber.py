@@ -13,7 +13,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     find_file,
     joined,
     require_file,
-    with_fields,
     yes_or_no,
 )
 from cings.data.records.files import read_file, read_lines, read_object
@@ -40,7 +39,7 @@ class AmberReader(BenchmarkReader):
             raise CingsError(f"{labels} needs query_all.json beside it.")
         annotations = by_id(read_file(labels, cls.columns), "id")
         for query in read_file(queries, cls.columns):
-            yield with_fields(query, **joined(query, "id", annotations, labels).fields)
+            yield query.with_fields(**joined(query, "id", annotations, labels).fields)
 
     def read(self, record: Record) -> Iterator[Example]:
         question, kind = record.filled_text("query"), record.text("type").strip().lower()

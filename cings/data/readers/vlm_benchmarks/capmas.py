@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cings.data.examples import Example
-from cings.data.readers.vlm_benchmarks.reader import BenchmarkReader, find_file, with_fields
+from cings.data.readers.vlm_benchmarks.reader import BenchmarkReader, find_file
 from cings.data.records.files import read_file, read_object
 from cings.data.records.record import Record
 
@@ -43,7 +43,7 @@ class CapMasReader(BenchmarkReader):
         key = Path(record.text("image/key", "image").strip()).stem
         image, answers = f"{key}.jpg", record.texts("iiw", "caption")
         gold = {"image": image, **self._quiz(key)}
-        yield self.example(with_fields(record, image=image), key, _PROMPT, answers, **gold)
+        yield self.example(record.with_fields(image=image), key, _PROMPT, answers, **gold)
 
     def _quiz(self, key: str) -> dict[str, list[str]]:
         if not (self._quizzes and (file := self._quizzes / f"{key}.json").is_file()):

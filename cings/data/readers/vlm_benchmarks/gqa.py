@@ -10,7 +10,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     BenchmarkReader,
     bare_question,
     find_file,
-    with_fields,
 )
 from cings.data.records.files import read_file, read_object
 from cings.data.records.location import is_dataset, records_at
@@ -34,13 +33,12 @@ class GqaReader(BenchmarkReader):
         if not file or not first or first.has(*cls.columns):
             return read_file(file, cls.columns) if file else None
         return (
-            with_fields(Record(row, f"{file}, {id}"), id=id)
-            for id, row in read_object(file).items()
+            Record(row, f"{file}, {id}").with_fields(id=id) for id, row in read_object(file).items()
         )
 
     def read(self, record: Record) -> Iterator[Example]:
         if image := record.optional_text("imageid").strip():
-            record = with_fields(record, image=self._hub_images.get(image, f"{image}.jpg"))
+            record = record.with_fields(image=self._hub_images.get(image, f"{image}.jpg"))
         id = record.optional_text("question_id").strip() or record.id
         question = f"{bare_question(record.filled_text('question', 'text'))}\n{IN_SHORT}"
         answers = tuple(answer.lower() for answer in record.texts("answer"))

@@ -12,7 +12,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     find_file,
     joined,
     require_file,
-    with_fields,
 )
 from cings.data.records.files import ending_of, read_file
 from cings.data.records.record import Record
@@ -45,8 +44,7 @@ class LlavaWildReader(BenchmarkReader):
         captions = by_id(read_file(contexts, cls.columns), "image")
         answers = by_id(read_file(references, cls.columns), "question_id")
         for record in read_file(questions, cls.columns):
-            yield with_fields(
-                record,
+            yield record.with_fields(
                 caption="\n".join(joined(record, "image", captions, contexts).texts("caption")),
                 gpt_answer=joined(record, "question_id", answers, references).text("text"),
             )
@@ -64,7 +62,7 @@ class LlavaWildReader(BenchmarkReader):
             same = [joined(review, "question_id", rows, file) for file, rows in passes.items()]
             if len({one.optional_text("answer2_id") for one in same}) > 1:
                 raise review.error("the files review different answers. Name one model's reviews")
-            yield with_fields(review, prediction="", findings={"original": list(map(_marks, same))})
+            yield review.with_fields(prediction="", findings={"original": list(map(_marks, same))})
 
     def read(self, record: Record) -> Iterator[Example]:
         id = record.text("question_id").strip()

@@ -10,7 +10,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     BenchmarkReader,
     find_file,
     lettered,
-    with_fields,
 )
 from cings.data.records.files import read_file
 from cings.data.records.record import Record
@@ -43,7 +42,7 @@ class MmBenchReader(BenchmarkReader):
             raise record.error(f"'answer' should be one of {', '.join(options)}, not {answer!r}")
         asked = "\n".join(filter(None, (_cell(record, "hint"), record.filled_text("question"))))
         gold = {"question": int(index) % _ROTATION_STRIDE, "options": options}
-        shown = with_fields(record, image=self._shown_image(record))
+        shown = record.with_fields(image=self._shown_image(record))
         example = self.example(
             shown, index, lettered(asked, options), (answer,) * bool(answer), **gold
         )
@@ -52,7 +51,7 @@ class MmBenchReader(BenchmarkReader):
 
     def _shown_image(self, record: Record) -> object:
         """Newer files store an image once, and in other rows the index of the row that has it."""
-        stored = record.fields.get("image")
+        stored = record.take("image")[1]
         if not isinstance(stored, str | int) or not (text := str(stored).strip()):
             return stored
         if text.isdecimal():

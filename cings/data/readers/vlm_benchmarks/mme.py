@@ -10,7 +10,6 @@ from cings.data.instructions import IN_SHORT
 from cings.data.readers.vlm_benchmarks.reader import (
     BenchmarkReader,
     bare_question,
-    with_fields,
     yes_or_no,
 )
 from cings.data.records.files import read_lines
@@ -63,7 +62,7 @@ class MmeReader(BenchmarkReader):
                 raise CingsError(f"{file} has no replies, which belong in a fourth column.")
             # An editor may trim the tab before an empty reply.
             yield from (
-                with_fields(row, prediction="") if is_text and not row.has("prediction") else row
+                row.with_fields(prediction="") if is_text and not row.has("prediction") else row
                 for row in rows
             )
 

@@ -10,7 +10,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     REPLIES,
     BenchmarkReader,
     bare_question,
-    with_fields,
     yes_or_no,
 )
 from cings.data.records.files import ending_of, read_file
@@ -41,7 +40,7 @@ class PopeReader(BenchmarkReader):
         named = next((split for split in _SPLITS if split in file.name.lower()), "all")
         record = None
         for record in read_file(file, cls.columns):
-            yield with_fields(record, category=record.optional_text("category") or named)
+            yield record.with_fields(category=record.optional_text("category") or named)
         if record is None:  # The score would be the mean of the other splits.
             raise CingsError(f"{file} has no rows.")
 

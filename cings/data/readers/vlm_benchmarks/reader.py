@@ -3,22 +3,18 @@
 Each turns its official files into rows shaped like its Hub copy, so one `read` serves both.
 """
 
-import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from cings.data.examples import IMAGE_TOKEN, Example
-from cings.data.image_store import EMBEDDED
 from cings.data.instructions import BY_LETTER, IN_SHORT
-from cings.data.readers.native import image_of
 from cings.data.readers.reader import Reader
 from cings.data.records.files import read_file
 from cings.data.records.location import records_at
 from cings.data.records.record import Record
 from cings.errors import CingsError
-from cings.runtime.storage import write_bytes
 
 REPLIES = ("prediction", "response", "pred", "text")
 
@@ -26,8 +22,6 @@ REPLIES = ("prediction", "response", "pred", "text")
 @dataclass(frozen=True)
 class BenchmarkReader(Reader):
     """`answer_files` are the patterns by which saved answers are found in a folder, in order."""
-
-    embedded: Path | None = None  # where to put images that are stored within rows, if needed
 
     task: ClassVar[str]
     max_new_tokens: ClassVar[int] = 128  # as in LLaVA's scripts
@@ -73,26 +67,8 @@ class BenchmarkReader(Reader):
     ) -> Example:
         if self.need_answers and not answers:
             raise record.error("the row has no gold answer. `predict` answers such rows")
-        image = self._image(record)
-        if image and not self.takes_images:
-            raise record.error("the row has an image, which needs one of the vlm_ configs")
         example = Example.from_question(question, (), answers, id=id, origin=record.origin)
-        return replace(example, image=image, task=self.task, gold=gold)
-
-    def _image(self, record: Record) -> str:
-        stored = record.fields.get("image")
-        if not isinstance(stored, Mapping):
-            return image_of(record)
-        if not isinstance(content := stored.get("bytes"), bytes):
-            return str(stored.get("path") or "")
-        digest = hashlib.sha256(content).hexdigest()[:32]
-        if self.embedded and not (self.embedded / digest).exists():
-            write_bytes(self.embedded / digest, content)
-        return EMBEDDED + digest
-
-
-def with_fields(record: Record, **fields: object) -> Record:
-    return Record(record.fields | fields, record.origin, record.number)
+        return replace(example, image=self.image_of(record), task=self.task, gold=gold)
 
 
 def find_file(path: Path, *patterns: str) -> Path | None:

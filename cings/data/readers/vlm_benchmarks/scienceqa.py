@@ -9,7 +9,6 @@ from cings.data.readers.vlm_benchmarks.reader import (
     find_file,
     lettered,
     require_file,
-    with_fields,
 )
 from cings.data.records.files import read_object
 from cings.data.records.record import Record
@@ -41,7 +40,7 @@ class ScienceQaReader(BenchmarkReader):
                 raise CingsError(f"{file} lacks the problem {id}, which {splits} names.")
             problem = Record(problems[id], f"{file}, {id}")
             image = problem.optional_text("image")
-            yield with_fields(problem, id=id, image=image and f"test/{id}/{image}")
+            yield problem.with_fields(id=id, image=image and f"test/{id}/{image}")
 
     @classmethod
     def saved_answers(cls, files: Sequence[Path]) -> Iterator[Record]:

@@ -58,8 +58,9 @@ def test_native_messages_keep_pairs_turns_and_the_system_text():
 @pytest.mark.parametrize(
     ("role", "content", "message"),
     [
-        ("user", "x", r"messages\[1\]: expected the role 'assistant', found 'user'"),
-        ("assistant", [typed("image", "x")], r"content\[0\]: the type must be 'text' or 'context'"),
+        ("narrator", "x", r"messages\[1\]: the role must be one of system"),
+        ("assistant", [typed("image", "x")], "an image must come before the first reply"),
+        ("user", [typed("input_audio", "x")], r"content\[0\]: a part can be text"),
         ("assistant", [typed("text", "x"), typed("context", "y")], "context must come before"),
     ],
 )

@@ -1,0 +1,90 @@
+"""Files of answers, ours or another system's, and their gold answers."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+from cings.data.census import Leftovers
+from cings.data.examples import Example
+from cings.data.predictions import Prediction, with_unique_ids
+from cings.data.readers.native import require_clear_gold
+from cings.data.readers.shapes import SHAPES
+from cings.data.records.cells import without_point_zero
+from cings.data.records.files import UTF_8, file_rows, numbered
+from cings.data.records.paths import column_key
+from cings.data.records.record import Record
+from cings.data.source import chosen_columns, header_names
+from cings.errors import CingsError, abridged
+
+logger = logging.getLogger("cings")
+
+_COLUMNS = ("id", "prediction", "answers", "answer", "original_answers", "question", "context")
+
+
+def read_predictions(
+    path: Path,
+    need_answers: bool = True,
+    columns: Mapping[str, str] | None = None,
+    encoding: str = UTF_8,
+) -> list[Prediction]:
+    predictions, leftovers = [], Leftovers(str(path))
+    for record in with_unique_ids(_records(path, columns or {}, encoding)):
+        if need_answers:
+            require_clear_gold(record)
+        prediction = Prediction.from_record(record)
+        if need_answers and prediction.answerable and not prediction.answers:
+            record.require("answers", "answer")
+            raise record.error("'answers' is empty, so the row cannot be scored")
+        predictions.append(prediction)
+        leftovers.add(record)
+    leftovers.report()
+    return predictions
+
+
+def _records(path: Path, columns: Mapping[str, str], encoding: str) -> Iterator[Record]:
+    rows = file_rows(path, {*header_names(columns), *_COLUMNS}, encoding)
+    if not (opening := list(islice(rows, 2))):
+        raise CingsError(f"{path} has no rows.")
+    if len(opening) == 1 and not columns and _is_by_id(only := opening[0][1]):
+        assert isinstance(only, dict)
+        return numbered((f"{path}, {id}", {"id": id, "prediction": only[id]}) for id in only)
+    records = numbered(chain(opening, rows))
+    first = next(records)
+    chosen = chosen_columns(columns, first)
+    shape = next((one for one in SHAPES.values() if one.recognises(first)), None)
+    if not (shape and shape.reply_column(first)) or first.has("prediction"):
+        return (record.renamed(chosen) for record in chain([first], records))
+    chosen = {"prediction": shape.reply_column(first), **chosen}
+    return (shape.applied(record, chosen, False) for record in chain([first], records))
+
+
+def _is_by_id(row: object) -> bool:
+    """SQuAD's own scripts keep one object that maps each id to its answer."""
+    if not isinstance(row, dict) or header_names({}).union(_COLUMNS) & set(map(column_key, row)):
+        return False
+    return bool(row) and all(isinstance(one, str) for one in row.values())
+
+
+def with_gold_answers(
+    rows: Sequence[Prediction], references: Sequence[Example], path: Path
+) -> list[Prediction]:
+    """Join by id. A gap on either side would change the score, so it is an error."""
+    gold = {example.id: example for example in with_unique_ids(references)}
+    whole = {without_point_zero(id): example for id, example in gold.items()}
+    found = {row.id: gold.get(row.id) or whole.get(without_point_zero(row.id)) for row in rows}
+    if unknown := [id for id, example in found.items() if not example]:
+        raise CingsError(f"{path}: the references have no answer for the ids {abridged(unknown)}.")
+    joined = {id: example for id, example in found.items() if example}
+    asked = {example.id for example in joined.values()}
+    if len(asked) < len(joined):
+        raise CingsError(f"{path} has two answers for one id, written with and without .0.")
+    unanswerable = {id for id, example in gold.items() if not example.answerable}
+    if unanswerable and not unanswerable & asked:
+        logger.warning("%s leaves out all %d unanswerable questions.", path, len(unanswerable))
+        asked |= unanswerable
+    if unanswered := sorted(gold.keys() - asked):
+        raise CingsError(f"{path} has no prediction for the ids {abridged(unanswered)}.")
+    taken = ("answers", "original_answers", "disambiguations", "answerable")
+    return [replace(row, **{name: getattr(joined[row.id], name) for name in taken}) for row in rows]

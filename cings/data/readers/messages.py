@@ -1,0 +1,132 @@
+"""One message of a chat, as OpenAI, ShareGPT, TRL, Bedrock, Anthropic or LangChain write it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cings.data.examples import Passage
+from cings.data.fields import PASSAGE_TEXT, as_passage, passages_in
+from cings.data.records.record import Record, is_filled
+
+Speaker = Literal["system", "user", "assistant", "tool"]
+
+_SPEAKERS: dict[str, Speaker] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "ai", "model", "function_call"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
+}
+_TEXTS = ("text", "input_text", "output_text")
+_IMAGES = ("image", "image_url", "input_image")
+_CALLS = ("tool_calls", "function_call", "tool_use", "tooluse")
+_RESULTS = ("tool_result", "toolresult")
+_UNSHOWN = ("thinking", "redacted_thinking", "reasoning", "reasoningcontent", "cachepoint")
+_LOSS_FLAGS = ("weight", "train", "training", "loss")
+
+
+@dataclass
+class Message:
+    """`images` are the parts that stand for one, which may leave the picture to a column."""
+
+    source: Record
+    speaker: Speaker
+    parts: list[Passage | str] = field(default_factory=list)
+    images: list[Record] = field(default_factory=list)
+    calls_tool: bool = False
+    trained: bool = True
+
+
+def messages_in(record: Record, name: str) -> list[Message]:
+    return list(map(_message, record.records(name)))
+
+
+def holds_messages(record: Record, *names: str) -> bool:
+    items = record.peek_items(*names)[1]
+    return bool(items) and all(
+        isinstance(one, Mapping) and Record(one, record.origin).has("role", "from", "type")
+        for one in items
+    )
+
+
+def system_text(record: Record) -> str:
+    """Bedrock's is a list of parts."""
+    names = ("system", "system_prompt")
+    name, value = record.peek(*names)
+    if not isinstance(value, list):
+        return record.optional_text(*names)
+    return "\n\n".join(part.text("text") for part in record.records(name))
+
+
+def _message(source: Record) -> Message:
+    role = source.text("role", "from", "type").strip().lower()
+    if role not in _SPEAKERS:
+        raise source.error(f"the role must be one of {', '.join(_SPEAKERS)}, not {role!r}")
+    if source.has("data") and not source.has("content"):  # LangChain's
+        (source,) = source.records("data")
+    message = Message(source, _SPEAKERS[role])
+    calls = (is_filled(source.fields.get(name)) for name in _CALLS)
+    message.calls_tool = role == "function_call" or any(calls)
+    if message.calls_tool:  # What is said beside a call is no answer, and stays unread.
+        return message
+    if message.speaker == "assistant":
+        message.trained = _is_trained(source)
+    source.require("content", "value")
+    if message.speaker == "tool":
+        message.parts += _tool_result(source)
+    elif isinstance(source.peek("content", "value")[1], list):
+        for part in source.records(source.peek("content", "value")[0]):
+            _add_part(message, part)
+    elif (text := source.text("content", "value")).strip():
+        message.parts.append(text)
+    if message.calls_tool and message.parts:
+        source.notes.append("text beside a tool call is left out")
+    return message
+
+
+def _is_trained(source: Record) -> bool:
+    name, value = source.peek(*_LOSS_FLAGS)
+    if name == "weight" and isinstance(value, int | float) and value not in (0, 1):
+        raise source.error(f"a reply's weight can be 0 or 1, not {value}")
+    return source.optional_flag(*_LOSS_FLAGS) is not False
+
+
+def _add_part(message: Message, part: Record) -> None:
+    """Bedrock's parts have no type, but only one field."""
+    untyped = next((name for name, value in part.fields.items() if value is not None), "text")
+    kind = part.optional_text("type").strip().lower() or untyped
+    if kind in _TEXTS:
+        message.parts += [part.text("text")] if part.text("text").strip() else []
+    elif kind == "context":
+        message.parts += [as_passage(part)] if part.text("text").strip() else []
+    elif kind in _IMAGES:
+        message.images.append(part)
+    elif kind in _CALLS:
+        message.calls_tool = True
+    elif kind in _RESULTS:
+        (result,) = part.records(kind) if part.has(kind) else [part]
+        message.parts += _tool_result(result)
+    elif kind not in _UNSHOWN:
+        raise part.error(f"a part can be text, context, an image or a tool's, not {kind!r}")
+
+
+def _tool_result(source: Record) -> Iterator[Passage]:
+    """A retriever's list gives a passage for each item. Any other result is one passage."""
+    name, value = source.take("content", "value")
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = parsed if _are_passages(parsed := json.loads(value)) else value
+    if _are_passages(value):
+        return iter(passages_in(source.with_fields(**{name: value}), name))
+    is_object = isinstance(value, dict | list)
+    text = json.dumps(value, ensure_ascii=False, default=str) if is_object else value
+    return iter(passages_in(Record({"result": text}, source.origin), "result"))
+
+
+def _are_passages(value: object) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(one, str)
+        or (isinstance(one, dict) and any(isinstance(one.get(key), str) for key in PASSAGE_TEXT))
+        for one in value
+    )
