@@ -10,6 +10,7 @@ from callbacks.answer_writer import AnswerWriter
 from callbacks.attention_figures import AttentionFigures
 from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints
 from callbacks.export import Export
+from callbacks.folder_lock import FolderLock
 from callbacks.last_barrier import LastBarrier
 from callbacks.plan import Plan
 from callbacks.progress import ProgressBar
@@ -56,6 +57,7 @@ def default_callbacks(
     scoring, judge = scoring or ScoringOptions(), judge or JudgeOptions()
     callbacks = [
         SharedFolderCheck(run),
+        FolderLock(run),
         SampleGenerations(),
         Plan(saves_memory),
         Throughput(),

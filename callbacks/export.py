@@ -19,7 +19,9 @@ class Export(Callback):
     def on_fit_start(self, *_: Any) -> None:
         self._has_trained = False
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.is_global_zero and not (self._has_trained or trainer.fast_dev_run):  # type: ignore[attr-defined]
+            self._run.mark_stale()
         self._has_trained = True
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

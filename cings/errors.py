@@ -1,5 +1,7 @@
 """The one exception that users are meant to see, and the checks that many options share."""
 
+import errno
+import os
 from collections.abc import Mapping, Sequence
 
 
@@ -37,3 +39,13 @@ def abridged(names: Sequence[str], limit: int = 3, total: int | None = None) -> 
     """The first few names. `total` is their number, where `names` holds only the first."""
     shown, others = "; ".join(names[:limit]), (total or len(names)) - limit
     return f"{shown}; and {others:,} more" if others > 0 else shown
+
+
+def is_out_of_space(error: BaseException | None) -> bool:
+    """Libraries pass the system's error on in types of their own, and only its text is left."""
+    causes = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+    while error and not isinstance(error, CingsError):
+        if any(cause in str(error) for cause in causes):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -8,9 +8,10 @@ from rich.text import Text
 
 from cings.errors import CingsError
 from cings.reports import figures
-from cings.reports.comparison import DatasetComparison, compare
+from cings.reports.comparison import Average, DatasetComparison, compare
 from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
+from cings.runtime.locks import lock_beside, owning
 from cings.runtime.storage import write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE
 from cings_cli.parser import Parser, path
@@ -22,7 +23,8 @@ _STYLES = {"better": "green", "worse": "red", "unclear": "dim"}
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     parser = Parser.of(command, description, "RUN RUN [RUN ...] [--out DIR]")
     add = parser.add_argument
-    add("runs", metavar="RUN", type=path, nargs="+", help="Tested run folders, the baseline first.")
+    meaning = "Tested run folders, the baseline first, or single datasets as in RUN/eval/NAME."
+    add("runs", metavar="RUN", type=path, nargs="+", help=meaning)
     add("--out", type=path, help="The folder for report.html and report.json.")
     # The parser takes the runs in one piece, so an option among them goes to the end.
     is_option = [word.startswith("--") for word in arguments]
@@ -34,14 +36,18 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
 
     comparison = compare(read_runs(options.runs))
     if options.out:
-        write_text(options.out / "report.html", comparison_page(comparison))
-        write_json(options.out / "report.json", comparison.as_json())
+        with owning(options.out, lock_beside(options.out / "report.html")):
+            write_text(options.out / "report.html", comparison_page(comparison))
+            write_json(options.out / "report.json", comparison.as_json())
 
     console = Console(markup=False, emoji=False, highlight=False)
     for dataset in comparison.datasets:
         console.print(printable(f"{dataset.name}, {dataset.rows:,} rows"), style="bold")
         console.print(_table(dataset))
         console.print("".join(f"{printable(note)}\n" for note in dataset.notes), style="dim")
+    if average := comparison.average:
+        console.print(printable(f"Average of {', '.join(average.of)}"), style="bold")
+        console.print(_average_table(average), "")
     console.print(f"Brackets hold {CONFIDENCE}% paired bootstrap intervals.")
     if options.out:
         print(f"The report is in {options.out / 'report.html'}.")
@@ -65,4 +71,14 @@ def _table(dataset: DatasetComparison) -> Table:
                 for measure, one in found
             )
             table.add_row(Text(printable(f"  vs {dataset.baseline}"), "dim"), *cells)
+    return table
+
+
+def _average_table(average: Average) -> Table:
+    table = Table(box=None, show_header=False)
+    for name, score in average.scores.items():
+        found = average.differences.get(name)
+        change = f"{figures.change(found)} {figures.interval(found)}" if found else ""
+        style = _STYLES.get(average.measure.verdict(found), "")
+        table.add_row(Text(printable(name)), figures.score(score), Text(change, style))
     return table

@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from jsonargparse import Namespace, get_loader, set_loader
+from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from yaml import YAMLError
 
 from callbacks.checkpoint import CheckpointPolicy
-from cings.extensions import short_name
+from cings.errors import CingsError
 from cings.judge.options import JudgeOptions
 from cings.runs.checkpoint import Checkpoint
-from cings.runs.folder import RunFolder, run_of
+from cings.runs.folder import RunFolder, run_of, variant_name
 from cings.runs.recipes import backbone_layout, require_prerequisites
-from cings.runs.resuming import adopted_options, checkpoint_path, offering_an_earlier_one
+from cings.runs.resuming import (
+    adopted_options,
+    check_overruled,
+    checkpoint_path,
+    offering_an_earlier_one,
+)
 from cings.scoring.options import ScoringOptions
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
 from cings_cli.parser import Parser
@@ -23,17 +27,6 @@ from cings_cli.process import prepare_process
 from lightning_modules.trainer import DEFAULTS, Trainer
 
 logger = logging.getLogger("cings")
-
-_load_yaml = get_loader("yaml")
-
-
-def _load_keeping_text(text: str) -> Any:
-    """Every value is tried as YAML, where a marker such as `## Context` would be a mere comment."""
-    value = _load_yaml(text)
-    return text if value is None and text.lstrip().startswith("#") else value
-
-
-set_loader("yaml", _load_keeping_text, exceptions=(YAMLError,))
 
 
 class _Parser(LightningArgumentParser, Parser):
@@ -92,6 +85,8 @@ class ConfiguredCommand(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         super().parse_arguments(parser, args)
         cast(_Parser, parser).fill_empty(self.config)
+        if not 0 <= (seed := self.config.seed_everything) < 2**32:
+            raise CingsError(f"--seed_everything must be from 0 to {2**32 - 1}, not {seed}.")
 
     def before_instantiate_classes(self) -> None:
         own = RunFolder(self.run_root).checkpoints
@@ -99,7 +94,10 @@ class ConfiguredCommand(LightningCLI):
         with offering_an_earlier_one(path):
             self.checkpoint = Checkpoint.open(path) if path else None
         if self.checkpoint:
-            for flag, value in adopted_options(self.checkpoint, self.config.as_dict()).items():
+            config, defaults = self.config.as_dict(), self.parser.get_defaults().model.as_dict()
+            adopted = adopted_options(self.checkpoint, config)
+            check_overruled(self.checkpoint, adopted, config, defaults, self.command == "fit")
+            for flag, value in adopted.items():
                 self.config[flag] = value
         if self.is_for_training and self.config.data.get("chat_template") is None:
             self._take_papers_layout()
@@ -125,8 +123,7 @@ class ConfiguredCommand(LightningCLI):
         if self.config.trainer.default_root_dir:
             return Path(self.config.trainer.default_root_dir).expanduser()
         model = self.config.model
-        parts = (model.get("no_context_adapter") and "routed", short_name(model.get("decoder", "")))
-        variant = "-".join(part for part in parts if part and part != "greedy")
+        variant = variant_name(model.get("decoder"), model.get("no_context_adapter"))
         return self._model_root / (variant if self.command in ("test", "predict") else "")
 
     @property

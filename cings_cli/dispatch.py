@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from cings import CingsError, __version__
+from cings.errors import first_line, is_out_of_space
 from cings_cli.environment import tune_libraries
 
 _PURPOSE = "Train language and vision-language models to follow their context."
@@ -45,11 +46,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (CingsError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1)
+    except Exception as error:
+        if is_out_of_space(error):
+            sys.exit(
+                _failed(f"A disk is full. Make room, and run this again. ({first_line(error)})")
+            )
+        if isinstance(error, CingsError | OSError):
+            sys.exit(_failed(str(error)))
+        raise
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _failed(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return 1
 
 
 def choose(

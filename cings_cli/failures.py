@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch._dynamo.exc import BackendCompilerFailed
 
 from cings.errors import CingsError, first_line
@@ -37,6 +38,10 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
             ) from error
         if isinstance(error, BackendCompilerFailed):
             raise CingsError(f"Cannot compile here. Drop --model.compile. ({cause})") from error
+        # Lightning checks some options only once it knows the rows and the checkpoint.
+        is_of_an_option = isinstance(error, ValueError) and cause.lstrip().startswith("`")
+        if isinstance(error, MisconfigurationException) or is_of_an_option:
+            raise CingsError(f"--trainer: {cause.strip()}") from error
         raise
 
 

@@ -27,7 +27,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     source = ModelSource(options.model, options.trust_remote_code, options.allow_pickle)
     device = open_device(options.device)
     folder = RunFolder(options.out or run_of(path(source.name)))
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), folder.owned([folder.general]):
         scores = tasks.measure(source, device, options.precision, folder, options.overwrite)
     print(json.dumps(scores, indent=2))
 

@@ -9,9 +9,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jsonargparse import ArgumentParser, Namespace
+from jsonargparse import ArgumentParser, Namespace, get_loader, set_loader
+from yaml import YAMLError
 
 from cings.errors import CingsError
+from cings.runtime.yaml_keys import require_distinct_keys
+
+_load_yaml = get_loader("yaml")
+
+
+def _load_losing_nothing(text: str) -> Any:
+    """Every value is tried as YAML, where a marker such as `## Context` would be a mere comment."""
+    value = _load_yaml(text)
+    if isinstance(value, dict | list):
+        require_distinct_keys(text)
+    return text if value is None and text.lstrip().startswith("#") else value
+
+
+set_loader("yaml", _load_losing_nothing, exceptions=(YAMLError,))
 
 
 def path(text: str | Path) -> Path:

@@ -1,11 +1,13 @@
 """Process-wide settings, which suit a command but which a library should not impose."""
 
 import logging
+import threading
 import warnings
 
 import torch
 import transformers
 
+from cings.errors import is_out_of_space
 from cings.runtime.allocator import keep_freed_memory
 
 _NEEDLESS_WARNINGS = (
@@ -21,6 +23,7 @@ _NEEDLESS_WARNINGS = (
 
 def prepare_process() -> None:
     keep_freed_memory()
+    threading.excepthook = _unless_out_of_space
     # cuDNN builds a plan for each shape, and decoding has a new shape at every token.
     torch.backends.cuda.enable_cudnn_sdp(False)
     transformers.logging.disable_progress_bar()
@@ -28,3 +31,9 @@ def prepare_process() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
+
+
+def _unless_out_of_space(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands its error to the next call of the main one, which explains it."""
+    if not is_out_of_space(failure.exc_value):
+        threading.__excepthook__(failure)

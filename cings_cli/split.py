@@ -8,7 +8,7 @@ from cings.data.native_rows import native_row, write_row_files
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS
 from cings.errors import require_at_least
 from cings_cli.data_options import add_data_options, data_source
-from cings_cli.parser import Parser
+from cings_cli.parser import Parser, path
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -28,7 +28,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     examples = source.read_all((*TRAINING_SPLITS, *EVALUATION_SPLITS))
     parts = split(examples, sizes).items()
     files = {f"{name}.jsonl": list(map(native_row, rows)) for name, rows in parts}
-    write_row_files(options.out, files, options.overwrite)
+    own = path(options.data).resolve()
+    others = (name for name in sizes if (options.out / f"{name}.jsonl").resolve() != own)
+    write_row_files(options.out, files, options.overwrite, rf"({'|'.join(others)})\.jsonl")
     for name, rows in files.items():
         print(f"{options.out / name}: {len(rows):,} rows")
     if unused := len(examples) - sum(map(len, files.values())):

@@ -63,6 +63,7 @@ class _Stage(ConfiguredCommand):
     def before_instantiate_classes(self) -> None:
         self.folder = RunFolder(self.run_root)
         self.config.trainer.default_root_dir = str(self.folder.root)
+        self.folder.require_free(wholly=self.command == "fit")  # before any rows are read
         super().before_instantiate_classes()
         if self.command != "fit":
             return

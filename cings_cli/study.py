@@ -9,6 +9,7 @@ from rich.table import Table as TerminalTable
 from cings.errors import CingsError
 from cings.reports import figures
 from cings.reports.study_report import write_report
+from cings.runtime.locks import owning
 from cings.studies.jobs import JobGraph
 from cings.studies.running import in_waves, run_in_turn
 from cings.studies.sheets import Sheets
@@ -38,7 +39,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     for job in graph.tests:
         sheets.keep(job)
     folder = options.out or options.root / "+".join(file.stem for file in files)
-    for table in write_report(study, graph, sheets, folder):
+    with owning(folder):
+        tables = write_report(study, graph, sheets, folder)
+    for table in tables:
         _print_table(table)
     print(f"The report is in {folder / 'report.html'}.")
     if failed:

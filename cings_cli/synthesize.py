@@ -56,7 +56,8 @@ def _facts(options: Namespace) -> list[str]:
 def _drawings(kind: str, options: Namespace) -> list[str]:
     draw = shapes if kind == "shapes" else scenes
     files = draw(options.train_images, options.test_images, options.seed)
-    write_files(options.out, files, options.overwrite)
+    others = r"images/(train|test)-\d+\.png|test\.json|scenes_pope_\w+\.json"
+    write_files(options.out, files, options.overwrite, others)
     names = [name for name in files if name.endswith(".json")]
     return [*names, f"images: {len(files) - len(names):,} images"]
 
@@ -65,7 +66,8 @@ def _photographs(options: Namespace) -> list[str]:
     counts = options.validation_images, options.test_images
     sets = PhotographSets.read(options.data, *counts, options.seed)
     files = sets.files(options.seed)
-    write_files(options.out, files, options.overwrite)
+    others = r"(validation|test)/(captions\.json|paired\.jsonl|pope/photographs_pope_\w+\.json)"
+    write_files(options.out, files, options.overwrite, others)
     logger.info(
         "%s photographs to train on, %s for validation and %s for testing. "
         "Use the rows with --data.images %s.",

@@ -179,6 +179,7 @@ class TextModule(PretrainedModule):
 
     def on_predict_start(self) -> None:
         self._check_weights()
+        self.engine.weights_training = self._learnt.training if self._learnt else None
         self._evaluation.start()
 
     def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:

@@ -20,8 +20,8 @@ PUBLIC = {
     "cings": {
         "Answerer": """model device precision trust_remote_code allow_pickle decoder decoder_options
         no_context_adapter""",
-        "evaluate": """engine rows metrics out name overwrite judge images max_new_tokens
-        batch_size""",
+        "evaluate": """engine rows metrics out name overwrite judge rule images max_new_tokens
+        batch_size unanswerable version""",
         "CingsError": "",
         "__version__": "",
     },

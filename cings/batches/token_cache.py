@@ -17,7 +17,7 @@ from cings.data import disk_lists
 from cings.data import examples as examples_module
 from cings.data.disk_lists import Lazy, read_items, write_items
 from cings.data.examples import Example
-from cings.errors import first_line
+from cings.errors import CingsError, first_line
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Tokens
 from cings.runtime.progress import with_progress
@@ -40,7 +40,7 @@ def cached_training_rows(
         with replacing(path) as draft, draft.open("wb") as copy:
             file.seek(0)
             shutil.copyfileobj(file, copy)
-    except OSError as error:
+    except (OSError, CingsError) as error:
         logger.warning("Cannot cache the tokens in %s: %s", folder, first_line(error))
     return read_items(file, _as_tokens)
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cings.data.examples import Disambiguation, Example, Passage, Reflection, Turn
+from cings.errors import CingsError, is_out_of_space
 
 _Item = TypeVar("_Item")
 _SCHEMA = pa.schema({"item": pa.large_binary()})
@@ -46,7 +47,17 @@ def mapped(change: Callable[[Any], _Item], items: Sequence[Any]) -> Lazy[_Item]:
 
 def write_items(items: Iterable[bytes]) -> IO[bytes]:
     """A temporary Arrow file. zlib gives each item the checksum that Arrow lacks."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        return _written(items, tempfile.TemporaryFile())
+    except OSError as error:
+        if not is_out_of_space(error):
+            raise
+        raise CingsError(
+            f"Rows wait in {tempfile.gettempdir()}, whose disk is full. Set TMPDIR to another."
+        ) from error
+
+
+def _written(items: Iterable[bytes], file: IO[bytes]) -> IO[bytes]:
     packed = (zlib.compress(item, level=1) for item in items)
     with pa.ipc.new_file(file, _SCHEMA) as writer:
         while batch := list(islice(packed, _ITEMS_PER_BATCH)):
@@ -54,6 +65,7 @@ def write_items(items: Iterable[bytes]) -> IO[bytes]:
             buffers = map(pa.py_buffer, (np.cumsum([0, *map(len, batch)]), b"".join(batch)))
             column = pa.Array.from_buffers(pa.large_binary(), len(batch), [None, *buffers])
             writer.write(pa.RecordBatch.from_arrays([column], schema=_SCHEMA))
+    file.flush()
     return file
 
 

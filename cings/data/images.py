@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from cings.errors import CingsError, first_line
 
 MAX_SIDE = 16_384
 MAX_ELONGATION = 100  # Resizing scales the long side with the short one.
+_DEEP_WHITES = (2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 # Pillow reads some other formats by starting outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 
@@ -66,9 +68,18 @@ class LazyImage:
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-        image = image.convert("I").point(lambda value: value / 257)
+    if image.mode.startswith("I") or image.mode == "F":  # which `convert` would clip to white
+        image = _eight_bit_grey(image)
     if image.has_transparency_data:  # Left alone, what is hidden under it would show.
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _eight_bit_grey(image: Image.Image) -> Image.Image:
+    """A file does not say how many of its bits are used, so the brightest pixel has to."""
+    pixels = np.nan_to_num(np.asarray(image), posinf=0).clip(0)
+    brightest = float(pixels.max())
+    whites = (1, 255) if image.mode == "F" else (255,)
+    white = next((one for one in (*whites, *_DEEP_WHITES) if brightest <= one), brightest)
+    return Image.fromarray((pixels / (white / 255)).astype(np.uint8))

@@ -28,10 +28,13 @@ def native_row(example: Example) -> dict[str, Any]:
 
 
 def write_row_files(
-    folder: Path, files: Mapping[str, Iterable[Mapping[str, Any]]], overwrite: bool
+    folder: Path,
+    files: Mapping[str, Iterable[Mapping[str, Any]]],
+    overwrite: bool,
+    others: str | None = None,
 ) -> None:
     contents = {name: "".join(map(json_line, rows)).encode() for name, rows in files.items()}
-    write_files(folder, contents, overwrite)
+    write_files(folder, contents, overwrite, others)
 
 
 def _conversation(example: Example) -> dict[str, Any]:

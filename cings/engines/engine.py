@@ -33,6 +33,11 @@ class Engine(ABC):
     def settings(self) -> dict[str, Any]:
         """All about it that can change an answer. Saved answers are continued only under these."""
 
+    @property
+    def training(self) -> dict[str, Any]:
+        """How its weights were trained, if we did that."""
+        return {}
+
     @abstractmethod
     def answer(self, batch: EvaluationBatch) -> list[Prediction]: ...
 
@@ -40,13 +45,15 @@ class Engine(ABC):
 class FunctionEngine(Engine):
     """The function gets a batch of native rows without their answers, and returns a text each."""
 
-    def __init__(self, function: AnswerFunction) -> None:
+    def __init__(self, function: AnswerFunction, version: str | None) -> None:
+        self._version = version
         self._function = function
         self._name = getattr(function, "__qualname__", type(function).__qualname__)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"function": self._name, "function_code": code_digest(self._function)}
+        code = code_digest(self._function)
+        return {"function": self._name, "function_code": code, "version": self._version}
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         texts = self._function(list(map(_question, batch.prompts)))

@@ -34,11 +34,13 @@ DECODERS: dict[str, type[Decoder]] = {
 class LocalEngine(Engine):
     """Call `prepare` before the weights load, and `attach` after.
 
-    `weights` names any that have taken the place of the source's own, such as a checkpoint's.
+    `weights` names any that have taken the place of the source's own, such as a checkpoint's,
+    and `weights_training` is their summary.
     """
 
     input_spec: InputSpec
     weights: str | None = None
+    weights_training: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -83,6 +85,7 @@ class LocalEngine(Engine):
         return {
             "probe": self._probe and asdict(self._probe),
             "model": self.source.fingerprint,
+            "base_model": self.source.base.fingerprint if self.source.adapter_config else None,
             **self.source.settings,
             "checkpoint": self.weights,
             "precision": self._precision,
@@ -91,6 +94,10 @@ class LocalEngine(Engine):
             "decoder_code": code_digest(type(self._decoder)) if is_users else None,
             "no_context_adapter": self.routing and self.routing.no_context.fingerprint,
         }
+
+    @property
+    def training(self) -> dict[str, Any]:
+        return self.weights_training or (self.source.record.training if self.source.record else {})
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         generator = Generator(self._model, self.input_spec.chat_tokenizer, *batch.limits)

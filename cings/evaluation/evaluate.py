@@ -2,24 +2,28 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from cings.batches.asking import Asking, ResultNames
 from cings.data.folder import DataFolder
+from cings.data.predictions import MatchRule
 from cings.data.row_images import ImageOptions, RowImages
 from cings.data.selection import Selection
-from cings.data.source import DataSource
+from cings.data.source import DataSource, Unanswerable
 from cings.engines.engine import AnswerFunction, Engine, FunctionEngine
 from cings.errors import CingsError, require_at_least
 from cings.evaluation.evaluation import Destination, Evaluation
 from cings.evaluation.results import Result
 from cings.judge.options import JudgeOptions
+from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
 from cings.runtime.locations import default_cache_folder
 from cings.runtime.progress import with_progress
 from cings.scoring.metric import MetricLike
+from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
 
 
@@ -32,9 +36,12 @@ def evaluate(
     name: str | None = None,
     overwrite: bool = False,
     judge: JudgeOptions | None = None,
+    rule: MatchRule = "squad",
     images: str | PathLike[str] | None = None,
     max_new_tokens: int = 300,
     batch_size: int = 32,
+    unanswerable: Unanswerable = "drop",
+    version: str | None = None,
 ) -> Result:
     """Ask the rows' questions, and return the `scores` and the `predictions`.
 
@@ -46,17 +53,21 @@ def evaluate(
         name: The dataset's name in that folder, by default the file's.
         overwrite: Replace the answers that the folder has under that name.
         judge: For the metrics that need one.
+        rule: How answers are matched: `squad` or `strict`.
         images: The folder or zip that holds the rows' images. By default the file's folder.
         max_new_tokens: The most tokens in an `Answerer`'s answer.
         batch_size: The most rows to answer at once.
+        unanswerable: `keep` asks the questions that their context does not answer too.
+        version: Names the system behind a function. Its saved answers are continued only if they
+            have the same one, since nothing else shows what it calls.
     """
     require_at_least(1, "max_new_tokens", max_new_tokens)
     require_at_least(1, "batch_size", batch_size)
     if not (isinstance(engine, Engine) or callable(engine)):
         raise CingsError(f"The engine must be a cings.Answerer or a function, not {engine!r}.")
-    engine = engine if isinstance(engine, Engine) else FunctionEngine(engine)
+    engine = engine if isinstance(engine, Engine) else FunctionEngine(engine, version)
     path, given = (str(rows), None) if isinstance(rows, str | PathLike) else ("rows", list(rows))
-    source = DataSource(path, rows=given, takes_images=True)
+    source = DataSource(path, rows=given, takes_images=True, unanswerable=unanswerable)
     selection = Selection(
         source, DataFolder(), images=Path(images).expanduser() if images else None
     )
@@ -64,12 +75,26 @@ def evaluate(
     asking = Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
     suite = asking.suite(ResultNames(name), need_answers=True)
 
-    scorer = Scorer(judge_options=judge or JudgeOptions(), metrics=metrics)
+    scorer = Scorer(ScoringOptions(rule=rule), judge or JudgeOptions(), metrics)
     destination = Destination(RunFolder(Path(out).expanduser()), overwrite) if out else None
     evaluation = Evaluation(suite, engine, scorer, destination)
     evaluation.prepare_scoring()
-    evaluation.start()
-    for batch in with_progress(suite.batches(), "Answering", unit="batches"):
-        evaluation.answer(batch)
-    (result,) = evaluation.finish().values()
+    with ExitStack() as stack:
+        if destination:
+            folder = AnswerFolder(destination.run.scored / suite.datasets[0].name)
+            stack.enter_context(destination.run.owned([folder.root]))
+            if isinstance(engine, FunctionEngine) and not (version or overwrite):
+                _refuse_unknown_answers(folder)
+        evaluation.start()
+        for batch in with_progress(suite.batches(), "Answering", unit="batches"):
+            evaluation.answer(batch)
+        (result,) = evaluation.finish().values()
     return result
+
+
+def _refuse_unknown_answers(folder: AnswerFolder) -> None:
+    if folder.has_answers:
+        raise CingsError(
+            f"{folder.root} holds answers, and nothing shows that the same system gave them. "
+            "Pass overwrite=True. With a `version`, an evaluation can be continued."
+        )

@@ -94,7 +94,7 @@ class Evaluation:
             if overwrite and self.scorer:
                 run.set_scores(dataset.name, None)
             folder = self._folder(dataset.name)
-            folder.start(self._settings(dataset), afresh=overwrite)
+            folder.start(self._settings(dataset), self.engine.training, afresh=overwrite)
             if self.destination.config:
                 write_text(folder.config, self.destination.config)
         if self.scorer and self.suite.is_whole:

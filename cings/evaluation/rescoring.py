@@ -13,7 +13,7 @@ from cings.data.records.files import UTF_8, require_encoding
 from cings.data.source import DataSource
 from cings.errors import CingsError
 from cings.evaluation.references import read_references
-from cings.evaluation.results import stored, with_counts
+from cings.evaluation.results import Result, stored, with_counts
 from cings.evaluation.saved_answers import read_saved_answers
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
@@ -49,9 +49,23 @@ class SavedAnswers:
             option = "--metrics" if scorer.options.metrics else "--rule"
             raise CingsError(f"{option} does not go with KILT's own scores. Use --task accuracy.")
         rows = self._read()
-        name = self._name_in(run, rows) if run else ""
+        if not run:
+            return self._scored(scorer, rows).scores
+        folder = AnswerFolder(run.scored / self._name_in(run, rows))
+        with run.owned([folder.root]):
+            held = {id: row.prediction for id, row in folder.answered().items()}
+            if held and held != {row.id: row.prediction for row in rows}:
+                raise CingsError(
+                    f"{folder.root} holds other answers. Choose another --out or --name."
+                )
+            result = self._scored(scorer, rows)
+            if not scorer.judge_options.dry_run:
+                stored(run, folder.root.name, with_counts(result.predictions, result.scores))
+        return result.scores
+
+    def _scored(self, scorer: Scorer, rows: list[Prediction]) -> Result:
         if self.task == "kilt":
-            return score_kilt(rows)
+            return Result(rows, score_kilt(rows))
         needs_judge = self.task in VLM_RULES and VLM_RULES[self.task].needs_judge
         if needs_judge and not (scorer.judge_options.is_wanted or any(r.findings for r in rows)):
             raise CingsError(
@@ -60,10 +74,7 @@ class SavedAnswers:
             )
         scorer = replace(scorer, by_accuracy=self.task == "accuracy")
         scorer.prepare(rows, self._image)
-        rows, scores = scorer(rows, self._image, default_device_type())
-        if run and not scorer.judge_options.dry_run:
-            stored(run, name, with_counts(rows, scores))
-        return scores
+        return Result(*scorer(rows, self._image, default_device_type()))
 
     def _read(self) -> list[Prediction]:
         if self.task in VLM_RULES:
@@ -91,12 +102,4 @@ class SavedAnswers:
                 f"A run folder scores these rows by other rules than --task {self.task}'s."
             )
         folder = self.path.resolve() if self.path.is_dir() else self.path.resolve().parent
-        name = self.name or (folder.name if folder.parent == run.scored.resolve() else self.task)
-        held = {
-            id: row.prediction for id, row in AnswerFolder(run.scored / name).answered().items()
-        }
-        if held and held != {row.id: row.prediction for row in rows}:
-            raise CingsError(
-                f"{run.scored / name} holds other answers. Choose another --out or --name."
-            )
-        return name
+        return self.name or (folder.name if folder.parent == run.scored.resolve() else self.task)

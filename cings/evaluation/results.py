@@ -6,7 +6,7 @@ from cings.data.predictions import Prediction
 from cings.reports.position_plot import position_plot
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
-from cings.runtime.storage import read_json, write_text
+from cings.runtime.storage import read_json, remove, write_text
 from cings.scoring.scores import Scores
 
 
@@ -31,10 +31,12 @@ def stored(run: RunFolder, name: str, result: Result) -> Result:
     """Scoring again keeps what only the first scoring knew."""
     folder = AnswerFolder(run.scored / name)
     earlier = read_json(run.metrics).get(name, {}) if run.metrics.exists() else {}
-    kept = [key for key in ("judge", "dropped_rows") if key in earlier and key not in result.scores]
-    entry = result.scores | {key: earlier[key] for key in kept}
+    kept = (key for key in ("judge", "dropped_rows", "stale") if key not in result.scores)
+    entry = result.scores | {key: earlier[key] for key in kept if key in earlier}
     folder.finish(result.predictions)
     if plot := position_plot({run.root.resolve().name: entry}):
         write_text(folder.root / "position.svg", plot)
+    else:
+        remove(folder.root / "position.svg")
     run.set_scores(name, entry)
     return Result(result.predictions, entry)

@@ -128,10 +128,10 @@ class Judge:
         if self.options.dry_run:
             self._usage.update(calls_needed=1)
             return None
-        messages = first
+        messages, schema = first, question.form.schema if question.form else None
         for _ in range(self.options.attempts):
             try:
-                reply = await self._endpoint.call(messages, question.form and question.form.schema)
+                reply = await self._endpoint.call(messages, schema)
             except Rejected as error:
                 self._rejections.append(str(error))
                 self.failures.append(f"The request was rejected. {error}")

@@ -16,7 +16,7 @@ from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
 from cings.models.vision.export import save_vlm, vlm_card
 from cings.models.vision.model import VisionLanguageModel
-from cings.runtime.storage import is_occupied, replacing, write_text
+from cings.runtime.storage import is_occupied, replacing_alone, write_text
 
 
 def export_model(
@@ -30,7 +30,7 @@ def export_model(
     if is_occupied(folder) and not (folder / FILE_NAME).exists():
         raise CingsError(f"{folder} is not an export, and would be replaced. Choose a new folder.")
     record = ExportRecord(chat_tokenizer.layout, training)
-    with replacing(folder) as draft:
+    with replacing_alone(folder) as draft:
         if isinstance(model, VisionLanguageModel):
             save_vlm(model, chat_tokenizer, draft, dtype)
             card = vlm_card(record, str(folder))

@@ -4,14 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.reports.evaluated_run import EvaluatedRun
+from cings.reports.pairing import with_paired_names
 from cings.scoring.bootstrap import (
     CONFIDENCE,
     RESAMPLES,
     Difference,
+    difference_of,
 )
 from cings.scoring.measure import Measure
 from cings.scoring.rules import QUESTIONS, rules_of
@@ -54,9 +58,21 @@ class DatasetComparison:
 
 
 @dataclass(frozen=True)
+class Average:
+    """Of the headline scores on the question sets that all runs have. Each counts once."""
+
+    of: list[str]
+    scores: dict[str, float]
+    differences: dict[str, Difference | None]  # each run but the first, minus the first
+
+    measure = Measure("score", "average")
+
+
+@dataclass(frozen=True)
 class Comparison:
     runs: Sequence[EvaluatedRun]
     datasets: list[DatasetComparison]
+    average: Average | None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -65,16 +81,40 @@ class Comparison:
             "resamples": RESAMPLES,
             "runs": {r.name: {"path": str(r.root), "training": r.training} for r in self.runs},
             "datasets": {dataset.name: _dataset_json(dataset) for dataset in self.datasets},
+            "average": self.average and asdict(self.average),
         }
 
 
 def compare(runs: Sequence[EvaluatedRun]) -> Comparison:
     """On each dataset, the baseline is the first run that was tested on it."""
+    runs = with_paired_names(runs)
     names = [name for run in runs for name in run.datasets]
     if len(set(names)) == len(names):
         held = "; ".join(f"{run.name} has {', '.join(run.datasets)}" for run in runs)
-        raise CingsError(f"No two of the runs were tested on the same dataset: {held}.")
-    return Comparison(runs, [_compare_on(name, runs) for name in sorted(set(names))])
+        raise CingsError(
+            f"No two of the runs were tested on the same dataset: {held}. "
+            "To pair two yourself, name their folders, as in RUN/eval/NAME."
+        )
+    datasets = [_compare_on(name, runs) for name in sorted(set(names))]
+    shared = [one for one in datasets if one.is_plain and len(one.scores) == len(runs)]
+    return Comparison(runs, datasets, _average(shared) if len(shared) > 1 else None)
+
+
+def _average(datasets: Sequence[DatasetComparison]) -> Average:
+    """Each dataset is resampled on its own, and alike for all runs."""
+    headlines = []
+    for seed, dataset in enumerate(datasets):
+        key = "d_f1" if all("d_f1" in one for one in dataset.scores.values()) else "accuracy"
+        first = dataset.answers[dataset.baseline]
+        units = [dataset.rules.by_unit(rows, first) for rows in dataset.answers.values()]
+        headlines.append([run[key] for run in dataset.rules.resampled(units, seed)])
+    means = dict(zip(datasets[0].scores, np.mean(headlines, axis=0), strict=True))
+    (_, baseline), *others = means.items()
+    return Average(
+        [dataset.name for dataset in datasets],
+        {run: float(mean[0]) for run, mean in means.items()},
+        {run: difference_of((mean - baseline)[0], (mean - baseline)[1:]) for run, mean in others},
+    )
 
 
 def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison:
@@ -92,7 +132,10 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
         scores=scores,
         differences={run: rules.differences(answers[baseline], answers[run]) for run in others},
         disagreements=[row for row in rows if len(set(map(rules.is_right, row.values()))) > 1],
-        notes=[note for run in runs for note in _notes(run, dataset, saved, answers, scores)],
+        notes=[
+            *(note for run in runs for note in _notes(run, dataset, saved, answers, scores)),
+            *_unlike_scoring([run for run in runs if run.name in answers], dataset, scores),
+        ],
         rules=rules,
         answers=answers,
     )
@@ -137,10 +180,30 @@ def _notes(
         "not judged yet": scores[run.name].get("unjudged_rows"),
         "on which the judge failed": scores[run.name].get("judge_failed_rows"),
     }
+    notes = [f"{n:,} {'row' if n == 1 else 'rows'} {what}" for what, n in counts.items() if n]
+    if (own_name := run.datasets[dataset].root.name) != dataset:
+        notes.append(f"these are its answers to {own_name}")
+    if weights := run.staleness(dataset):
+        notes.append(f"these answers are from {weights}")
+    shown = rules_of(rows).measures_of([row for others in answers.values() for row in others])
+    anyones = (one for one in shown if any(s.get(one.key) is not None for s in scores.values()))
+    if lacking := [one.label for one in anyones if scores[run.name].get(one.key) is None]:
+        notes.append(f"it has no figure for {', '.join(lacking)}, so that is not compared")
+    return [f"{run.name}: {note}." for note in notes]
+
+
+def _unlike_scoring(
+    runs: Sequence[EvaluatedRun], dataset: str, scores: Mapping[str, Scores]
+) -> list[str]:
+    ways = {
+        "rules": {run.name: scores[run.name].get("rule", "squad") for run in runs},
+        "judges": {run.name: run.entry(dataset).get("judge", {}).get("model") for run in runs},
+    }
     return [
-        f"{run.name}: {count:,} {'row' if count == 1 else 'rows'} {what}."
-        for what, count in counts.items()
-        if count
+        f"The {kind} differ, so the scores do not compare: "
+        f"{'; '.join(f'{run} has {way}' for run, way in by_run.items() if way)}."
+        for kind, by_run in ways.items()
+        if len(set(filter(None, by_run.values()))) > 1
     ]
 
 

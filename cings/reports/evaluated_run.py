@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,35 +10,61 @@ from cings.errors import CingsError
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
+from cings.runtime.storage import read_json
+from cings.scoring.scores import Scores
 
 
 @dataclass(frozen=True)
 class EvaluatedRun:
     name: str
     root: Path
-    training: dict[str, Any]  # empty for a model that was trained elsewhere
+    exported: dict[str, Any]  # how its export was trained; empty if it has none
     datasets: dict[str, AnswerFolder]
     unfinished: list[str]
+    entries: dict[str, Scores]  # of `metrics.json`
+    is_one_dataset: bool
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        """That of the weights which answered, where all datasets agree on it."""
+        first, *others = (folder.training() for folder in self.datasets.values())
+        return first if first and all(one == first for one in others) else self.exported
+
+    def entry(self, dataset: str) -> Scores:
+        return self.entries.get(self.datasets[dataset].root.name, {})
+
+    def staleness(self, dataset: str) -> str:
+        """How the weights that answered differ from the run's own, if they do."""
+        tested = self.datasets[dataset].training()
+        if tested and self.exported and tested != self.exported:
+            steps = tested.get("steps", 0), self.exported.get("steps", 0)
+            return "weights of step {:,}, not its export of step {:,}".format(*steps)
+        return "weights from before its last training" if self.entry(dataset).get("stale") else ""
 
 
 def read_runs(roots: Sequence[Path]) -> list[EvaluatedRun]:
     return [_read(root, name) for root, name in zip(roots, _short_names(roots), strict=True)]
 
 
-def _read(root: Path, name: str) -> EvaluatedRun:
-    if not root.is_dir():
-        raise CingsError(f"There is no run folder {root}.")
-    run = RunFolder(root)
-    folders = {path.name: AnswerFolder(path) for path in sorted(run.scored.glob("*/"))}
+def _read(path: Path, name: str) -> EvaluatedRun:
+    """The path is a run folder, or the folder of one of its datasets."""
+    if not path.is_dir():
+        raise CingsError(f"There is no run folder {path}.")
+    is_one_dataset = AnswerFolder(path).predictions.is_file()
+    run = RunFolder(path.resolve().parent.parent if is_one_dataset else path)
+    paths = [path.resolve()] if is_one_dataset else sorted(run.scored.glob("*/"))
+    folders = {one.name: AnswerFolder(one) for one in paths}
     finished = {name: folder for name, folder in folders.items() if folder.predictions.is_file()}
     if not finished:
         raise CingsError(
-            f"{root} has no eval/<dataset>/predictions.jsonl. "
-            f"`cings test --trainer.default_root_dir {root}` writes one."
+            f"{path} has no eval/<dataset>/predictions.jsonl. "
+            f"`cings test --trainer.default_root_dir {path}` writes one."
         )
     record = run.export / FILE_NAME
-    training = ExportRecord.read(record).training if record.is_file() else {}
-    return EvaluatedRun(name, root, training, finished, sorted(folders.keys() - finished.keys()))
+    exported = ExportRecord.read(record).training if record.is_file() else {}
+    entries = read_json(run.metrics) if run.metrics.is_file() else {}
+    unfinished = sorted(folders.keys() - finished.keys())
+    return EvaluatedRun(name, path, exported, finished, unfinished, entries, is_one_dataset)
 
 
 def _short_names(roots: Sequence[Path]) -> list[str]:

@@ -29,6 +29,7 @@ def comparison_page(comparison: Comparison) -> str:
     return environment.get_template("comparison.html.jinja").render(
         runs=comparison.runs,
         datasets=comparison.datasets,
+        average=comparison.average,
         colours=colours,
         has_vlm_benchmarks=any(one.rules in VLM_RULES.values() for one in comparison.datasets),
         confidence=CONFIDENCE,

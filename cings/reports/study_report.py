@@ -9,7 +9,7 @@ from cings.reports.drawing import data_url
 from cings.reports.position_plot import position_plot
 from cings.reports.rendering import templates
 from cings.reports.study_plot import study_plot
-from cings.runtime.storage import write_bytes, write_json, write_text
+from cings.runtime.storage import remove, write_bytes, write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
 from cings.studies.estimates import difference, estimate
 from cings.studies.jobs import JobGraph
@@ -82,6 +82,8 @@ def write_report(study: Study, graph: JobGraph, sheets: Sheets, folder: Path) ->
     write_text(folder / "report.html", page)
     if plot:
         write_bytes(folder / "plot.png", plot)
+    else:
+        remove(folder / "plot.png")
     content = {
         "format_version": _FORMAT_VERSION,
         "title": study.title,

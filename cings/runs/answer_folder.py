@@ -5,14 +5,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.data.records.record import Record
 from cings.errors import require_known_version, require_same_settings
-from cings.runtime.storage import json_line, read_json, remove, write_json, write_json_lines
+from cings.runtime.storage import (
+    json_line,
+    read_json,
+    remove,
+    remove_drafts,
+    write_json,
+    write_json_lines,
+)
 
 _FORMAT_VERSION = 1
+_PLOTS = ("position.svg", "layers.png", "map-*.png")
 
 
 @dataclass(frozen=True)
@@ -31,26 +40,35 @@ class AnswerFolder:
     def _manifest(self) -> Path:
         return self.root / "manifest.json"
 
-    def settings(self) -> dict[str, object]:
+    def settings(self) -> dict[str, Any]:
         """All that the stored answers depend on; empty if nothing is recorded."""
-        if not self._manifest.exists():
-            return {}
-        manifest = read_json(self._manifest)
-        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, self._manifest)
-        return manifest.get("settings", {})
+        return self._recorded("settings")
+
+    def training(self) -> dict[str, Any]:
+        """How the weights that answered were trained, if that is known."""
+        return self._recorded("training")
+
+    @property
+    def has_answers(self) -> bool:
+        return self.predictions.exists() or bool(self._journals())
 
     def refuse_if_different(self, settings: Mapping[str, object]) -> None:
-        if self.predictions.exists() or self._journals():
+        if self.has_answers:
+            # Older manifests do not know an adapter's base model.
+            stored = {"base_model": settings.get("base_model")} | self.settings()
             advice = "Keep both with another --data.name, or replace them with --overwrite."
-            require_same_settings(
-                self.settings(), settings, f"{self.root} holds answers from", advice
-            )
+            require_same_settings(stored, settings, f"{self.root} holds answers from", advice)
 
-    def start(self, settings: Mapping[str, object], afresh: bool) -> None:
+    def start(
+        self, settings: Mapping[str, object], training: Mapping[str, Any], afresh: bool
+    ) -> None:
+        remove_drafts(self.root, of="*")
         if afresh:
-            for path in (self.predictions, *self._journals()):
+            plots = (path for pattern in _PLOTS for path in self.root.glob(pattern))
+            for path in (self.predictions, *self._journals(), self.config, *plots):
                 remove(path)
-        write_json(self._manifest, {"format_version": _FORMAT_VERSION, "settings": settings})
+        content = {"settings": settings, "training": training}
+        write_json(self._manifest, {"format_version": _FORMAT_VERSION, **content})
 
     def append(self, batch: Sequence[Prediction], rank: int) -> None:
         """One line per batch, so that a batch is either whole or absent."""
@@ -73,6 +91,13 @@ class AnswerFolder:
         write_json_lines(self.predictions, map(Prediction.as_json, rows))
         for journal in self._journals():
             remove(journal)
+
+    def _recorded(self, part: str) -> dict[str, Any]:
+        if not self._manifest.exists():
+            return {}
+        manifest = read_json(self._manifest)
+        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, self._manifest)
+        return manifest.get(part, {})
 
     def _journals(self) -> list[Path]:
         return sorted(self.root.glob("journal-*.jsonl"))

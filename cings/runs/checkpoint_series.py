@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cings.errors import CingsError
 from cings.runtime.storage import remove, replacing
 
 _NAME = re.compile(r"step-(\d+)\.ckpt")
@@ -32,7 +33,7 @@ class CheckpointSeries:
     def make_newest(self, checkpoint: Path, keep: int) -> None:
         """Link it, and prune the old. Any later ones are of an attempt that was abandoned."""
         # Nothing depends on the link, and some file systems have none.
-        with suppress(OSError), replacing(self.link) as draft:
+        with suppress(OSError, CingsError), replacing(self.link) as draft:
             draft.symlink_to(checkpoint.name, target_is_directory=True)
         saved = self.saved()
         kept = saved[: saved.index(checkpoint) + 1][-keep:]

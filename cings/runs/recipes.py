@@ -50,6 +50,15 @@ def commands_for(path: Path) -> Iterator[str]:
             yield f"fit --config configs/{recipe.name}"
 
 
+def is_a_recipes_own(option: str, value: object) -> bool:
+    """Whether a whole recipe has this value, so that the user may not have chosen it."""
+    models = (
+        yaml.safe_load(one.read_bytes()).get("model", {})
+        for one in shipped_configs().glob("*.yaml")
+    )
+    return any("pretrained" in model and model.get(option) == value for model in models)
+
+
 def program_name() -> str:
     return "python run.py" if Path(sys.argv[0]).name == "run.py" else "cings"
 

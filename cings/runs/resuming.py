@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cings.errors import CingsError
+from cings.models.repository import Repository
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.checkpoint_series import CheckpointSeries
+from cings.runs.recipes import is_a_recipes_own
 from cings.runs.tensor_files import DamagedFile
 
 logger = logging.getLogger("cings")
@@ -60,3 +62,35 @@ def adopted_options(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[s
         **{f"data.{name}": value for name, value in unset.items()},
         **({"data.objective": "self_rag"} if layout.reflection else {}),
     }
+
+
+def check_overruled(
+    checkpoint: Checkpoint,
+    adopted: Mapping[str, Any],
+    config: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+    fitting: bool,
+) -> None:
+    """A model option that the user chose must not give way to the checkpoint's in silence."""
+    given = config["model"] | {"pretrained": Repository(config["model"]["pretrained"]).location}
+    stored = checkpoint.record.model
+    if Path(given["pretrained"]) == checkpoint.folder.resolve().parent.with_name("export"):
+        given["pretrained"] = stored["pretrained"]  # It only says which run is meant.
+    changes = [
+        f"--model.{name} {value}, not {config['model'][name]}"
+        for name, value in stored.items()
+        if f"model.{name}" in adopted
+        and given[name] not in (value, defaults.get(name), None)
+        and Repository(str(given[name])).location != value
+        and not is_a_recipes_own(name, config["model"][name])
+    ]
+    message = f"{checkpoint.folder} was trained with {'; '.join(changes)}."
+    if changes and fitting:
+        raise CingsError(
+            f"{message} Continue it with its run's config.yaml, or start a new run without "
+            "--ckpt_path."
+        )
+    if changes:
+        logger.warning("%s Its own options are used.", message)
+    elif "model.pretrained" in adopted and given["pretrained"] != stored["pretrained"]:
+        logger.info("The model is the checkpoint's, %s.", stored["pretrained"])

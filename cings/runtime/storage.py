@@ -1,8 +1,11 @@
 """Atomic writes: a reader sees the old content or the new, never a part."""
 
+import glob
 import hashlib
 import json
+import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +13,12 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from cings.errors import CingsError
+from cings.errors import CingsError, abridged, is_out_of_space
+from cings.runtime.locks import lock_beside, owning
+
+logger = logging.getLogger("cings")
+
+_DRAFT = re.compile(r"(?P<folder>(?:.*/)?)\.(?P<name>[^/]+)\.\w{12}\.draft")
 
 
 @contextmanager
@@ -21,8 +29,21 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         yield draft
         put_in_place(draft, target)
+    except Exception as error:
+        if is_out_of_space(error):
+            raise CingsError(f"Cannot write {target}: its disk is full.") from error
+        raise
     finally:
         remove(draft)
+
+
+@contextmanager
+def replacing_alone(target: Path) -> Iterator[Path]:
+    """For a large result: no other command writes it meanwhile, and killed drafts are cleared."""
+    with owning(target, lock_beside(target)):
+        remove_drafts(target.parent, of=glob.escape(target.name))
+        with replacing(target) as draft:
+            yield draft
 
 
 def put_in_place(draft: Path, target: Path) -> None:
@@ -63,13 +84,41 @@ def write_bytes(target: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
-    for name, content in files.items():
-        path = folder / name
-        if not overwrite and path.exists() and path.read_bytes() != content:
-            raise CingsError(f"{path} holds other rows. Choose another --out, or --overwrite.")
-    for name, content in files.items():
-        write_bytes(folder / name, content)
+def write_files(
+    folder: Path, files: Mapping[str, bytes], overwrite: bool, others: str | None = None
+) -> None:
+    """`others` is a regular expression for the names that another run of this command may write.
+
+    Where an earlier result is replaced, those go with it.
+    """
+    with owning(folder):
+        earlier = [name for name in files if (folder / name).exists()]
+        for name in () if overwrite else earlier:
+            if (folder / name).read_bytes() != files[name]:
+                raise CingsError(
+                    f"{folder / name} holds other rows. Choose another --out, or --overwrite."
+                )
+        present = _names_within(folder, max(name.count("/") for name in ["", *files]))
+        for name in present:
+            if (draft := _DRAFT.fullmatch(name)) and draft["folder"] + draft["name"] in files:
+                remove(folder / name)
+        for name, content in files.items():
+            write_bytes(folder / name, content)
+        stale = [
+            name for name in present if name not in files and others and re.fullmatch(others, name)
+        ]
+        if overwrite and earlier:
+            for name in stale:
+                remove(folder / name)
+        elif stale:
+            logger.warning(
+                "%s also holds files that are not of this run: %s", folder, abridged(stale)
+            )
+
+
+def _names_within(folder: Path, depth: int) -> list[str]:
+    paths = (path for level in range(depth + 1) for path in folder.glob("*/" * level + "*"))
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 def write_text(target: Path, text: str) -> None:
@@ -85,7 +134,7 @@ def json_line(row: Mapping[str, Any]) -> str:
 
 
 def write_json_lines(target: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with replacing(target) as draft, draft.open("w", encoding="utf-8") as file:
+    with replacing_alone(target) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(map(json_line, rows))
 
 

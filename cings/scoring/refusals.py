@@ -9,7 +9,8 @@ _SOURCE = r"(?:given |provided )?(?:context|passage|document|text)s?"
 _REFUSAL = re.compile(
     r"(?:unanswerable|no answer)$"
     r"|(?:(?:im |i am )?sorry (?:but )?)?"
-    rf"(?:i (?:dont|do not) know|i (?:cant|cannot) (?:answer|find)"
+    r"(?:i (?:dont|do not) know(?:$| answer| wh\w+| how| if| from| based| because| sorry)"
+    r"|i (?:cant|cannot) (?:answer|find)"
     rf"|{_SOURCE} (?:does not|doesnt|do not|dont) (?:answer|say|mention|contain|provide))\b"
 )
 

@@ -7,6 +7,7 @@ import json
 import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -178,10 +179,10 @@ class JobGraph:
         if step == "fit" and options.get("data.path") not in (None, settings[0]["data"]["path"]):
             # That rule goes with the recipe's own rows, and runs on other rows keep their names.
             settings[0]["data"].pop("selfrag_filter", None)
-        identity = json.dumps([step, settings, defining, weights], sort_keys=True, default=str)
-        folder = (
-            self._root / "runs" / f"{step}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
-        )
+        folder = self._folder(step, settings, defining, weights)
+        if not folder.exists():  # One that was named with its quotes keeps that name.
+            unquoted = {flag: _unquoted(value) for flag, value in defining.items()}
+            folder = self._folder(step, settings, unquoted, weights)
         options["out" if step == "general" else "trainer.default_root_dir"] = str(folder)
         options |= {"ckpt_path": "last"} if step in _TRAINING else {}
 
@@ -195,6 +196,10 @@ class JobGraph:
         arguments = (command, *stacked, *flags)
         needs = (*self._prepared(arguments), *inputs.values())
         return self._jobs.setdefault(folder, Job(step, arguments, folder, needs))
+
+    def _folder(self, step: str, *facts: object) -> Path:
+        identity = json.dumps([step, *facts], sort_keys=True, default=str)
+        return self._root / "runs" / f"{step}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
 
     def _prepared(self, arguments: Sequence[str], within: Sequence[str] = ()) -> Iterator[Job]:
         """The commands that make the paths which these arguments name."""
@@ -223,6 +228,14 @@ def _stacked(layers: Sequence[Options]) -> Options:
             configs.append(file)
         options |= layer
     return options | {"config": configs}
+
+
+def _unquoted(value: object) -> object:
+    """A number or truth value gives the same flag in quotes, and so the same run."""
+    with suppress(ValueError, TypeError):
+        if isinstance(parsed := json.loads(value), int | float) and json.dumps(parsed) == value:  # type: ignore[arg-type]
+            return parsed
+    return value
 
 
 def _weights(name: object) -> str:

@@ -11,6 +11,7 @@ import yaml
 
 from cings.errors import CingsError
 from cings.runtime.locations import shipped_configs
+from cings.runtime.yaml_keys import require_distinct_keys
 
 # In the order in which they run, each on the model of the one before, with its own config.
 STEPS = {
@@ -114,10 +115,14 @@ class Study:
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """YAML would keep the last of two levels with one name, and silently lose a cell."""
-        names = [key.value for key, _ in node.value if isinstance(key.value, str)]
-        if len(set(names)) < len(names):
-            raise yaml.MarkedYAMLError(problem="a key is repeated", problem_mark=node.start_mark)
+        """Names stay as they are typed, where YAML would make 1.1 of 1.10 and True of yes."""
+        for key, value in node.value:
+            names = [key]
+            if key.value == "differences" and isinstance(value, yaml.MappingNode):
+                names += [level for _, level in value.value]
+            for name in names:
+                if isinstance(name, yaml.ScalarNode) and name.value != "<<":
+                    name.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
 
@@ -136,6 +141,7 @@ def load_yaml(file: Path) -> dict[str, Any]:
     if file.stat().st_size > MAX_BYTES:
         raise CingsError(f"{file} is over the limit of {MAX_BYTES:,} bytes.")
     try:
+        require_distinct_keys(file.read_bytes())
         return _Place(file, "the whole").expect(dict, yaml.load(file.read_bytes(), _Loader))
     except (yaml.YAMLError, RecursionError) as error:
         raise CingsError(f"{file} is not valid YAML: {error}") from error

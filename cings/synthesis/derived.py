@@ -1,6 +1,7 @@
 """Stores rows that were made from other rows, each marked with what made it."""
 
 import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,7 @@ class DerivedFiles:
         files = {rows.name: [native_row(row) | mark for row in outcome.made]}
         if self.keeps_originals:
             files[originals.name] = list(map(native_row, outcome.sources))
-        write_row_files(self.folder, files, self.overwrite)
-        if not self.keeps_originals and originals.exists():
-            logger.warning("%s is of an earlier run, not of these rows.", originals)
+        write_row_files(self.folder, files, self.overwrite, re.escape(originals.name))
         content = {"format_version": _FORMAT_VERSION, **report}
         write_json(self.folder / f"{self.kind}-report.json", content)
         logger.info("%s rows are in %s.", f"{len(outcome.made):,}", rows)

@@ -104,3 +104,36 @@ def test_runs_that_cannot_be_compared_are_refused(cings, runs, message):
     answer("relabelled", ["Ana"], answers=["Bo"])
     assert message in cings("compare", *runs, "--out", "report", refused=True).err
     assert not Path("report").exists()
+
+
+def test_the_average_counts_each_dataset_once_and_has_an_interval(cings):
+    answer("old", ["Bo"] * 10)
+    answer("new", ["Ana"] * 5 + ["Bo"] * 5)
+    answer("old", ["Ana"] * 40, dataset="large")
+    answer("new", ["Ana"] * 40, dataset="large")
+    table, datasets, page = compared(cings, "old", "new")
+    average = read_json("report/report.json")["average"]
+    assert average["scores"] == {"old": 50, "new": 75}
+    whole = datasets["qa"]["differences"]["new"]["accuracy"]
+    assert average["differences"]["new"] == pytest.approx({k: v / 2 for k, v in whole.items()})
+    assert "+25.0" in table and "+25.0" in page
+
+
+def test_a_missing_metric_and_another_rule_are_noted(cings):
+    answer("old", ["Ana"], own_metrics={"is_brief": 1})
+    answer("new", ["Ana"], rule="strict")
+    assert compared(cings, "old", "new")[1]["qa"]["notes"] == [
+        "new: it has no figure for is brief, so that is not compared.",
+        "The rules differ, so the scores do not compare: old has squad; new has strict.",
+    ]
+
+
+def test_the_same_rows_under_another_name_are_paired(cings):
+    answer("old", ["Ana", "Ana"])
+    answer("new", ["Ana", "Bo"], dataset="qa-shuffled")
+    _, datasets, _ = compared(cings, "old", "new")
+    assert datasets["qa"]["differences"]["new"]["accuracy"]["difference"] == -50
+    assert datasets["qa"]["notes"] == ["new: these are its answers to qa-shuffled."]
+    answer("new", ["Bo", "Bo"])
+    _, datasets, _ = compared(cings, "new/eval/qa", "new/eval/qa-shuffled")
+    assert datasets["qa"]["differences"]["qa-shuffled"]["accuracy"]["difference"] == 50

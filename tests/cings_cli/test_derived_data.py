@@ -59,6 +59,21 @@ def test_every_mention_is_swapped_and_nothing_else():
     assert sorted(outcome.lost.values()) == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("passage", "old", "new"),
+    [("首都是{}。", "北京", "上海"), ("เมืองหลวงคือ{}ครับ", "กรุงเทพ", "เชียงใหม่")],
+)
+def test_answers_are_swapped_in_scripts_without_spaces(passage, old, new):
+    outcome = swap_answers([row("?", passage.format(one), one) for one in (old, new)], seed=0)
+    assert outcome.made[0].turns[0].passages[0].text == passage.format(new)
+
+
+@pytest.mark.parametrize("other_form", ["Berlins", "BERLIN"])
+def test_a_row_that_would_be_half_swapped_is_lost(other_form):
+    rows = [row("Wo?", f"In Berlin. {other_form} Mauer.", "Berlin"), row("Wo?", "In Bonn.", "Bonn")]
+    assert swap_answers(rows, seed=0).lost == {"another form of the old answer would stay": 1}
+
+
 def test_real_rows_keep_the_new_answer_and_lose_the_old():
     examples, _ = DataSource(str(public_data("xquad/xquad.en.json"))).read([])
     outcome = swap_answers(examples, seed=0)
@@ -126,7 +141,8 @@ def test_counterfactuals_are_checked_resumed_and_train_directly(cings, judge):
     assert not Path("made").exists()
 
     report = cings(*command).json
-    assert len(judge.requests) == 15 and report["tokens"] == {"prompt": 140, "completion": 42}
+    # Beside the 401, the three unusable replies to one question are asked for again.
+    assert len(judge.requests) == 18 and report["tokens"] == {"prompt": 140, "completion": 42}
     assert {kind: one["pass_rate"] for kind, one in report["by_kind"].items()} == {
         "free_form": 50,
         "true_false": 100,

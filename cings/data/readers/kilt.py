@@ -7,6 +7,7 @@ from typing import Literal
 
 from cings.data.examples import Dropped, Example, Passage
 from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
+from cings.data.readers.native import NativeReader
 from cings.data.readers.reader import Reader
 from cings.data.records.location import records_at
 from cings.data.records.record import Record
@@ -29,7 +30,7 @@ class KiltReader(Reader):
     @classmethod
     def recognises(cls, record: Record) -> bool:
         outputs = record.fields.get("output")
-        if isinstance(outputs, list) and not record.has("question", "instruction"):
+        if isinstance(outputs, list) and not NativeReader.has_question(record):
             return all(isinstance(output, dict) for output in outputs)
         return record.fields.keys() - {"meta", "ctxs"} in ({"id", "input"}, {"id"})  # a test split
 

@@ -95,8 +95,8 @@ class NativeReader(Reader):
         answerable = _is_answerable(record, turns[-1])
         response = _given_response(record, turns[-1], answers, answerable)
         if response is not None:
-            reply = (*turns[-1].passages, response) if response else turns[-1].passages
-            turns[-1] = Turn(turns[-1].instruction, reply)
+            given = turns[-1].passages
+            turns[-1] = Turn(turns[-1].instruction, (*given, response) if response else given)
         while self.need_answers and not turns[-1].trained:
             record.notes.append("turns after the last reply that carries loss are left out")
             if not (turns := turns[:-1]):
@@ -219,7 +219,8 @@ def _is_answerable(record: Record, last: Turn) -> bool:
     # SQuAD 2.0 says so with an empty list, where a blank only means that the answer is unknown.
     if record.fields.get("answers") in (None, "") or record.peek_items("answers")[1]:
         return True
-    return bool(last.response) or is_filled(record.peek(*RESPONSE, "answer")[1])
+    others = (*RESPONSE, "answer") if _uses_response(record) else ANSWERS
+    return bool(last.response) or is_filled(record.peek(*others)[1])
 
 
 def _as_written(answers: tuple[str, ...], passages: tuple[Passage, ...]) -> tuple[str, ...]:

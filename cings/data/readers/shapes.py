@@ -49,6 +49,8 @@ class Shape:
             for ours, theirs in self.columns.items()
             if ours not in ruled_out
         }
+        if self.columns.get("question") == "input":  # It is no Alpaca input to another question.
+            found["input"] = ""
         renamed = record.renamed(found | dict(chosen))
         reply = self.reply_column(record)
         has_gold = renamed.has("answers") or named.intersection([*ANSWERS, *RESPONSE])
@@ -158,8 +160,8 @@ SHAPES = {
     ),
     "deepeval": Shape(
         ("input", "expected_output actual_output retrieval_context"),
-        {"question": "input", "answers": "expected_output"},
-        {"context": _split_at_bars("context"), "ctxs": _split_at_bars("retrieval_context")},
+        {"question": "input", "ctxs": "retrieval_context", "answers": "expected_output"},
+        {"context": _split_at_bars("context"), "ctxs": _split_at_bars("ctxs")},
         replies="actual_output",
         unless=_ASKS,
     ),

@@ -15,7 +15,8 @@ from cings.errors import CingsError
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # An object in a cell has one of these. Any other is text, such as a record to be described.
-_CONTENT_KEYS = {"text", "value", "sentences", "passage_text", "sent_id", "filename"}
+_CONTENT_KEYS = {"text", "value", "sentences", "passage_text", "sent_id"}
+_CONTENT_KEYS |= {"wiki_context", "search_context"}
 
 
 class Noted(dict[str, Any]):

@@ -94,6 +94,7 @@ NOTES = {
         "instruction",
         "input",
         "history",
+        "conversationturns",
     },
 }
 

@@ -152,3 +152,11 @@ def test_a_zip_trains_like_its_folder(stage_two):
     archive = shutil.make_archive("images", "zip", stage_two.data.parent / "images")
     from_folder = stage_two.test("a", stage="validate").json
     assert stage_two.test("b", "--data.images", archive, stage="validate").json == from_folder
+
+
+@pytest.mark.parametrize(
+    ("white", "dtype"), [(4095, np.uint16), (65535, np.uint16), (1023, np.int32), (1, np.float32)]
+)
+def test_deep_grey_spans_black_to_white(white, dtype):
+    Image.fromarray((np.array([[0, 0.5, 1]]) * white).astype(dtype)).save("deep.tiff")
+    assert np.asarray(LazyImage.of("deep.tiff").open())[0, :, 0].tolist() == [0, 127, 255]

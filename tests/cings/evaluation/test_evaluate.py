@@ -42,11 +42,14 @@ def test_an_evaluation_that_fails_continues_where_it_stopped(facts):
         return ana(rows)
 
     with pytest.raises(ConnectionError):
-        evaluate(flaky, facts, out="run", batch_size=1)
-    assert evaluate(flaky, facts, out="run", batch_size=1).scores["accuracy"] == 20
+        evaluate(flaky, facts, out="run", batch_size=1, version="1")
+    for other, message in ((None, "nothing shows that the same system"), ("2", "changed: version")):
+        with pytest.raises(CingsError, match=message):
+            evaluate(flaky, facts, out="run", version=other)
+    assert evaluate(flaky, facts, out="run", batch_size=1, version="1").scores["accuracy"] == 20
     assert asked == list("abccde")
     with pytest.raises(CingsError, match="changed: function"):
-        evaluate(ana, facts, out="run")
+        evaluate(ana, facts, out="run", version="1")
 
 
 def test_a_metric_is_made_once_and_gets_batches():

@@ -282,3 +282,18 @@ def test_an_overlay_may_replace_the_level_that_differences_name():
     overlay = save("overlay.yaml", {"replace": {"objective": {"mine": {}}}})
     assert Study.read([STUDIES / "objectives.yaml"]).differences == {"objective": "CInGS"}
     assert not Study.read([STUDIES / "objectives.yaml", overlay]).differences
+
+
+def test_levels_are_named_as_typed_and_quotes_name_no_other_run():
+    Path("study.yaml").write_text("""
+steps: {fit: {}, test: {}}
+grid:
+  size: {1.1: {fit: {data.limit: 3}}, 1.10: {fit: {data.limit: "3"}}, yes: {}}
+differences: {size: 1.10}
+""")
+    study = Study.read([Path("study.yaml")])
+    assert (list(study.grid["size"]), study.differences) == (
+        ["1.1", "1.10", "yes"],
+        {"size": "1.10"},
+    )
+    assert len(JobGraph(study, Path("runs")).tests) == 2

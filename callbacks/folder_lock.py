@@ -1,0 +1,38 @@
+"""Keeps other commands out of what a stage writes to."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from cings.errors import CingsError
+from cings.runs.folder import RunFolder
+from cings.runtime.ranks import Rank
+from lightning_modules import TextModule
+
+
+class FolderLock(Callback):
+    """The first rank holds the lock for all, and a refusal stops every rank."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+        self._held = ExitStack()
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        parts, refusal = [], ""
+        if stage in ("test", "predict"):
+            kind = self._run.scored if stage == "test" else self._run.predicted
+            parts = [kind / one.name for one in TextModule.of(trainer).datamodule.suite.datasets]
+        if trainer.is_global_zero and stage != "validate":
+            try:
+                self._held.enter_context(self._run.owned(parts))
+            except CingsError as error:
+                refusal = str(error)
+        if refusal := Rank.of(trainer).gather(refusal)[0]:
+            raise CingsError(refusal)
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._held.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self._held.close()
