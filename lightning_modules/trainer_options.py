@@ -19,6 +19,9 @@ def refuse_unsupported(trainer: Trainer) -> None:
             "Accumulation is derived: set --data.global_batch_size, "
             "not --trainer.accumulate_grad_batches."
         )
+    for option in ("val_check_interval", "check_val_every_n_epoch"):
+        if (interval := getattr(trainer, option)) is not None and not interval > 0:
+            raise CingsError(f"--trainer.{option} must be above 0, not {interval}.")
     is_known = isinstance(strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy)
     if not is_known or isinstance(strategy, DeepSpeedStrategy):  # which is a kind of DDP
         raise CingsError(

@@ -78,8 +78,8 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
 
 def _eight_bit_grey(image: Image.Image) -> Image.Image:
     """A file does not say how many of its bits are used, so the brightest pixel has to."""
-    pixels = np.nan_to_num(np.asarray(image), posinf=0).clip(0)
+    pixels = np.nan_to_num(np.asarray(image, np.float64), posinf=0).clip(0)
     brightest = float(pixels.max())
     whites = (1, 255) if image.mode == "F" else (255,)
     white = next((one for one in (*whites, *_DEEP_WHITES) if brightest <= one), brightest)
-    return Image.fromarray((pixels / (white / 255)).astype(np.uint8))
+    return Image.fromarray((pixels * 255 / white).astype(np.uint8))

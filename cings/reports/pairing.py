@@ -1,4 +1,4 @@
-"""Finds the datasets that are the same rows under another name, such as pope and pope-shuffled."""
+"""Finds the datasets that are the same rows under another suffix, such as pope and pope-shuffled."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,11 +27,15 @@ def with_paired_names(runs: Sequence[EvaluatedRun]) -> list[EvaluatedRun]:
             (own, name)
             for own in run.datasets.keys() - earlier.keys()
             for name in earlier.keys() - run.datasets.keys()
-            if rows(run.datasets[own]) == rows(earlier[name])
+            if _share_a_stem(own, name) and rows(run.datasets[own]) == rows(earlier[name])
         ]
         uses = Counter(name for match in matches for name in match)
         paired.append(_renamed(run, {a: b for a, b in matches if uses[a] == uses[b] == 1}))
     return paired
+
+
+def _share_a_stem(first: str, second: str) -> bool:
+    return first.partition("-")[0] == second.partition("-")[0]
 
 
 def _renamed(run: EvaluatedRun, names: dict[str, str]) -> EvaluatedRun:

@@ -121,12 +121,14 @@ def test_replaced_data_leaves_no_file_of_the_earlier_run(cings):
 
 def test_split_passes_on_retrieved_passages_and_images_and_counts_blank_answers(cings):
     rows = [
-        {"question": f"q{n}", "context": f"p{n}", "ctxs": ["r"], "image": "a.png"} for n in range(4)
+        {"question": f"q{n}", "context": f"p{n}", "ctxs": ["r"], "image": f"{n}.png"}
+        for n in range(4)
     ]
     write_rows("rows.jsonl", [rows[0], *(row | {"answers": ["a"]} for row in rows[1:])])
     assert "1 dropped" in cings("split", "--data", "rows.jsonl", "--out", "parts").err
     (row,) = read_rows("parts/test.jsonl")
-    assert (row["ctxs"], row["image"]) == ([{"text": "r", "title": ""}], "a.png")
+    assert row["ctxs"] == [{"text": "r", "title": ""}]
+    assert row["image"] == f"{row['question'][1]}.png"
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,7 @@ def test_split_passes_on_retrieved_passages_and_images_and_counts_blank_answers(
     [
         (("--trainer.val_check_interval", 99, "--data.validation_size", 1), "val_check_interval"),
         (("--trainer.limit_train_batches", 0.01), "limit_train_batches"),
+        (("--trainer.check_val_every_n_epoch", 0), "check_val_every_n_epoch must be above 0"),
         (("--seed_everything", -1), "--seed_everything must be from 0"),
         (("--config", "twice.yaml"), "the key model is repeated"),
         (("--data.encoding", "hex"), "no text encoding"),
@@ -146,7 +149,7 @@ def test_a_bad_option_gives_its_cause(cings, options, cause):
 
 
 def test_resuming_with_fewer_epochs_than_have_run_gives_its_cause(cings):
-    cings.fit("run", "--trainer.max_epochs", 2)
+    cings.fit("run", "--trainer.max_epochs", 3)
     assert "max_epochs" in cings.fit("run", "--ckpt_path", "last", refused=True).err
 
 
@@ -161,5 +164,5 @@ def test_a_full_disk_gives_one_line(cings, trained, monkeypatch):
     monkeypatch.setattr("transformers.modeling_utils.safe_save_file", save_to_full_disk)
     refusal = cings("export", "--model", trained, "--out", "merged", refused=True).err
     assert refusal == "error: Cannot write merged: its disk is full.\n"
-    monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "wb"))  # noqa: SIM115
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
     assert "Set TMPDIR to another" in cings.inspect(refused=True).err
