@@ -1,4 +1,4 @@
-"""Finds the datasets that are the same rows under another suffix, such as pope and pope-shuffled."""
+"""Finds datasets that are the same rows under another suffix, such as pope and pope-shuffled."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -8,6 +8,7 @@ from typing import Literal
 
 from cings.data.examples import Passage
 from cings.data.fields import PASSAGE_TEXT, as_passage, passages_in
+from cings.data.records.paths import column_key
 from cings.data.records.record import Record, is_filled
 
 Speaker = Literal["system", "user", "assistant", "tool"]
@@ -45,7 +46,7 @@ def messages_in(record: Record, name: str) -> list[Message]:
 def holds_messages(record: Record, *names: str) -> bool:
     items = record.peek_items(*names)[1]
     return bool(items) and all(
-        isinstance(one, Mapping) and Record(one, record.origin).has("role", "from", "type")
+        isinstance(one, Mapping) and {"role", "from", "type"} & set(map(column_key, one))
         for one in items
     )
 

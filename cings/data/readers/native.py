@@ -80,7 +80,7 @@ class NativeReader(Reader):
     def _example(self, record: Record) -> Example | Dropped:
         prompt, system = _prompt(record), system_text(record)
         messages = _continued(record, prompt, *RESPONSE) if _uses_response(record) else prompt
-        if not _texts(prompt) <= _texts(messages):
+        if messages is not prompt and not _texts(prompt) <= _texts(messages):
             record.notes.append(_REPLACED)
         opening, turns = conversation(messages)
         if not turns:

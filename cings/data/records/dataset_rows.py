@@ -66,6 +66,8 @@ def dataset_rows(
     for column, feature in rows.features.items():
         if isinstance(feature, datasets.Image):  # We decode images ourselves, and only if needed.
             rows = rows.cast_column(column, datasets.Image(decode=False))
+        elif isinstance(getattr(feature, "feature", None), datasets.Image):
+            rows = rows.cast_column(column, datasets.List(datasets.Image(decode=False)))
     for number, row in enumerate(rows, start=1):
         yield f"{name} ({split}), row {number}", row
 

@@ -1,6 +1,7 @@
 """Fields within fields, named with dots, as in `request.messages`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from cings.data.records.cells import Cell, spelled_value
@@ -8,7 +9,8 @@ from cings.data.records.cells import Cell, spelled_value
 ABSENT: Any = object()
 
 
-def column_key(name: object) -> str:
+@lru_cache(maxsize=1024, typed=True)
+def column_key(name: Hashable) -> str:
     return str(name).removeprefix("\ufeff").strip().lower()
 
 

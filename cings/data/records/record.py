@@ -104,7 +104,7 @@ class Record:
         return record
 
     def is_chosen(self, *names: str) -> bool:
-        return any(self._labels.get(name) for name in names)
+        return any(map(self._labels.get, names))
 
     @property
     def id(self) -> str:
@@ -113,7 +113,7 @@ class Record:
         return (without_point_zero(text) if is_cell else text) or f"row-{self.number}"
 
     def has(self, *names: str) -> bool:
-        return any(name in self.fields for name in names)
+        return not self.fields.keys().isdisjoint(names)
 
     def require(self, *names: str) -> None:
         if not self.has(*names):
@@ -121,9 +121,12 @@ class Record:
 
     def peek(self, *names: str) -> tuple[str, Any]:
         """The column that would be used, and its value. It is not marked as read."""
-        chosen = [name for name in names if self._labels.get(name)] or names
-        name = next((name for name in chosen if self.fields.get(name) not in (None, "", [])), None)
-        return (name, self.fields[name]) if name else (chosen[0], None)
+        if self._labels:
+            names = tuple(name for name in names if self._labels.get(name)) or names
+        for name in names:
+            if name in self.fields and self.fields[name] not in (None, "", []):
+                return name, self.fields[name]
+        return names[0], None
 
     def take(self, *names: str) -> tuple[str, Any]:
         name, value = self.peek(*names)
@@ -131,7 +134,7 @@ class Record:
         return name, value
 
     def flag(self, name: str) -> bool:
-        return _truth(self.take(name)[1]) is True
+        return name in self.fields and _truth(self.take(name)[1]) is True
 
     def optional_flag(self, *names: str) -> bool | None:
         name, value = self.take(*names)
@@ -186,6 +189,8 @@ class Record:
 
     def peek_items(self, *names: str) -> tuple[str, list[Any]]:
         name, value = self.peek(*names)
+        if value is None:
+            return name, []
         # A table that was converted to JSON still has its lists spelled out.
         if isinstance(value, Cell) or (isinstance(value, str) and self.label(name).endswith("s")):
             spelled = spelled_value(value)
@@ -193,16 +198,14 @@ class Record:
             value = value if is_text else spelled
         if isinstance(value, Mapping):
             return name, _as_rows(value)
-        if isinstance(value, list | tuple):
-            return name, list(value)
-        return name, [] if value is None else [value]
+        return name, list(value) if isinstance(value, list | tuple) else [value]
 
     def as_text(self, name: str, value: object) -> str:
         if value is None or value != value:  # pandas writes NaN for a gap
             return ""
-        if isinstance(value, bool | int | float):
+        if isinstance(value, (bool, int, float)):
             return without_point_zero(json.dumps(value))
-        if isinstance(value, date | time | Decimal):  # as Parquet may hold
+        if isinstance(value, (date, time, Decimal)):  # as Parquet may hold
             return str(value).removesuffix(" 00:00:00")
         if not isinstance(value, str):
             raise self.error(f"{self.label(name)!r} should be text, but holds {_kind(value)}")
@@ -215,6 +218,8 @@ class Record:
 
 
 def is_filled(value: object) -> bool:
+    if value is None:
+        return False
     pending = [value]
     while pending:
         one = pending.pop()

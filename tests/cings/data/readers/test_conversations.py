@@ -1,13 +1,17 @@
 """Chats as people log them: what changes their meaning is honoured or refused."""
 
 import json
+from pathlib import Path
 
+import datasets
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tiny_vision
 from cings import CingsError
 from cings.data.examples import Passage, Turn
+from cings.data.image_store import ImageStore
 from cings.data.marked_context import MarkedContext
 from cings.data.native_rows import native_row
 from cings.data.source import DataSource
@@ -150,6 +154,15 @@ def test_an_image_part_names_the_rows_image(part, columns):
     asked = said("user", [part, {"type": "text", "text": "Who?"}])
     example, _ = read({"messages": [asked, ANA], **columns}, takes_images=True)
     assert (example.image, example.turns) == ("a.png", (Turn("Who?", ("Ana",)),))
+
+
+def test_trls_dataset_holds_its_images_in_a_list():
+    asked = said("user", [{"type": "image", "text": None}, {"type": "text", "text": "Who?"}])
+    row = {"prompt": [asked], "completion": [ANA], "images": [tiny_vision.image("red")]}
+    datasets.Dataset.from_list([row]).save_to_disk("saved")
+    source = DataSource("saved", takes_images=True).with_options(embedded=Path("images"))
+    (example,), _ = source.read([])
+    assert ImageStore(Path("images")).image(example.image).open().getpixel((9, 9))[0] > 128
 
 
 @pytest.mark.parametrize(
