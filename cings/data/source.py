@@ -97,7 +97,7 @@ class DataSource:
         if self.format in BENCHMARK_READERS and not Path(self.path).expanduser().is_file():
             return self.format
         name = Path(self.path).resolve().name
-        for ending in (".gz", *ENDINGS):
+        for ending in (".gz", *(one for one in ENDINGS if one != ".txt")):  # as in stored runs
             name = name[: -len(ending)] if name.lower().endswith(ending) else name
         return re.sub(r"[^\w.-]+", "_", "-".join(filter(None, (name, self.subset, self.split))))
 

@@ -15,7 +15,7 @@ def require_distinct_keys(text: str | bytes) -> None:
             names = set()
             for key, value in node.value:
                 if str(key.value) in names:
-                    problem = f"the key {key.value} is repeated"
+                    problem = f"a key is repeated: {key.value}"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 names.add(str(key.value))
                 pending.append(value)

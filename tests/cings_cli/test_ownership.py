@@ -138,7 +138,7 @@ def test_split_passes_on_retrieved_passages_and_images_and_counts_blank_answers(
         (("--trainer.limit_train_batches", 0.01), "limit_train_batches"),
         (("--trainer.check_val_every_n_epoch", 0), "check_val_every_n_epoch must be above 0"),
         (("--seed_everything", -1), "--seed_everything must be from 0"),
-        (("--config", "twice.yaml"), "the key model is repeated"),
+        (("--config", "twice.yaml"), "a key is repeated: model"),
         (("--data.encoding", "hex"), "no text encoding"),
         (("--data.context_pattern", "(a"), "--data.context_pattern cannot be used"),
     ],

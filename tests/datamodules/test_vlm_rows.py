@@ -54,7 +54,7 @@ def test_a_native_row_may_have_an_image(question):
         (conversation(1, None, "<image>What?", "It."), "no image, but 1 <image>"),
         (conversation(1, "a.png", "Hi", "Hi", "<image>", "It."), "must stand in the first message"),
         (conversation(1, ["a.png", "b.png"], "<image>", "It."), "names 2 images"),
-        ({"conversations": [{"from": "gpt", "value": "It."}]}, "expected a message from 'human'"),
+        ({"conversations": [{"from": "gpt", "value": "It."}]}, "expected a message from the user"),
     ],
 )
 def test_a_row_whose_images_and_places_differ_is_named(row, message):

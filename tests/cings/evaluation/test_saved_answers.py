@@ -200,7 +200,7 @@ def test_both_rubrics_are_put_and_a_users_file_replaces_ours(score, judge):
     ).json
     assert (scores["original"], scores["grounding"], scores["grounding_detail"]) == (70, 20, 20)
     (request,) = (
-        one for one in judge.requests if one["messages"][0]["content"].endswith("Rate detail {x}.")
+        one for one in judge.requests if "Rate detail {x}.\n\nPut" in one["messages"][0]["content"]
     )
     assert list(material_of(request).values()) == [
         "It is blue.",

@@ -150,7 +150,9 @@ def test_the_timeout_is_for_the_whole_reply(judge):
         client(judge, timeout=0.3, retries=0).ask(questions("a"))
 
 
-def test_ctrl_c_ends_a_hung_call(judge):
+def test_ctrl_c_ends_a_hung_call(judge, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     released = threading.Event()
 
     def hang(_):
