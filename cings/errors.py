@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 
@@ -12,6 +13,11 @@ class CingsError(Exception):
 def require_at_least(minimum: float, option: str, value: float | None) -> None:
     if value is not None and not value >= minimum:
         raise CingsError(f"{option} must be at least {minimum}, not {value}.")
+
+
+def require_folder_name(name: str | None) -> None:
+    if name is not None and not re.fullmatch(r"\w[\w. -]*", name):
+        raise CingsError(f"--data.name names a folder, so it cannot be {name!r}.")
 
 
 def require_known_version(found: object, supported: int, where: object) -> None:

@@ -41,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     _send_messages_to_stderr()
     tune_libraries()
     try:
+        if module in ("stages", "inspect"):
+            importlib.import_module("cings_cli.missing_inputs").refuse_missing_inputs(arguments[1:])
         run = importlib.import_module(f"cings_cli.{module}").run
         run(command, description, arguments[1:])
         sys.stdout.flush()

@@ -15,7 +15,6 @@ from cings.runtime.storage import write_text
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
 from cings_cli.parser import Parser, mapping, path
-from cings_cli.process import prepare_process
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -24,7 +23,6 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         raise CingsError("--plot is for --task capmas.")
     if options.name and not options.out:
         raise CingsError("--name names the result in a run folder, so it needs --out.")
-    prepare_process()
     reading = {name: options[name] for name in ("subset", "split", "encoding")}
     references = options.references and DataSource(options.references, takes_images=True, **reading)
     answers = SavedAnswers(

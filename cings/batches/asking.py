@@ -1,7 +1,6 @@
 """How rows become prompts, in testing and in validation, and what their results are called."""
 
 import logging
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -13,7 +12,7 @@ from cings.data.examples import Example
 from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
 from cings.data.row_images import RowImages, only_captions
 from cings.data.selection import listed
-from cings.errors import CingsError
+from cings.errors import CingsError, require_folder_name
 from cings.layout.input_spec import InputSpec
 from cings.layout.roles import Tokens
 
@@ -30,8 +29,7 @@ class ResultNames:
     suffix: str = ""
 
     def __post_init__(self) -> None:
-        if self.chosen is not None and not re.fullmatch(r"\w[\w. -]*", self.chosen):
-            raise CingsError(f"--data.name names a folder, so it cannot be {self.chosen!r}.")
+        require_folder_name(self.chosen)
 
     def of(self, dataset: str, is_benchmark: bool) -> str:
         if self.chosen and is_benchmark:

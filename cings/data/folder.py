@@ -71,6 +71,10 @@ class DataFolder:
     def is_published(self, path: Path) -> bool:
         return self._name_of(path) in _remotes()
 
+    def supplies(self, path: Path) -> bool:
+        """Whether it is downloaded, or there is advice on how to get it."""
+        return self.is_published(path) or self._name_of(path) in _BY_HAND
+
     def will_download(self, path: Path) -> bool:
         return bool(self._downloadable([path]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.decoding.kv_cache import KvCache
+from cings.decoding.prompt_lookup import PromptLookup
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
@@ -21,6 +23,7 @@ from cings.models.language_model import LanguageModel
 
 # From the numbers of the prompts that go on, and their logits [B, V], to their next tokens [B].
 Choose = Callable[[list[int], Tensor], Tensor]
+_Extend = Callable[[int, Sequence[int]], bool]
 
 
 def likeliest(rows: list[int], logits: Tensor) -> Tensor:
@@ -100,22 +103,43 @@ def generate(
     """The tokens that follow each prompt, without the stop token."""
     answers: list[list[int]] = [[] for _ in prompts]
 
-    def step(rows: list[int], logits: Tensor) -> tuple[Tensor, list[bool]]:
-        tokens, ended = choose(rows, logits), []
-        for row, token in zip(rows, tokens.tolist(), strict=True):
-            stops = token in model.stop_ids
-            if not stops:
-                answers[row].append(token)
-            ended.append(stops or len(answers[row]) == max_new_tokens)
-        return tokens, ended
+    def extend(row: int, tokens: Sequence[int]) -> bool:
+        """Whether the answer goes on after these."""
+        for token in tokens:
+            if token in model.stop_ids:
+                return False
+            answers[row].append(token)
+        return len(answers[row]) < max_new_tokens
+
+    def draft(row: int, rows: int) -> list[int]:
+        # Any other way of choosing is promised one set of logits for each row and step.
+        room = max_new_tokens - len(answers[row]) - 1 if choose is likeliest else 0
+        return lookups[row].draft(answers[row], rows, room)
 
     if prompts and model.packed:
-        cache = KvCache(model, prompts, images, max_new_tokens)
-        while cache.rows:
-            cache.advance(*step(cache.rows, cache.logits))
+        lookups = list(map(PromptLookup, prompts))
+        _packed(KvCache(model, prompts, images, max_new_tokens), choose, extend, draft)
     elif prompts:
-        _padded(model, prompts, max_new_tokens, images, step)
+        _padded(model, prompts, max_new_tokens, images, choose, extend)
     return answers
+
+
+def _packed(
+    cache: KvCache, choose: Choose, extend: _Extend, draft: Callable[[int, int], list[int]]
+) -> None:
+    """One pass checks a row's whole draft, of which it keeps what the model would have said."""
+    drafts: dict[int, list[int]] = {row: [] for row in cache.rows}
+    while cache.rows:
+        chosen = iter(choose(cache.rows, cache.logits).tolist())
+        unread, rejected = [], []
+        for row in cache.rows:
+            own = list(islice(chosen, len(drafts[row]) + 1))
+            agreed = next(n for n, token in enumerate(own) if [token] != drafts[row][n : n + 1])
+            rejected.append(len(drafts[row]) - agreed)
+            goes_on = extend(row, own[: agreed + 1])
+            drafts[row] = draft(row, len(cache.rows)) if goes_on else []
+            unread.append([own[agreed], *drafts[row]] if goes_on else [])
+        cache.advance(unread, rejected)
 
 
 def _padded(
@@ -123,7 +147,8 @@ def _padded(
     prompts: Sequence[Sequence[int]],
     max_new_tokens: int,
     images: Sequence[LazyImage],
-    step: Callable[[list[int], Tensor], tuple[Tensor, list[bool]]],
+    choose: Choose,
+    extend: _Extend,
 ) -> None:
     """transformers knows each architecture's cache, so it runs the loop and takes our tokens."""
     live = list(range(len(prompts)))
@@ -131,8 +156,9 @@ def _padded(
     def dictate(_: Tensor, logits: Tensor) -> Tensor:
         chosen = torch.full_like(logits[:, 0], model.stop_ids[0], dtype=torch.long)
         if live:
-            chosen[live], ended = step(list(live), logits[live])
-            live[:] = [row for row, ends in zip(live, ended, strict=True) if not ends]
+            chosen[live] = tokens = choose(list(live), logits[live])
+            pairs = zip(live, tokens.tolist(), strict=True)
+            live[:] = [row for row, token in pairs if extend(row, [token])]
         return one_hot(chosen, logits.shape[1]).to(logits.dtype)
 
     rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
@@ -148,4 +174,6 @@ def _padded(
 
 
 def _renumbered(choose: Choose, group: Sequence[int]) -> Choose:
+    if choose is likeliest:  # which needs no numbers, and is told by its identity
+        return choose
     return lambda rows, logits: choose([group[row] for row in rows], logits)

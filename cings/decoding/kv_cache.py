@@ -6,7 +6,9 @@ those of `models.attention`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -18,7 +20,10 @@ from cings.models.language_model import LanguageModel
 
 
 class KvCache:
-    """`logits[i]` scores the next token of the prompt numbered `rows[i]`."""
+    """`logits` score what follows each token that was last read, in the order of `rows`.
+
+    After the prefill that is one token for each prompt. `rows` holds the prompts' numbers.
+    """
 
     def __init__(
         self,
@@ -29,10 +34,9 @@ class KvCache:
     ) -> None:
         self._model = model
         prefill = plan_prefill(prompts, images, model.image_id)
-        self._within_rows = WithinRows(list(map(len, prompts)), model.device, prefill.lengths)
-        self._lengths = torch.tensor(self._within_rows.lengths, device=model.device)
-        self._longest = max(self._within_rows.lengths)
-        self._capacity = self._longest + max_new_tokens
+        self._lengths = list(map(len, prompts))
+        self._within_rows = WithinRows(self._lengths, model.device, prefill.lengths)
+        self._capacity = max(self._lengths) + max_new_tokens
         self._buffers: dict[int, Tensor] = {}  # per layer, keys and values: [2, B, K, capacity, D]
 
         ids, positions, self._sources, ends = (
@@ -45,17 +49,21 @@ class KvCache:
         self.rows = list(range(len(prompts)))
         self.logits = model.logits(hidden)
 
-    def advance(self, tokens: Tensor, ended: Sequence[bool]) -> None:
-        """Append one token to each row that has not ended, and forget the others."""
-        if any(ended):
-            tokens = tokens[self._drop(ended)]
-        if self.rows:
-            hidden = self._model.hidden_states(
-                {"input_ids": tokens[:, None]}, self._lengths[:, None], self._attend_in_decoding
-            )
-            self.logits = self._model.logits(hidden[:, 0])
-            self._lengths = self._lengths + 1
-            self._longest += 1
+    def advance(self, tokens: Sequence[Sequence[int]], rejected: Sequence[int] = ()) -> None:
+        """Each row forgets its last `rejected` tokens, and reads its new ones, or else ends."""
+        for slot, count in enumerate(rejected):
+            self._lengths[slot] -= count
+        if not all(tokens):
+            tokens = [tokens[slot] for slot in self._drop([not own for own in tokens])]
+        if not self.rows:
+            return
+        step = _Step(tokens, self._lengths, self._model.device)
+        attend = partial(self._attend_in_decoding, step)
+        hidden = self._model.hidden_states(
+            {"input_ids": step.ids[None]}, step.positions[None], attend
+        )
+        self.logits = self._model.logits(hidden[0])
+        self._lengths = [old + len(new) for old, new in zip(self._lengths, tokens, strict=True)]
 
     def _drop(self, ended: Sequence[bool]) -> list[int]:
         """Fill the gaps with rows from the end, so that few rows are copied. Returns the order."""
@@ -64,11 +72,11 @@ class KvCache:
         movers = [slot for slot in range(live, len(ended)) if not ended[slot]]
         order = list(range(live))
         for gap, mover in zip(gaps, movers, strict=True):
-            order[gap] = mover
+            order[gap], length = mover, self._lengths[mover]
             for buffer in self._buffers.values():
-                buffer[:, gap, :, : self._longest] = buffer[:, mover, :, : self._longest]
+                buffer[:, gap, :, :length] = buffer[:, mover, :, :length]
         self._buffers = {layer: buffer[:, :live] for layer, buffer in self._buffers.items()}
-        self._lengths = self._lengths[order]
+        self._lengths = [self._lengths[slot] for slot in order]
         self.rows = [self.rows[slot] for slot in order]
         return order
 
@@ -85,19 +93,55 @@ class KvCache:
         return self._within_rows(query, key, value, layer)
 
     def _attend_in_decoding(
-        self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
+        self, step: "_Step", query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
     ) -> Tensor:
-        keys, values = self._buffers[layer.index][:, :, :, : self._longest + 1]
-        rows, key_heads, length, size = keys.shape
-        each_row = torch.arange(rows, device=keys.device)
-        keys[each_row, :, self._lengths] = key[:, :, 0].to(keys.dtype)
-        values[each_row, :, self._lengths] = value[:, :, 0]
+        keys, values = self._buffers[layer.index][:, :, :, : step.longest]
+        rows, key_heads, _, size = keys.shape
+        keys[step.slots, :, step.positions] = key[0].transpose(0, 1).to(keys.dtype)
+        values[step.slots, :, step.positions] = value[0].transpose(0, 1)
 
-        distance = self._lengths[:, None] - torch.arange(length, device=keys.device)
-        visible = (distance >= 0) & (distance < (layer.window or length))
         # Query heads that share a key head pose as a sequence, so the keys are never repeated.
-        grouped = query.to(keys.dtype).reshape(rows, key_heads, -1, size)
+        group = query.shape[1] // key_heads
+        padded = query[0, :, step.padded].to(keys.dtype).transpose(0, 1)  # [B, H, Q, D]
         output = scaled_dot_product_attention(
-            grouped, keys, values, attn_mask=visible[:, None, None], scale=layer.scale
+            padded.reshape(rows, key_heads, -1, size),
+            keys,
+            values,
+            attn_mask=step.mask(layer.window, group, keys.dtype),
+            scale=layer.scale,
         )
-        return output.reshape(rows, 1, -1, size)
+        return output.reshape(padded.shape)[step.slots, :, step.offsets][None]
+
+
+class _Step:
+    """The new tokens of all rows, laid end to end. Attention pads each row's to the most, Q."""
+
+    def __init__(
+        self, tokens: Sequence[Sequence[int]], lengths: Sequence[int], device: torch.device
+    ) -> None:
+        counts = np.array(list(map(len, tokens)))
+        starts, slots = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+        offsets = np.arange(counts.sum()) - starts[slots]
+        padded = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+        arrays = (
+            np.concatenate(tokens),
+            np.array(lengths)[slots] + offsets,
+            slots,
+            offsets,
+            padded,
+        )
+        self.ids, self.positions, self.slots, self.offsets, self.padded = (
+            torch.from_numpy(array).to(device) for array in arrays
+        )
+        self.longest = int((counts + lengths).max())
+        self._masks: dict[int | None, Tensor] = {}
+
+    def mask(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor:
+        """To add to the scores, [B, 1, group * Q, longest]. The layers share it."""
+        if window not in self._masks:
+            keys = torch.arange(self.longest, device=self.ids.device)
+            distance = self.positions[self.padded][..., None] - keys
+            is_hidden = (distance < 0) | (distance >= (window or self.longest))
+            scores = torch.zeros_like(distance, dtype=dtype).masked_fill(is_hidden, -torch.inf)
+            self._masks[window] = scores.repeat(1, group, 1)[:, None]
+        return self._masks[window]

@@ -4,20 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cings.batches.asking import ResultNames
 from cings.data.image_store import ImageStore, folder_of
 from cings.data.images import LazyImage
 from cings.data.prediction_files import read_predictions, with_gold_answers
 from cings.data.predictions import Prediction
 from cings.data.records.files import UTF_8, require_encoding
 from cings.data.source import DataSource
-from cings.errors import CingsError
+from cings.errors import CingsError, require_folder_name
 from cings.evaluation.references import read_references
 from cings.evaluation.results import Result, stored, with_counts
 from cings.evaluation.saved_answers import read_saved_answers
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
-from cings.runtime.devices import default_device_type
 from cings.scoring.kilt import score_kilt
 from cings.scoring.rules import VLM_RULES
 from cings.scoring.scorer import Scorer
@@ -39,7 +37,7 @@ class SavedAnswers:
     encoding: str = UTF_8
 
     def __post_init__(self) -> None:
-        ResultNames(self.name)
+        require_folder_name(self.name)
         require_encoding(self.encoding)
         if self.task in VLM_RULES and (self.columns or self.encoding != UTF_8):
             raise CingsError(f"--columns and --encoding do not go with --task {self.task}.")
@@ -74,7 +72,7 @@ class SavedAnswers:
             )
         scorer = replace(scorer, by_accuracy=self.task == "accuracy")
         scorer.prepare(rows, self._image)
-        return Result(*scorer(rows, self._image, default_device_type()))
+        return Result(*scorer(rows, self._image))
 
     def _read(self) -> list[Prediction]:
         if self.task in VLM_RULES:

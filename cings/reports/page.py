@@ -5,13 +5,11 @@ from collections import defaultdict
 from markupsafe import Markup
 
 from cings.data.predictions import Prediction
-from cings.reports.attention_maps import attention_plots
 from cings.reports.comparison import Comparison, DatasetComparison
-from cings.reports.drawing import data_url
 from cings.reports.position_plot import position_plot
 from cings.reports.rendering import colours_of, templates
 from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
-from cings.scoring.rules import VLM_RULES
+from cings.scoring.rules import RULES, VLM_RULES
 
 _ROWS_PER_GROUP = 100
 _CHARACTERS_PER_TEXT = 2_000
@@ -53,6 +51,11 @@ def _by_who_is_right(dataset: DatasetComparison) -> list[tuple[str, list[dict[st
 
 def _attention_plots(dataset: DatasetComparison) -> dict[str, dict[str, str]]:
     """By what is shown and then by run, so that one row's maps stand together, as in the paper."""
+    if dataset.rules is not RULES["attention"]:
+        return {}
+    from cings.reports.attention_maps import attention_plots  # matplotlib is slow to import
+    from cings.reports.drawing import data_url
+
     images: dict[str, dict[str, str]] = defaultdict(dict)
     for run, rows in dataset.answers.items():
         for name, png in attention_plots(rows).items():

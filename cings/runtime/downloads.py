@@ -7,12 +7,10 @@ import tarfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from aiohttp import ClientError, ClientTimeout
+import huggingface_hub
 from filelock import FileLock
-from fsspec.implementations.http import HTTPFileSystem
-from huggingface_hub import constants, hf_hub_url
-from huggingface_hub.utils import build_hf_headers
 from tqdm import tqdm
 
 from cings.errors import CingsError, first_line
@@ -35,7 +33,7 @@ class Remote:
     @classmethod
     def on_hub(cls, dataset: str, file: str, unpacked: str | None = None) -> "Remote":
         """huggingface_hub's own download would start again after a kill."""
-        return cls(hf_hub_url(dataset, file, repo_type="dataset"), unpacked)
+        return cls(huggingface_hub.hf_hub_url(dataset, file, repo_type="dataset"), unpacked)
 
 
 def download(wanted: Mapping[Path, Remote], scratch: Path) -> dict[Path, str]:
@@ -70,7 +68,7 @@ class _Transfer:
     def attempt(self, step: Callable[[], None]) -> bool:
         try:
             step()
-        except (OSError, ValueError, EOFError, ClientError, tarfile.TarError) as error:
+        except (OSError, ValueError, EOFError, _client_error(), tarfile.TarError) as error:
             cause = first_line(error.__cause__ or error).rstrip(".")
             kept = f" The next try goes on from {readable_size(self.held)}." if self.held else ""
             self.failure = f"Cannot download {self.target} from {self.remote.url}: {cause}.{kept}"
@@ -106,7 +104,7 @@ class _Transfer:
             before = self.held
             try:
                 return self._receive()
-            except (ClientError, TimeoutError):
+            except (_client_error(), TimeoutError):
                 if self.held <= before:
                     raise
 
@@ -145,7 +143,19 @@ def _announce(transfers: list[_Transfer], scratch: Path) -> None:
     logger.info("%s", listing)
 
 
-def _http(url: str) -> HTTPFileSystem:
+def _client_error() -> type[Exception]:
+    from aiohttp import ClientError
+
+    return ClientError
+
+
+def _http(url: str) -> Any:
+    # These are slow to import, and most commands download nothing.
+    from aiohttp import ClientTimeout
+    from fsspec.implementations.http import HTTPFileSystem
+    from huggingface_hub import constants
+    from huggingface_hub.utils import build_hf_headers
+
     # The token goes to the Hub alone, and aiohttp drops it on a redirect to another host.
     headers = build_hf_headers() if url.startswith(f"{constants.ENDPOINT}/") else {}
     timeout = ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)

@@ -14,12 +14,12 @@ Images = Callable[[str], LazyImage]
 
 @dataclass(frozen=True)
 class Tools:
-    """`image` finds one by its name, and `device` is where a model may run."""
+    """`image` finds one by its name, and `device` is where a model may run, by default a GPU."""
 
     options: ScoringOptions
     judge: Judge | None
     image: Images
-    device: str = "cpu"
+    device: str | None = None
 
 
 class Examiner:

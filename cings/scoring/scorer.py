@@ -10,7 +10,6 @@ from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
-from cings.models.repository import Repository
 from cings.scoring.examiner import Examiner, Images, Rows, Tools
 from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
@@ -18,7 +17,6 @@ from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
 from cings.scoring.rules.questions import row_scores
 from cings.scoring.scores import Scores
-from cings.scoring.span_reader import SpanReader
 
 logger = logging.getLogger("cings")
 
@@ -42,7 +40,9 @@ class Scorer:
         for examiner in self._examiners(rows):
             examiner.check(rows, Tools(self.options, self._judge, images))
 
-    def __call__(self, rows: Rows, images: Images, device: str) -> tuple[list[Prediction], Scores]:
+    def __call__(
+        self, rows: Rows, images: Images, device: str | None = None
+    ) -> tuple[list[Prediction], Scores]:
         """The rows with all that was found in them, and their scores."""
         rules, examined = self._rules(rows), list(rows)
         if rules is QUESTIONS:
@@ -96,7 +96,10 @@ class Scorer:
         return as_metrics([*self.options.metrics, *self.metrics])
 
     @cached_property
-    def _reader(self) -> SpanReader:
+    def _reader(self) -> Examiner:
+        from cings.models.repository import Repository  # Most rows are scored without torch.
+        from cings.scoring.span_reader import SpanReader
+
         return SpanReader(Repository(self.options.reader, allow_pickle=self.allow_pickle))
 
 

@@ -10,6 +10,7 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer, BatchEnco
 
 from cings.data.predictions import Prediction
 from cings.models.repository import Repository
+from cings.runtime.devices import default_device_type
 from cings.scoring.examiner import Examiner, Rows, Tools
 
 # The settings with which ASQA and AmbigDocs run their readers.
@@ -28,7 +29,7 @@ class SpanReader(Examiner):
     def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
         """The rows, with `found` set in each of their disambiguations."""
         pairs = [(one.question, row.prediction) for row in rows for one in row.disambiguations]
-        spans = iter(self.spans(pairs, tools.device))
+        spans = iter(self.spans(pairs, tools.device or default_device_type()))
         return [
             replace(
                 row,

@@ -44,7 +44,7 @@ def test_logits_equal_those_of_each_prompt_alone(architecture, settings):
             expected = [plain(torch.tensor([row + more])).logits[0, -1] for row in prompts]
             found = continuations.logits
             torch.testing.assert_close(found, torch.stack(expected), rtol=1e-4, atol=1e-4)
-            continuations.advance(torch.full([8], 5), [False] * 8)
+            continuations.advance([[5]] * 8)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -1,0 +1,43 @@
+"""Commands that need no model never import the libraries that take seconds."""
+
+import subprocess
+import sys
+
+import pytest
+
+from files import CONFIGS, FACTS, REPOSITORY, write_rows
+
+FIT = ("fit", "--config", CONFIGS / "text_cings.yaml")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        (
+            ("score", "--predictions", "a/eval/qa/predictions.jsonl", "--out", "c"),
+            '"accuracy": 100',
+        ),
+        (("split", "--data", "rows.jsonl", "--out", "parts"), "test.jsonl"),
+        (("compare", "a", "b", "--out", "report"), "report.html"),
+        ((*FIT, "--data.path", "absent.csv"), "There is no file absent.csv"),
+        ((*FIT, "--model.pretrained=./absent"), "There is no model folder ./absent"),
+        (
+            ("fit", "--config", CONFIGS / "vlm_finetune.yaml"),
+            "There is no runs/vlm_pretrain/export",
+        ),
+    ],
+    ids=["score", "split", "compare", "no rows", "no model", "no earlier stage"],
+)
+def test_no_heavy_library_is_imported(arguments, printed):
+    write_rows("rows.jsonl", FACTS)
+    for run in "ab":
+        write_rows(f"{run}/eval/qa/predictions.jsonl", [{"prediction": "Ana", "answer": "Ana"}])
+    command = [sys.executable, "-X", "importtime", REPOSITORY / "run.py", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert printed in done.stdout + done.stderr and "cings.errors" in imported
+    assert not imported & {"torch", "transformers", "lightning", "matplotlib", "pandas", "aiohttp"}
+
+
+def test_a_path_that_a_later_option_replaces_is_not_refused(cings):
+    assert cings.inspect("--data.path=absent.csv", "--data", f"{{path: {cings.data}}}").out
