@@ -11,6 +11,8 @@ from benchmarks.speed.inputs import padded_inputs
 from benchmarks.speed.record import Job, Timing, now
 from cings.models.cache_keyword import cache_keyword
 
+_TOKENS_PER_BLOCK, _TOKENS_PER_PASS = 32, 512
+
 
 def generate(job: Job, rows_per_pass: int | None = None, **options: Any) -> Timing:
     """Batches of similar length, padded on the left."""
@@ -33,6 +35,26 @@ def generate(job: Job, rows_per_pass: int | None = None, **options: Any) -> Timi
             )
             answers |= zip(group, output[:, inputs["input_ids"].shape[1] :].tolist(), strict=True)
         return [answers[n] for n in range(len(order))]
+
+    return _timed(answer, job)
+
+
+def continuous_batching(job: Job) -> Timing:
+    """transformers' own, which refills its batch as rows finish."""
+    limit, stop_ids = job.settings["max_new_tokens"], job.settings["stop_ids"]
+    prompts = [row["input_ids"] for row in job.rows]
+    greedy = transformers.GenerationConfig(
+        do_sample=False, max_new_tokens=limit, eos_token_id=stop_ids, pad_token_id=stop_ids[0]
+    )
+    blocks = job.batch_size * -(-(max(map(len, prompts)) + limit) // _TOKENS_PER_BLOCK)
+    sizes = transformers.ContinuousBatchingConfig(
+        page_size=_TOKENS_PER_BLOCK, num_blocks=blocks, max_batch_tokens=_TOKENS_PER_PASS
+    )
+
+    def answer(model: Any) -> list[list[int]]:
+        outputs = model.generate_batch(prompts, greedy, sizes, progress_bar=False).values()
+        found = {tuple(output.prompt_ids): output.generated_tokens for output in outputs}
+        return [found[tuple(prompt)] for prompt in prompts]
 
     return _timed(answer, job)
 

@@ -44,14 +44,17 @@ class Contest:
 
     @property
     def fastest(self) -> str:
-        return max(self.theirs, key=lambda name: fmean(run.speed for run in self.theirs[name]))
+        """A quantised model is shown, but is another model."""
+        alike = (name for name in self.theirs if "weights" not in self._workload.settings[name])
+        return max(alike, key=lambda name: fmean(run.speed for run in self.theirs[name]))
 
     @property
     def leanest(self) -> str:
         return min(self.theirs, key=lambda name: fmean(run.peak_gb for run in self.theirs[name]))
 
     def _worth_repeating(self) -> list[str]:
-        wanted = (*self._workload.always, self.fastest, self.leanest)
+        is_training = self._workload.command[0] == "fit"
+        wanted = (*self._workload.always, self.fastest, *[self.leanest] * is_training)
         return [name for name in self.theirs if name in wanted]
 
     def _cings(self, more: Sequence[str]) -> Timing:
@@ -71,7 +74,8 @@ class Contest:
         return timing
 
     def _peer(self, name: str, *flags: str) -> Timing | None:
-        peer = (self._folder, self._workload.peer, json.dumps(self._workload.settings[name]))
+        settings = dict(self._workload.settings[name])
+        peer = (self._folder, settings.pop("peer", self._workload.peer), json.dumps(settings))
         if timing := self._run("benchmarks.speed.peer", *peer, *flags, may_not_fit=True):
             self._check(" ".join([name, *flags]), timing)
         return timing
@@ -88,7 +92,7 @@ class Contest:
 
     def _check(self, name: str, timing: Timing) -> None:
         bf16 = read_job(self._folder / "job.json").bf16
-        agreed = agreement(self.ours[OURS][0].results, timing.results, bf16)
+        agreed = agreement(self.ours[OURS][0].results, timing.results, bf16 or timing.is_rounded)
         figures = f"{timing.speed:,.0f} tokens/s, {timing.peak_gb:.1f} GB, {agreed}"
         print(f"{self._folder.name}, {name}: {figures}", file=sys.stderr, flush=True)
 

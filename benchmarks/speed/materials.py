@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.measure import cings
 from benchmarks.shapes import shaped_like
+from cings.data.source import DataSource
 
 RANDOM_MODELS = {"toy": "toy", "135m": "SmolLM2 135M", "1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
 _WORDS = "the river town was built by a king in year of long war and it has one old bridge".split()  # noqa: SIM905
@@ -33,6 +34,25 @@ class Materials:
         folders = [f"--data.images={one}" for one in images]
         skipping = ["--data.skip_missing_images=true"] if images else []
         return [f"--data.path={path}", *folders, *skipping]
+
+    def rewritten(self, passages: int, question: str) -> str:
+        """The option for questions in that wording, each with its passage among other rows'."""
+        path, chance = self.folder / f"questions-{passages}.jsonl", random.Random(0)
+        source = DataSource((self.given.get("questions") or self._generated("questions"))[0])
+        turns = {one.turns[0].passages[0].text: one.turns[0] for one in source.read([])[0]}
+        rows = []
+        for text, turn in turns.items():
+            context = [text, *chance.sample([one for one in turns if one != text], passages - 1)]
+            chance.shuffle(context)
+            rows.append({"question": question.format(turn.question), "context": context})
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return f"--data.path={path}"
+
+    @property
+    def chatting(self) -> str:
+        """A model that gives long answers of its own accord."""
+        is_smol_base = self.model.startswith("HuggingFaceTB/") and "Instruct" not in self.model
+        return f"{self.model}-Instruct" if is_smol_base else self.base
 
     @cached_property
     def base(self) -> str:

@@ -25,6 +25,7 @@ class Timing:
     seconds: float
     peak_gb: float
     operations: float = 0.0  # in the matrix products of the timed work; only cings counts its own
+    is_rounded: bool = False  # more coarsely than the job's precision
 
     @classmethod
     def taken(cls, results: list[Any], tokens: int, seconds: float, device: torch.device) -> Timing:

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, Self
 
+from benchmarks.speed import llama_server
 from benchmarks.speed.materials import Materials
 
 Options = dict[str, Any]
@@ -110,6 +111,7 @@ def _predict(config: str, model: str, rows: int, answer_tokens: int) -> list[str
     ]
 
 
+_ORDINARY_PROMPT = ("--data.context_side=input", "--data.answer_marker=")
 _BATCH_SIZES: dict[str, Options] = {
     "default": {},
     "8 rows a batch": {"rows_per_pass": 8},
@@ -119,7 +121,37 @@ _BATCH_SIZES: dict[str, Options] = {
 
 def _qa(materials: Materials, scale: Scale) -> Workload:
     command = _predict("text_eval", materials.trained, scale.answered_rows, 32)
-    return Workload(command + materials.rows("questions"), "answering_peers.generate", _BATCH_SIZES)
+    command += materials.rows("questions")
+    return Workload(command, "answering_peers.generate", _BATCH_SIZES | _servers(scale))
+
+
+def _servers(scale: Scale) -> dict[str, Options]:
+    settings: dict[str, Options] = {
+        "continuous batching": {"peer": "answering_peers.continuous_batching"}
+    }
+    if llama_server.SOURCE and not scale.on_gpu:
+        served = {"peer": "llama_server.answer", "slots": 8}
+        settings |= {"llama-server": served, "llama-server, 8 bits": served | {"weights": "q8_0"}}
+    return settings
+
+
+def _long(materials: Materials, scale: Scale) -> Workload:
+    """An instruction model answers from five passages, in up to 64 tokens."""
+    command = _predict("text_eval", materials.chatting, scale.answered_rows // 8, 64)
+    command += [materials.rewritten(5, "{} Answer in detail."), *_ORDINARY_PROMPT]
+    return Workload(command, "answering_peers.generate", _BATCH_SIZES | _servers(scale))
+
+
+def _quote(materials: Materials, scale: Scale) -> Workload:
+    """One row at a time, as `ask` has it."""
+    command = _predict("text_eval", materials.chatting, max(1, scale.answered_rows // 24), 200)
+    command += [materials.rewritten(1, "Repeat this text word for word."), *_ORDINARY_PROMPT]
+    settings: dict[str, Options] = {
+        "default": {},
+        "prompt lookup": {"prompt_lookup_num_tokens": 10},
+    }
+    command += ["--data.eval_batch_size=1"]
+    return Workload(command, "answering_peers.generate", settings | _servers(scale), ("default",))
 
 
 def _adacad(materials: Materials, scale: Scale) -> Workload:
@@ -146,6 +178,8 @@ WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {
     "stage_one": partial(_vlm, config="vlm_pretrain", rows="captions"),
     "stage_two": partial(_vlm, config="vlm_finetune", rows="conversations"),
     "qa": _qa,
+    "long": _long,
+    "quote": _quote,
     "pope": _pope,
     "adacad": _adacad,
 }
