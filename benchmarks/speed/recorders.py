@@ -128,6 +128,7 @@ def _operations(module: Any, work: Callable[[], object]) -> int:
     with (
         torch.compiler.set_stance("force_eager"),
         module.trainer.precision_plugin.forward_context(),
+        torch.backends.mkldnn.flags(enabled=False),  # The counter does not know its products.
         FlopCounterMode(display=False) as counter,
     ):
         work()

@@ -17,6 +17,7 @@ from cings.data.images import LazyImage
 from cings.decoding.prefix_caching import plan_prefill
 from cings.models.attention import LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
+from cings.models.prepacking import PrepackedWeights
 
 
 class KvCache:
@@ -33,6 +34,7 @@ class KvCache:
         max_new_tokens: int,
     ) -> None:
         self._model = model
+        self._weights = PrepackedWeights(model)
         prefill = plan_prefill(prompts, images, model.image_id)
         self._lengths = list(map(len, prompts))
         self._within_rows = WithinRows(self._lengths, model.device, prefill.lengths)
@@ -59,10 +61,10 @@ class KvCache:
             return
         step = _Step(tokens, self._lengths, self._model.device)
         attend = partial(self._attend_in_decoding, step)
-        hidden = self._model.hidden_states(
-            {"input_ids": step.ids[None]}, step.positions[None], attend
-        )
-        self.logits = self._model.logits(hidden[0])
+        inputs = {"input_ids": step.ids[None]}
+        with self._weights.for_a_pass_of(len(step.ids)):
+            hidden = self._model.hidden_states(inputs, step.positions[None], attend)
+            self.logits = self._model.logits(hidden[0])
         self._lengths = [old + len(new) for old, new in zip(self._lengths, tokens, strict=True)]
 
     def _drop(self, ended: Sequence[bool]) -> list[int]:
