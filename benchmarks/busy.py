@@ -20,7 +20,7 @@ from benchmarks.speed.record import read_timing
 _ROUNDS = 3
 _SETTINGS = {"ours": {}, "OpenMP's default": {"GOMP_SPINCOUNT": "300000"}}
 _COMMANDS = {
-    "Training": ("fit", "--data.global_batch_size=2", "--trainer.max_steps=3"),
+    "Training": ("fit", "--data.global_batch_size=1", "--trainer.max_steps=2"),
     "Answering": ("predict", "--data.limit=1", "--model.max_new_tokens=32"),
 }
 
@@ -48,7 +48,7 @@ if __name__ == "__main__":
     cores, speeds = len(os.sched_getaffinity(0)), defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         cings("synthesize", "facts", "--out", scratch)
-        for _, kind, rivals, name in product(range(_ROUNDS), _COMMANDS, (0, cores), _SETTINGS):
+        for _, kind, rivals, name in product(range(_ROUNDS), _COMMANDS, (0, 2 * cores), _SETTINGS):
             with mock.patch.dict(os.environ, _SETTINGS[name]):
                 speeds[kind, rivals, name].append(_speed(Path(scratch), kind, rivals))
     print_header("work", "busy programs", "setting", "speed, against OpenMP's default when idle")

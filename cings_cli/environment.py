@@ -10,3 +10,6 @@ def tune_libraries() -> None:
         os.environ.setdefault(name, "64")
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
+    # An idle OpenMP thread spins for milliseconds, on a core that the thread it awaits may need.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")

@@ -1,9 +1,11 @@
 """Process-wide settings, which suit a command but which a library should not impose."""
 
 import logging
+import os
 import threading
 import warnings
 
+import joblib
 import torch
 import transformers
 
@@ -23,6 +25,9 @@ _NEEDLESS_WARNINGS = (
 
 def prepare_process() -> None:
     keep_freed_memory()
+    if not os.environ.keys() & {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}:
+        # torch counts the host's cores, of which a container's quota may grant only a few.
+        torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
     threading.excepthook = _unless_out_of_space
     # cuDNN builds a plan for each shape, and decoding has a new shape at every token.
     torch.backends.cuda.enable_cudnn_sdp(False)

@@ -4,8 +4,10 @@ import json
 import math
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -45,7 +47,8 @@ class Contest:
     @property
     def fastest(self) -> str:
         """A quantised model is shown, but is another model."""
-        alike = (name for name in self.theirs if "weights" not in self._workload.settings[name])
+        settings = self._workload.settings
+        alike = (name for name in self.theirs if settings[name].get("weights") != "q8_0")
         return max(alike, key=lambda name: fmean(run.speed for run in self.theirs[name]))
 
     @property
@@ -82,13 +85,20 @@ class Contest:
 
     def _run(self, *arguments: object, may_not_fit: bool = False) -> Timing | None:
         command = [sys.executable, "-m", *map(str, arguments)]
+        start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True)
+        seconds = time.perf_counter() - start
         if may_not_fit and "OutOfMemoryError" in done.stderr:
             print(f"Out of memory: {arguments[-1]}", file=sys.stderr)
             return None
         if done.returncode:
             sys.exit(f"{done.stderr}\n{' '.join(command)} ended with {done.returncode}.")
-        return read_timing(self._folder / "timing.json")
+        timing = read_timing(self._folder / "timing.json")
+        if not self._workload.is_whole:
+            return timing
+        tokens = sum(len(row["input_ids"]) for row in read_job(self._folder / "job.json").rows)
+        operations = timing.operations * tokens / timing.tokens
+        return replace(timing, tokens=tokens, seconds=seconds - timing.aside, operations=operations)
 
     def _check(self, name: str, timing: Timing) -> None:
         bf16 = read_job(self._folder / "job.json").bf16

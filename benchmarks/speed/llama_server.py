@@ -28,7 +28,7 @@ SOURCE = os.environ.get("LLAMA_CPP")
 
 
 def answer(job: Job, slots: int, weights: str | None = None) -> Timing:
-    """`weights` is a quantisation. Without one, they have the job's own precision."""
+    """`weights` is one of GGUF's types. By default they have the job's own precision."""
     limit = job.settings["max_new_tokens"]
     room = limit + max(len(row["input_ids"]) for row in job.rows)
     slots, weights = min(slots, job.batch_size), weights or ("bf16" if job.bf16 else "f32")

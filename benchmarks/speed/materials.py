@@ -74,13 +74,12 @@ class Materials:
 
     @cached_property
     def vlm(self) -> str:
-        """The tower's weights are random, which changes no timing."""
         return self._export(
             "vlm",
             "--config=configs/vlm_pretrain.yaml",
             f"--model.pretrained={self.trained}",
             f"--model.vision_tower={self.tower}",
-            "--model.vision_weights=random",
+            *["--model.vision_weights=random"] * (self.model in RANDOM_MODELS),
             "--model.projector=mlp",  # A peer would train both layers of an exported linear one.
             *self.rows("captions"),
             "--data.global_batch_size=1",

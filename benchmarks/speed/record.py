@@ -26,6 +26,7 @@ class Timing:
     peak_gb: float
     operations: float = 0.0  # in the matrix products of the timed work; only cings counts its own
     is_rounded: bool = False  # more coarsely than the job's precision
+    aside: float = 0.0  # seconds that the process spent on the benchmark's own checks and counts
 
     @classmethod
     def taken(cls, results: list[Any], tokens: int, seconds: float, device: torch.device) -> Timing:
@@ -49,6 +50,7 @@ class Job:
     rows: list[dict[str, Any]]
     batch_size: int
     settings: dict[str, Any] = field(default_factory=dict)
+    folder: str = ""  # for what a peer saves
 
 
 def now(device: torch.device) -> float:

@@ -26,7 +26,8 @@ class _Recorder(Callback):
         self, module: Any, timing: Timing, rows: list[dict[str, Any]], batch: int, **settings: Any
     ) -> None:
         bf16 = module.trainer.precision == "bf16-mixed"
-        job = Job(module.source.location, module.device.type, bf16, rows, batch, settings)
+        model, folder = module.source.location, str(self._folder / "peer")
+        job = Job(model, module.device.type, bf16, rows, batch, settings, folder)
         write(job, self._folder / "job.json")
         write(timing, self._folder / "timing.json")
 
@@ -53,6 +54,7 @@ class Training(_Recorder):
         tokens = sum(step.tokens for step in steps[WARM_UP_STEPS:])
         seconds = self._ends[-1] - self._ends[WARM_UP_STEPS - 1]
         timing = Timing.taken(self._losses, tokens, seconds, module.device)
+        start = now(module.device)
         per_token = (
             _operations(module, lambda: _forward_and_backward(module, steps[-1])) / steps[-1].tokens
         )
@@ -61,7 +63,7 @@ class Training(_Recorder):
         adapter = getattr(network, "peft_config", {}).get("default")
         self._write(
             module,
-            replace(timing, operations=per_token * tokens),
+            replace(timing, operations=per_token * tokens, aside=now(module.device) - start),
             rows,
             len(steps[0].names),
             learning_rate=module.optimization.learning_rate,

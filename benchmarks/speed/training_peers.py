@@ -1,6 +1,7 @@
 """TRL's SFTTrainer and transformers' Trainer, on the job that cings has just done."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -81,6 +82,7 @@ def _arguments(job: Job, rows_per_pass: int | None = None, **options: Any) -> di
         "use_cpu": job.device == "cpu",
         "logging_steps": 1,
         "save_strategy": "no",
+        "output_dir": job.folder,
         "report_to": "none",
     } | options
 
@@ -89,7 +91,9 @@ def _timed(trainer: Any, job: Job) -> Timing:
     # Grouping makes other steps of the rows, so only the loss that it starts from is comparable.
     regroups = trainer.args.train_sampling_strategy != "sequential"
     first_step = [trainer.train_dataset[row] for row in range(job.batch_size)]
+    start = now(trainer.args.device)
     losses = [_loss_of(trainer, first_step)] if regroups else []
+    aside = now(trainer.args.device) - start
 
     lengths: list[int] = []
     trainer.data_collator = _counting(trainer.data_collator, lengths)
@@ -99,7 +103,7 @@ def _timed(trainer: Any, job: Job) -> Timing:
     lengths = lengths or [len(row["input_ids"]) for row in job.rows]  # Workers count apart.
     tokens = sum(lengths[WARM_UP_STEPS * job.batch_size :])
     seconds = ends.times[-1] - ends.times[WARM_UP_STEPS - 1]
-    return Timing.taken(losses, tokens, seconds, trainer.args.device)
+    return replace(Timing.taken(losses, tokens, seconds, trainer.args.device), aside=aside)
 
 
 @torch.no_grad()

@@ -30,6 +30,7 @@ class Workload:
     always: tuple[str, ...] = ()
     variants: dict[str, list[str]] = field(default_factory=dict)  # of our command
     primed: tuple[str, ...] = ()  # variants that first run untimed, to fill a cache
+    is_whole: bool = False  # The clock runs from the process's start to its end.
 
     def only(self, names: Collection[str]) -> Self:
         settings = {name: own for name, own in self.settings.items() if name in names}
@@ -75,6 +76,7 @@ def _text(materials: Materials, scale: Scale, rows: str, lora: bool = False) -> 
             "one row, recomputing": fast | {"rows_per_pass": 1, "activation_checkpointing": True},
         }
         variants["cings, recomputing"] = ["--model.activation_checkpointing=true"]
+        variants["cings, short passes"] = ["--data.micro_batch_tokens=512"]
         variants["cings, compiled"] = ["--model.compile=true"]
     if is_thorough and has_trl:
         settings["padding-free"] = fast | most | {"padding_free": True}
@@ -82,6 +84,15 @@ def _text(materials: Materials, scale: Scale, rows: str, lora: bool = False) -> 
         settings["compiled"] = fast | most | {"torch_compile": True}
     peer = "training_peers.trl" if has_trl else "training_peers.trainer"
     return Workload(command, peer, settings, ("padded batches",), variants)
+
+
+def _whole_fit(materials: Materials, scale: Scale) -> Workload:
+    """With imports, loading, and a checkpoint at the end, on six times as many steps."""
+    steady = _text(materials, replace(scale, steps=6 * scale.steps), "squad")
+    names = ("grouped by length", "padded batches")
+    settings = {name: steady.settings[name] | {"save_strategy": "epoch"} for name in names}
+    command = [*steady.command, "--trainer.enable_checkpointing=true"]
+    return Workload(command, steady.peer, settings, names, is_whole=True)
 
 
 def _vlm(materials: Materials, scale: Scale, config: str, rows: str) -> Workload:
@@ -131,7 +142,11 @@ def _servers(scale: Scale) -> dict[str, Options]:
     }
     if llama_server.SOURCE and not scale.on_gpu:
         served = {"peer": "llama_server.answer", "slots": 8}
-        settings |= {"llama-server": served, "llama-server, 8 bits": served | {"weights": "q8_0"}}
+        settings |= {
+            "llama-server": served,
+            "llama-server, 16 bits": served | {"weights": "f16"},
+            "llama-server, 8 bits": served | {"weights": "q8_0"},
+        }
     return settings
 
 
@@ -151,7 +166,7 @@ def _quote(materials: Materials, scale: Scale) -> Workload:
         "prompt lookup": {"prompt_lookup_num_tokens": 10},
     }
     command += ["--data.eval_batch_size=1"]
-    return Workload(command, "answering_peers.generate", settings | _servers(scale), ("default",))
+    return Workload(command, "answering_peers.generate", settings, ("default",))
 
 
 def _adacad(materials: Materials, scale: Scale) -> Workload:
@@ -173,6 +188,7 @@ def _pope(materials: Materials, scale: Scale) -> Workload:
 
 WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {
     "squad": partial(_text, rows="squad"),
+    "fit": _whole_fit,
     "selfrag": partial(_text, rows="selfrag"),
     "lora": partial(_text, rows="selfrag", lora=True),
     "stage_one": partial(_vlm, config="vlm_pretrain", rows="captions"),
