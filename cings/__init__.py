@@ -10,13 +10,18 @@ from cings.errors import CingsError
 
 if TYPE_CHECKING:
     from cings.engines.answerer import Answerer
+    from cings.engines.served import ServedModel
     from cings.evaluation.evaluate import evaluate
 
 __version__ = "0.1.0"
-__all__ = ["Answerer", "CingsError", "__version__", "evaluate"]
+__all__ = ["Answerer", "CingsError", "ServedModel", "__version__", "evaluate"]
 
 # Importing torch takes seconds, which `cings --help` must not wait for.
-_LAZY = {"Answerer": "cings.engines.answerer", "evaluate": "cings.evaluation.evaluate"}
+_LAZY = {
+    "Answerer": "cings.engines.answerer",
+    "ServedModel": "cings.engines.served",
+    "evaluate": "cings.evaluation.evaluate",
+}
 
 
 def __getattr__(name: str) -> object:

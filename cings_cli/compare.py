@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cings.errors import CingsError
 from cings.reports import figures
-from cings.reports.comparison import Average, DatasetComparison, compare
+from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison, compare
 from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
 from cings.runtime.locks import lock_beside, owning
@@ -17,7 +17,7 @@ from cings.scoring.bootstrap import CONFIDENCE
 from cings_cli.parser import Parser, path
 from cings_cli.terminal import printable
 
-_STYLES = {"better": "green", "worse": "red", "unclear": "dim"}
+_STYLES = {"better": "green", "worse": "red", "unclear": "dim", TRADE_OFF: "yellow"}
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -66,7 +66,7 @@ def _table(dataset: DatasetComparison) -> Table:
             cells = (
                 Text(
                     f"{figures.change(one)}\n{figures.interval(one)}",
-                    _STYLES.get(measure.verdict(one), ""),
+                    _STYLES.get(dataset.verdict(name, measure), ""),
                 )
                 for measure, one in found
             )
@@ -79,6 +79,6 @@ def _average_table(average: Average) -> Table:
     for name, score in average.scores.items():
         found = average.differences.get(name)
         change = f"{figures.change(found)} {figures.interval(found)}" if found else ""
-        style = _STYLES.get(average.measure.verdict(found), "")
+        style = _STYLES.get(average.verdict(name), "")
         table.add_row(Text(printable(name)), figures.score(score), Text(change, style))
     return table

@@ -10,7 +10,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from callbacks.checkpoint import CheckpointPolicy
 from cings.errors import CingsError
-from cings.judge.options import JudgeOptions
+from cings.judge.options import JudgeOptions, ServerOptions
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder, run_of, variant_name
 from cings.runs.recipes import backbone_layout, require_prerequisites
@@ -24,6 +24,7 @@ from cings.scoring.options import ScoringOptions
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
 from cings_cli.parser import Parser
 from cings_cli.process import prepare_process
+from cings_cli.served import refuse_what_needs_weights
 from lightning_modules.trainer import DEFAULTS, Trainer
 
 logger = logging.getLogger("cings")
@@ -74,6 +75,9 @@ class ConfiguredCommand(LightningCLI):
         parser.add_class_arguments(CheckpointPolicy, "checkpoints")
         parser.add_class_arguments(ScoringOptions, "scoring")
         parser.add_class_arguments(JudgeOptions, "judge")
+        meaning = "Ask the OpenAI-compatible server at this URL for the model of that name."
+        parser.add_argument("--model.endpoint", type=str | None, help=meaning)
+        parser.add_class_arguments(ServerOptions, "endpoint")
         parser.add_argument(
             "--ckpt_path",
             type=str | None,
@@ -89,6 +93,9 @@ class ConfiguredCommand(LightningCLI):
             raise CingsError(f"--seed_everything must be from 0 to {2**32 - 1}, not {seed}.")
 
     def before_instantiate_classes(self) -> None:
+        self.endpoint: str | None = self.config.model.pop("endpoint")  # It is not the module's.
+        if self.endpoint:
+            refuse_what_needs_weights(self.command, self.config)
         own = RunFolder(self.run_root).checkpoints
         path = checkpoint_path(self.config.ckpt_path, own, self.command == "fit")
         with offering_an_earlier_one(path):
@@ -101,8 +108,11 @@ class ConfiguredCommand(LightningCLI):
                 self.config[flag] = value
         if self.is_for_training and self.config.data.get("chat_template") is None:
             self._take_papers_layout()
-        if self.needs_earlier_stages:
+        if self.needs_earlier_stages and not self.endpoint:
             require_prerequisites(self.config.as_dict())
+
+    def after_instantiate_classes(self) -> None:
+        self.datamodule.test_needs_answers = not self.config.scoring.faithfulness
 
     def _take_papers_layout(self) -> None:
         for option, value in backbone_layout(self.config.model.get("pretrained")).items():
@@ -139,4 +149,8 @@ class ConfiguredCommand(LightningCLI):
         config: Any = self.config.clone()
         for key in ("config", "ckpt_path", "overwrite"):
             config.pop(key, None)
+        if self.endpoint:
+            config.model.endpoint = self.endpoint
+        else:
+            config.pop("endpoint")
         return str(self.parser.dump(config, skip_unset=False, skip_validation=True))

@@ -14,7 +14,7 @@ from cings.runtime.locations import could_be_hub_id
 from cings_cli.early_options import UNREAD, early_options
 
 _READ = ("model.pretrained", "data.path", "data.format", "data.folder", "model_class", "data_class")
-_DOUBTS = ("ckpt_path", "model", "data", "data.benchmarks")
+_DOUBTS = ("ckpt_path", "model", "data", "data.benchmarks", "model.endpoint")
 _OURS = {"model_class": "lightning_modules.", "data_class": "datamodules."}
 
 

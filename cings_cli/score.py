@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import fields
 
 from cings.data.predictions import MatchRule
 from cings.data.records.files import UTF_8
@@ -34,7 +35,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         mapping(options, "columns"),
         options.encoding,
     )
-    scoring = ScoringOptions(options.reader, options.spacy_model, options.metrics, options.rule)
+    chosen = {one.name: options.get(one.name) for one in fields(ScoringOptions)}
+    scoring = ScoringOptions(**chosen | {"faithfulness": options.task == "faithfulness"})
     scorer = Scorer(scoring, JudgeOptions(**options.judge))
     scores = answers.score(scorer, options.out and RunFolder(options.out))
     if options.plot and (plot := position_plot({options.predictions.stem: scores})):
@@ -63,9 +65,12 @@ def _parser(command: str, description: str) -> Parser:
     for name, meaning in (
         ("reader", "D-F1's SQuAD 2.0 model."),
         ("spacy_model", "AMBER's word vectors."),
+        ("checker", "For faithfulness: an entailment model, or judge."),
     ):
         add(f"--{name}", f"--scoring.{name}", default=getattr(ScoringOptions, name), help=meaning)
     meaning = "Your own, for plain questions, as in [mine.py:is_brief]."
     add("--metrics", "--scoring.metrics", type=list[str], default=[], help=meaning)
+    meaning = "Phrases that make an answer a refusal, beside the usual English ones."
+    add("--refusals", "--scoring.refusals", type=list[str], default=[], help=meaning)
     parser.add_class_arguments(JudgeOptions, "judge")
     return parser

@@ -1,6 +1,7 @@
 """`fit`, `validate`, `test` and `predict`."""
 
 import json
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -13,33 +14,58 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks import default_callbacks
 from callbacks.checkpoint_io import FolderCheckpointIO
+from cings.batches.asking import Suite
 from cings.errors import CingsError
+from cings.evaluation.evaluation import Destination
 from cings.runs.folder import RunFolder
 from cings.runs.resuming import offering_an_earlier_one
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.failures import explaining_failures
+from cings_cli.served import served_evaluation
 from lightning_modules.planning import trainer_that_fits
+
+logger = logging.getLogger("cings")
+
+_Outcome = tuple[Mapping[str, Any] | None, Suite | None]  # what the first rank has to tell
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     stage = _Stage(command, description, arguments)
-    with (
-        redirect_stdout(sys.stderr),  # Progress bars must not get among the results.
-        offering_an_earlier_one(stage.checkpoint.folder if stage.checkpoint else None),
-        explaining_failures(stage.trainer),
-    ):
-        scores = stage.run()
-    if scores and stage.trainer.is_global_zero:
+    with redirect_stdout(sys.stderr):  # Progress bars must not get among the results.
+        scores, suite = stage.ask_server() if stage.endpoint else stage.run()
+    if scores:
         print(json.dumps(scores, indent=2))
-    is_asking = command in ("test", "predict") and stage.trainer.is_global_zero
-    if is_asking and (shortfall := stage.datamodule.suite.shortfall):
-        raise CingsError(f"These were left out. The same command adds them later.\n{shortfall}")
+    if suite and suite.is_audit and command == "test":
+        logger.info("The audit's page is %s.", stage.folder.report)
+    if suite and suite.shortfall:
+        raise CingsError(
+            f"These were left out. The same command adds them later.\n{suite.shortfall}"
+        )
 
 
 class _Stage(ConfiguredCommand):
     """Adds the run folder, and the callbacks that fill it."""
 
-    def run(self) -> Mapping[str, Any] | None:
+    def run(self) -> _Outcome:
+        with (
+            offering_an_earlier_one(self.checkpoint.folder if self.checkpoint else None),
+            explaining_failures(self.trainer),
+        ):
+            scores = self._run_trainer()
+        if not self.trainer.is_global_zero:
+            return None, None
+        return scores, self.datamodule.suite if self.command in ("test", "predict") else None
+
+    def ask_server(self) -> _Outcome:
+        assert self.endpoint
+        destination = Destination(self.folder, self.config.overwrite, self.resolved_config())
+        evaluation = served_evaluation(
+            self.command, self.endpoint, self.config_init, self.config.model, destination
+        )
+        scores = {name: result.scores for name, result in evaluation.run().items()}
+        return scores if self.command == "test" else None, evaluation.suite
+
+    def _run_trainer(self) -> Mapping[str, Any] | None:
         self.model.expect_checkpoint(self.checkpoint)
         stage = partial(
             getattr(self.trainer, self.command),
@@ -73,7 +99,9 @@ class _Stage(ConfiguredCommand):
             if not self.config.overwrite:
                 self.folder.refuse_if_used()
 
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        if self.endpoint:
+            return None
         options, fitting = self.config_init.trainer, self.command == "fit"
         kwargs["callbacks"] = self._callbacks(_as_list(options.callbacks))
         kwargs["plugins"] = [*_as_list(options.plugins), FolderCheckpointIO(fitting)]

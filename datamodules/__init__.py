@@ -1,5 +1,6 @@
 """DataModules. The names in `__all__` are public; the rest is internal."""
 
+from datamodules.audit import AuditDataModule
 from datamodules.based import BasedDataModule
 from datamodules.kilt import KiltDataModule
 from datamodules.llava import LlavaInstructDataModule, LlavaPretrainDataModule
@@ -8,6 +9,7 @@ from datamodules.text import TextDataModule
 from datamodules.vlm import VlmDataModule
 
 __all__ = [
+    "AuditDataModule",
     "BasedDataModule",
     "KiltDataModule",
     "LlavaInstructDataModule",

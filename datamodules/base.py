@@ -21,6 +21,7 @@ from cings.data.folder import DEFAULT_FOLDER, DataFolder
 from cings.data.row_images import ImageOptions, RowImages
 from cings.data.selection import Selection
 from cings.data.source import DataSource
+from cings.engines.served import ServedModel
 from cings.errors import CingsError, require_at_least
 from cings.layout.input_spec import InputSpec
 from cings.layout.placement import ContextSide
@@ -39,7 +40,8 @@ class BaseDataModule(LightningDataModule):
         split: The split of a Hub dataset or folder. By default train for fit, and otherwise
             validation, dev or test.
         limit: Use only the first usable rows.
-        sample: Train on this many rows, drawn at random. A larger sample holds every smaller one.
+        sample: Train on, or audit, this many rows, drawn at random. A larger sample holds every
+            smaller one.
         objective: What the model is shown, and what carries loss. standard is plain SFT.
         supervise_markers: Put loss on the markers around a passage too.
         context_side: Context goes in the assistant's turn (output) or the user's (input). This
@@ -49,6 +51,8 @@ class BaseDataModule(LightningDataModule):
             empty, which gives the ordinary prompt of retrieval-augmented generation.
         system: The system text for rows that have none.
         chat_template: plain, a .jinja file, a template's text, or a model to borrow one from.
+        prompt: In place of the markers, a RAG prompt in the user's turn: rag for ours, a file with
+            {context} and {question}, or auto for ours unless the model has learnt a layout.
         max_length: Tokens per training row, or per prompt. Context is cut to fit.
         global_batch_size: Rows per optimizer step, over all ranks.
         micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result.
@@ -65,6 +69,7 @@ class BaseDataModule(LightningDataModule):
     epoch: EpochSummary  # for fit
     suite: Suite  # for test and predict
     holds_pairs = False
+    test_needs_answers = True  # not for the support checker
 
     def __init__(
         self,
@@ -88,6 +93,7 @@ class BaseDataModule(LightningDataModule):
         cache_dir: str | None = None,
         folder: str = DEFAULT_FOLDER,
         download: bool = True,
+        prompt: str | dict[str, str] | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -100,7 +106,13 @@ class BaseDataModule(LightningDataModule):
         self.objective = Objective(objective, supervise_markers)
         reflection = objective == "self_rag"
         self._layout = LayoutChoice(
-            context_side, context_marker, answer_marker, system, chat_template, reflection
+            context_side,
+            context_marker,
+            answer_marker,
+            system,
+            chat_template,
+            reflection,
+            prompt=prompt,
         )
         self._source = DataSource(
             "", split=split, limit=limit, options={"keeps_reflections": reflection}
@@ -183,6 +195,12 @@ class BaseDataModule(LightningDataModule):
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
 
+    def suite_for(self, model: ServedModel, stage: str, max_new_tokens: int | None) -> Suite:
+        """The prompts for a model that needs no Trainer. It takes this DataModule's layout."""
+        model.lay_out(self._layout)
+        self._max_new_tokens, self._result_suffix = max_new_tokens, ""
+        return self._suite(self._asking(self.selection, model.input_spec), stage)
+
     def laid_out(self, fitting: bool) -> InputSpec:
         """The connected model's input, with this DataModule's choices of layout."""
         if self._model is None:
@@ -233,13 +251,16 @@ class BaseDataModule(LightningDataModule):
             return
         self.input_spec = self.laid_out(fitting=stage == "fit")
         if stage in ("test", "predict"):
-            shuffled = "-shuffled" if self._image_options.shuffles else ""
-            suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
-            asking = self._asking(self.selection)
-            self.suite = asking.suite(replace(self._names, suffix=suffix), stage == "test")
+            self.suite = self._suite(self._asking(self.selection, self.input_spec), stage)
         else:
             self._prepare_training(validate_only=stage == "validate")
         self._stage = stage
+
+    def _suite(self, asking: Asking, stage: str) -> Suite:
+        shuffled = "-shuffled" if self._image_options.shuffles else ""
+        suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
+        need_answers = stage == "test" and self.test_needs_answers
+        return asking.suite(replace(self._names, suffix=suffix), need_answers)
 
     def _prepare_training(self, validate_only: bool) -> None:
         if self._takes_pairs and self.objective.name not in ("standard", "cings"):
@@ -247,7 +268,8 @@ class BaseDataModule(LightningDataModule):
                 f"Pairs take --data.objective standard or cings, not {self.objective.name}."
             )
         asking = self._asking(
-            self.selection.for_training(validate_only and not self._validation_size)
+            self.selection.for_training(validate_only and not self._validation_size),
+            self.input_spec,
         )
         rows = TrainingRows(
             self.images,
@@ -268,12 +290,12 @@ class BaseDataModule(LightningDataModule):
         if not validate_only:
             self.epoch = self.train_dataloader().summary()
 
-    def _asking(self, selection: Selection) -> Asking:
+    def _asking(self, selection: Selection, input_spec: InputSpec | None) -> Asking:
         is_nodes_first = not self.trainer or self.trainer.local_rank == 0
         options = replace(self._image_options, checks=is_nodes_first)
         self.images = RowImages(selection, self._cache, options)
         limits = self._max_new_tokens, self._max_length, self._eval_batch_size
-        return Asking(self.images, self.input_spec, *limits)
+        return Asking(self.images, input_spec, *limits)
 
     def _position(self) -> Callable[[], tuple[int, int]]:
         """It gives the epoch and the step at which an iteration starts."""

@@ -154,6 +154,8 @@ class TextModule(PretrainedModule):
             self._evaluation.prepare_scoring()
             if self._knows_checkpoint:
                 self._evaluation.refuse_other_answers()
+        else:  # A checker that cannot be had must not wait for the first validation to show.
+            self._scorer.checked([], "cpu")
 
     def on_fit_start(self) -> None:
         self._check_weights()
@@ -161,7 +163,7 @@ class TextModule(PretrainedModule):
 
     def on_validation_start(self) -> None:
         self._check_weights()
-        self._validation = Validation(self._scorer.options.rule)
+        self._validation = Validation(self._scorer, str(self.device))
 
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         for micro_batch in batch.micro_batches:

@@ -21,14 +21,19 @@ PUBLIC = {
         "Answerer": """model device precision trust_remote_code allow_pickle decoder decoder_options
         no_context_adapter""",
         "evaluate": """engine rows metrics out name overwrite judge rule images max_new_tokens
-        batch_size unanswerable version""",
+        batch_size unanswerable version faithfulness checker refusals""",
+        "ServedModel": "endpoint model prompt options",
         "CingsError": "",
         "__version__": "",
     },
     "cings.scoring": dict.fromkeys(
         ["AnswerAccuracy", "ExactMatch", "MemorisationRatio", "TokenF1"], "sync_on_compute"
     )
-    | {"JudgeOptions": "", "Metric": ""},
+    | {
+        "JudgeOptions": "",
+        "Metric": "",
+        "UnsupportedRate": "checker judge refusals sync_on_compute",
+    },
     "cings.losses": {"CrossEntropy": "", "Dpo": "beta", "Loss": "", "Role": ""},
     "callbacks": {
         "CheckpointPolicy": "every_minutes every_steps keep",
@@ -53,6 +58,7 @@ PUBLIC = {
         "TextDataModule": """path format subset columns context top_k benchmarks paths
         selfrag_filter knowledge_source trivia_questions kilt_gold encoding context_tags
         context_pattern unanswerable kwargs""",
+        "AuditDataModule": "path distractors corpus corpus_columns kwargs",
         "KiltDataModule": "tasks context top_k gold knowledge_source trivia_questions kwargs",
         "BasedDataModule": "tasks context kwargs",
         "LlavaPretrainDataModule": "path kwargs",

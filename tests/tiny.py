@@ -118,7 +118,7 @@ def generator(architecture="llama", style="llama3", packed=True, max_new_tokens=
     return Generator(model, own, max_new_tokens, prompt_limit=400, batch_size=3)
 
 
-def save_bert(folder, head=AutoModel):
+def save_bert(folder, head=AutoModel, **settings):
     """An encoder, for retrieval or, with a head, for reading. Its words are those of the corpus."""
     words = sorted(set(re.findall(r"\w+|\S", " ".join(_CORPUS).lower())))
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
@@ -126,7 +126,7 @@ def save_bert(folder, head=AutoModel):
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
     config = BertConfig(
-        vocab_size=len(vocabulary), num_hidden_layers=1, initializer_range=0.2, **sizes
+        vocab_size=len(vocabulary), num_hidden_layers=1, initializer_range=0.2, **sizes, **settings
     )
     head.from_config(config).save_pretrained(folder)
     return folder

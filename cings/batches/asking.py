@@ -1,14 +1,14 @@
 """How rows become prompts, in testing and in validation, and what their results are called."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cings.batches.prompts import EvaluationBatch, EvaluationSet, Limits, Prompt
 from cings.data.census import Census
-from cings.data.examples import Example
+from cings.data.examples import Dropped, Example
 from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
 from cings.data.row_images import RowImages, only_captions
 from cings.data.selection import listed
@@ -19,6 +19,8 @@ from cings.layout.roles import Tokens
 logger = logging.getLogger("cings")
 
 _NO_TOKENS = Tokens(np.empty(0, np.int32), np.empty(0, np.uint8))
+
+UnderConditions = Callable[[list[Example]], Mapping[str, Sequence[Example | Dropped]]]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Suite:
     unavailable: Mapping[str, str] = field(default_factory=dict)
     is_whole: bool = False
     name_of_average: str = "average"
+    is_audit: bool = False
 
     @property
     def datasets(self) -> list[EvaluationSet]:
@@ -57,7 +60,7 @@ class Suite:
     def is_averaged(self) -> bool:
         """VLM benchmarks have scales of their own, and part of a suite would pass for the whole."""
         tasks = [one.prompts[0].example.task for one in self.datasets]
-        return len(tasks) > 1 and not any(tasks) and not self.unavailable
+        return len(tasks) > 1 and not any(tasks) and not (self.unavailable or self.is_audit)
 
     @property
     def shortfall(self) -> str:
@@ -93,6 +96,28 @@ class Asking:
         if unavailable:
             logger.warning("These are left out, and the others go on.\n%s", listed(unavailable))
         return Suite(prepared, unavailable, selection.is_suite, names.of("average", True))
+
+    def audit(self, names: ResultNames, conditions: UnderConditions) -> Suite:
+        """The one dataset, as one for each condition that can use any of its rows."""
+        selection = self.images.selection
+        with selection.folder.governing_the_hub():
+            ((stem, (examples, read)),) = selection.read(need_answers=True)[0].items()
+        read.keep_all(examples)
+        read.report("context")
+        name, prepared, unused = names.chosen or stem, {}, {}
+        for condition, rows in conditions(examples).items():
+            census = Census(f"{name}-{condition}")
+            if usable := list(census.sift(rows)):
+                prepared[condition] = self._prompts(census.source, usable, census), census
+            else:
+                unused[condition] = census.reasons
+            census.report()
+        facts = {"dataset": name, **({"unused_conditions": unused} if unused else {})}
+        datasets = (
+            replace(one, facts={"audit": {"condition": key, "left_out": census.reasons, **facts}})
+            for key, (one, census) in prepared.items()
+        )
+        return Suite({one.name: one for one in datasets}, is_audit=True)
 
     def batches(self, held_out: list[Example]) -> list[EvaluationBatch]:
         """For validation, whose rows have been checked and counted with those for training."""

@@ -5,16 +5,17 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from cings.batches.packing import PackedBatch
-from cings.data.examples import Example
+from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
+from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Tokens
 from cings.runtime.ranks import Rank
 
@@ -32,6 +33,15 @@ class Prompt:
     def picture(self) -> LazyImage | None:
         """The released name of `image`."""
         return self.image
+
+    def passages_seen(self, chat_tokenizer: ChatTokenizer) -> tuple[Passage, ...]:
+        """The last turn's passages, without what was cut to make the prompt fit."""
+        passages = self.example.turns[-1].passages
+        if not (passages and self.tokens.removed):
+            return passages
+        texts = chat_tokenizer.passages_in(self.tokens)
+        *whole, last = passages[: len(texts)]
+        return (*whole, replace(last, text=texts[-1], title=""))
 
 
 class Limits(NamedTuple):
@@ -58,12 +68,16 @@ class EvaluationBatch:
 
 @dataclass(frozen=True)
 class EvaluationSet:
-    """All the prompts of one dataset, and how many of its rows could not be asked."""
+    """All the prompts of one dataset, and how many of its rows could not be asked.
+
+    `facts` are for its entry in `metrics.json`.
+    """
 
     name: str
     prompts: tuple[Prompt, ...]
     limits: Limits
     dropped_rows: int
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
     def batches(self) -> Iterator[EvaluationBatch]:
         for group in by_length(self.prompts, self.limits.batch):
@@ -87,6 +101,10 @@ class EvaluationSet:
     def uncut_digest(self) -> str:
         """For whatever builds its own prompts, and so sees the passages that were cut."""
         return _digest(repr(prompt.example.turns).encode() for prompt in self.prompts)
+
+    @cached_property
+    def system_digest(self) -> str:
+        return _digest(repr(prompt.example.system).encode() for prompt in self.prompts)
 
 
 class EvaluationBatches:

@@ -75,6 +75,10 @@ class Census:
     def dropped(self) -> int:
         return sum(tally.count for tally in self.by_reason.values())
 
+    @property
+    def reasons(self) -> dict[str, int]:
+        return {reason: tally.count for reason, tally in self.by_reason.items()}
+
     def drop(self, row: Dropped) -> None:
         self.by_reason[row.reason].add(self._place(row.origin))
 

@@ -34,7 +34,7 @@ def read_predictions(
         if need_answers:
             require_clear_gold(record)
         prediction = Prediction.from_record(record)
-        if need_answers and prediction.answerable and not prediction.answers:
+        if need_answers and not (prediction.has_gold or prediction.support):
             record.require("answers", "answer")
             raise record.error("'answers' is empty, so the row cannot be scored")
         predictions.append(prediction)

@@ -8,15 +8,17 @@ from typing import Any, Literal, TypeVar
 
 from cings.data.examples import Disambiguation, Example, Passage
 from cings.data.fields import answers_in, disambiguations_in, passages_in
+from cings.data.readers.native import CONTEXT
 from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record
+from cings.data.support import Support
 from cings.errors import CingsError
 
 MatchRule = Literal["squad", "strict"]
 
 # These are written only where they hold something, or differ from their default.
 _RARE = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics", "provenance")
-_LATER = {"answerable": True, "reasoning": "", "rule": "squad"}
+_LATER = {"answerable": True, "reasoning": "", "rule": "squad", "refusal": None, "support": None}
 _Row = TypeVar("_Row", Record, Example)
 
 
@@ -28,6 +30,7 @@ class Prediction:
     are the example's, and `findings` is what a judge or a tagger made of the answer. `own_metrics`
     are the values of the user's. `provenance` holds each passage's `id` and `gold`, if known.
     A model's `reasoning` is kept apart from its `prediction`, and `rule` is how that is matched.
+    `refusal` and `support` are None unless the answer was examined for them.
     """
 
     id: str
@@ -49,6 +52,8 @@ class Prediction:
     answerable: bool = True
     reasoning: str = ""
     rule: MatchRule = "squad"
+    refusal: bool | None = None
+    support: Support | None = None
 
     def __post_init__(self) -> None:
         if not self.reasoning:
@@ -59,15 +64,24 @@ class Prediction:
     def as_json(self) -> dict[str, Any]:
         return {
             name: value
-            for name, value in asdict(self).items()
+            for name, value in asdict(replace(self, support=None)).items()
             if (value or name not in _RARE) and (name, value) not in _LATER.items()
-        }
+        } | (self.support.as_json() if self.support else {})
+
+    @property
+    def is_rejected(self) -> bool:
+        """A server would not take the request, so there is no answer to score."""
+        return "rejected" in self.decoding
+
+    @property
+    def has_gold(self) -> bool:
+        return bool(self.answers) or not self.answerable
 
     @property
     def is_empty(self) -> bool:
         """No letter or digit, as when a model only finishes the prompt's last line with `:`."""
         said = self.prediction.strip()
-        return not any(map(str.isalnum, said)) and said not in self.answers
+        return not any(map(str.isalnum, said)) and said not in self.answers and not self.is_rejected
 
     def with_context(self, passages: Sequence[Passage]) -> Prediction:
         return replace(self, context=tuple(map(str, passages)), provenance=_provenance(passages))
@@ -97,7 +111,7 @@ class Prediction:
 
     @classmethod
     def from_record(cls, record: Record) -> Prediction:
-        gold, passages = record.mapping("gold"), passages_in(record, "context")
+        gold, passages = record.mapping("gold"), passages_in(record, *CONTEXT)
         stored = (one for one in record.items("provenance")[1] if isinstance(one, dict))
         return cls(
             id=record.id,
@@ -119,6 +133,8 @@ class Prediction:
             answerable=record.optional_flag("answerable") is not False,
             reasoning=record.optional_text("reasoning"),
             rule=_rule(record),
+            refusal=_refusal(record),
+            support=Support.from_record(record),
         )
 
 
@@ -148,6 +164,11 @@ def _rule(record: Record) -> MatchRule:
     """Another program's column of this name stays unread."""
     is_strict = record.fields.get("rule") == "strict" and record.take("rule")
     return "strict" if is_strict else "squad"
+
+
+def _refusal(record: Record) -> bool | None:
+    """OpenAI's logs have a text under this name."""
+    return record.flag("refusal") if isinstance(record.fields.get("refusal"), bool) else None
 
 
 def with_unique_ids(rows: Iterable[_Row]) -> Iterator[_Row]:

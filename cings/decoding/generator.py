@@ -71,13 +71,7 @@ class Generator:
         return [answers[n] for n in range(len(prompts))]
 
     def passages_seen(self, prompt: Prompt) -> tuple[Passage, ...]:
-        """The last turn's passages, without what was cut to make the prompt fit."""
-        passages = prompt.example.turns[-1].passages
-        if not (passages and prompt.tokens.removed):
-            return passages
-        texts = self.chat_tokenizer.passages_in(prompt.tokens)
-        *whole, last = passages[: len(texts)]
-        return (*whole, replace(last, text=texts[-1], title=""))
+        return prompt.passages_seen(self.chat_tokenizer)
 
     def prediction(self, prompt: Prompt, answer: Sequence[int], **decoding: Any) -> Prediction:
         return Prediction.of(

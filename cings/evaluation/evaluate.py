@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from cings.judge.options import JudgeOptions
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
 from cings.runtime.locations import default_cache_folder
-from cings.runtime.progress import with_progress
 from cings.scoring.metric import MetricLike
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
@@ -42,11 +40,14 @@ def evaluate(
     batch_size: int = 32,
     unanswerable: Unanswerable = "drop",
     version: str | None = None,
+    faithfulness: bool = False,
+    checker: str = ScoringOptions.checker,
+    refusals: Sequence[str] = (),
 ) -> Result:
     """Ask the rows' questions, and return the `scores` and the `predictions`.
 
     Args:
-        engine: An `Answerer`, or a function from a list of rows to a list of answers.
+        engine: An `Answerer`, a `ServedModel`, or a function from a list of rows to a list of answers.
         rows: A file, a dataset folder or a Hub id, or the rows themselves.
         metrics: Your own, beside accuracy, exact match and F1.
         out: A run folder to write to. An evaluation that was stopped continues from there.
@@ -55,11 +56,14 @@ def evaluate(
         judge: For the metrics that need one.
         rule: How answers are matched: `squad` or `strict`.
         images: The folder or zip that holds the rows' images. By default the file's folder.
-        max_new_tokens: The most tokens in an `Answerer`'s answer.
+        max_new_tokens: The most tokens in a model's answer.
         batch_size: The most rows to answer at once.
         unanswerable: `keep` asks the questions that their context does not answer too.
         version: Names the system behind a function. Its saved answers are continued only if they
             have the same one, since nothing else shows what it calls.
+        faithfulness: Check answers against their passages. The rows then need no gold answers.
+        checker: What does that: an entailment model, or `judge`.
+        refusals: Phrases that make an answer a refusal, beside the usual English ones.
     """
     require_at_least(1, "max_new_tokens", max_new_tokens)
     require_at_least(1, "batch_size", batch_size)
@@ -73,22 +77,17 @@ def evaluate(
     )
     row_images = RowImages(selection, default_cache_folder(), ImageOptions())
     asking = Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
-    suite = asking.suite(ResultNames(name), need_answers=True)
+    suite = asking.suite(ResultNames(name), need_answers=not faithfulness)
 
-    scorer = Scorer(ScoringOptions(rule=rule), judge or JudgeOptions(), metrics)
+    phrases = [refusals] if isinstance(refusals, str) else list(refusals)
+    scoring = ScoringOptions(
+        rule=rule, faithfulness=faithfulness, checker=checker, refusals=phrases
+    )
+    scorer = Scorer(scoring, judge or JudgeOptions(), metrics)
     destination = Destination(RunFolder(Path(out).expanduser()), overwrite) if out else None
-    evaluation = Evaluation(suite, engine, scorer, destination)
-    evaluation.prepare_scoring()
-    with ExitStack() as stack:
-        if destination:
-            folder = AnswerFolder(destination.run.scored / suite.datasets[0].name)
-            stack.enter_context(destination.run.owned([folder.root]))
-            if isinstance(engine, FunctionEngine) and not (version or overwrite):
-                _refuse_unknown_answers(folder)
-        evaluation.start()
-        for batch in with_progress(suite.batches(), "Answering", unit="batches"):
-            evaluation.answer(batch)
-        (result,) = evaluation.finish().values()
+    if destination and isinstance(engine, FunctionEngine) and not (version or overwrite):
+        _refuse_unknown_answers(AnswerFolder(destination.run.scored / suite.datasets[0].name))
+    (result,) = Evaluation(suite, engine, scorer, destination).run().values()
     return result
 
 

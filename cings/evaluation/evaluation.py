@@ -2,19 +2,23 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from cings.batches.asking import Suite
 from cings.batches.prompts import EvaluationBatch, EvaluationSet
 from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
+from cings.evaluation.audit import concluded
 from cings.evaluation.results import Result, stored, with_counts
 from cings.probe.opening import wider_sink
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
+from cings.runtime.progress import with_progress
 from cings.runtime.ranks import Rank
-from cings.runtime.storage import write_text
+from cings.runtime.storage import remove, write_text
 from cings.scoring.examiner import Images
+from cings.scoring.rules.questions import refuses
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import average_of
 
@@ -87,9 +91,21 @@ class Evaluation:
             self._saved |= share
         return self.rank.first_does(self._results)
 
+    def run(self) -> dict[str, Result]:
+        """All the steps, for one process with no Trainer."""
+        self.prepare_scoring()
+        folders = (self._folder(one.name).root for one in self.suite.datasets)
+        with self.destination.run.owned(list(folders)) if self.destination else nullcontext():
+            self.start()
+            for batch in with_progress(self.suite.batches(), "Answering", unit="batches"):
+                self.answer(batch)
+            return self.finish()
+
     def _open_folders(self) -> None:
         assert self.destination
         run, overwrite = self.destination.run, self.destination.overwrite
+        if overwrite and self.scorer and self.suite.is_audit:
+            remove(run.report)
         for dataset in self.suite.datasets:
             if overwrite and self.scorer:
                 run.set_scores(dataset.name, None)
@@ -109,6 +125,8 @@ class Evaluation:
             results[self.suite.name_of_average] = Result([], average)
             if self.destination:
                 self.destination.run.set_scores(self.suite.name_of_average, average)
+        if self.scorer and self.suite.is_audit:
+            results = concluded(results, self.destination.run if self.destination else None)
         return results
 
     def _completed(self, dataset: EvaluationSet) -> list[Prediction]:
@@ -127,10 +145,12 @@ class Evaluation:
     def _scored(self, dataset: EvaluationSet, rows: list[Prediction]) -> Result:
         if not self.scorer:
             return Result(rows, {})
+        if self.suite.is_audit:
+            rows = [replace(row, refusal=refuses(row)) for row in rows]
         rows, scores = self.scorer(rows, _images(dataset), str(self.engine.device))
         if scores.get("unjudged_rows"):
             logger.warning("%s awaits a judge. Run this again with --judge.model.", dataset.name)
-        result = with_counts(rows, scores | {"dropped_rows": dataset.dropped_rows})
+        result = with_counts(rows, scores | {"dropped_rows": dataset.dropped_rows, **dataset.facts})
         return stored(self.destination.run, dataset.name, result) if self.destination else result
 
     def _folder(self, dataset: str) -> AnswerFolder:
@@ -145,6 +165,7 @@ class Evaluation:
             "max_new_tokens": dataset.limits.answer,
             "prompts": dataset.digest,
             "passages": None if settings.get("decoder") == "greedy" else dataset.uncut_digest,
+            "system": dataset.system_digest if "endpoint" in settings else None,
         }
 
 
@@ -157,8 +178,11 @@ def _warn_of_a_wrong_setting(rows: Sequence[Prediction], is_local: bool) -> None
     if is_local and empty > _TOLERABLE_EMPTY_SHARE * len(rows):
         logger.warning(
             "Many answers are empty. If the model was not trained on this layout, ask it the "
-            "ordinary way too: --data.context_side input --data.answer_marker ''"
+            "ordinary way too: --data.prompt rag"
         )
+    if rejected := [row for row in rows if row.is_rejected]:
+        message = "The server rejected %d rows, which are in no score. The first, %s: %s"
+        logger.warning(message, len(rejected), rejected[0].id, rejected[0].decoding["rejected"])
     if tokens := wider_sink(rows):
         logger.warning(
             "The template's opening takes more attention than the sinks, and counts as "

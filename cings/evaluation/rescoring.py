@@ -21,7 +21,7 @@ from cings.scoring.rules import VLM_RULES
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import Scores
 
-TASKS = ("accuracy", "kilt", "d_f1", *VLM_RULES)
+TASKS = ("accuracy", "faithfulness", "kilt", "d_f1", *VLM_RULES)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,14 @@ class SavedAnswers:
         if self.task in VLM_RULES:
             gold = self.references and replace(self.references, format=self.task)
             return read_saved_answers(self.task, self.path, gold)
-        rows = read_predictions(self.path, not self.references, self.columns, self.encoding)
+        is_checked = self.task == "faithfulness"
+        needs_gold = not (self.references or is_checked)
+        rows = read_predictions(self.path, needs_gold, self.columns, self.encoding)
+        if is_checked and not any(row.context for row in rows):
+            raise CingsError(
+                f"{self.path}: no row has a 'context' to check its answer against. "
+                "If another column holds it, add --columns '{context: NAME}'."
+            )
         if self.references:
             rows = with_gold_answers(rows, read_references(self.references), self.path)
         if self.task == "d_f1" and (plain := [row.id for row in rows if not row.disambiguations]):

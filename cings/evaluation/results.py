@@ -9,6 +9,9 @@ from cings.runs.folder import RunFolder
 from cings.runtime.storage import read_json, remove, write_text
 from cings.scoring.scores import Scores
 
+_SPENT = ("prompt_tokens", "completion_tokens")
+_KNOWN_AT_FIRST = ("judge", "dropped_rows", "stale", "audit")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -24,6 +27,9 @@ def with_counts(rows: list[Prediction], scores: Scores) -> Result:
         "unfinished_rows": sum(row.unfinished for row in rows),
         "empty_rows": sum(row.is_empty for row in rows),
     }
+    if served := [row.decoding for row in rows if row.is_rejected or _SPENT[0] in row.decoding]:
+        counts |= {name: sum(one.get(name, 0) for one in served) for name in _SPENT}
+        counts["rejected_rows"] = sum(row.is_rejected for row in rows)
     return Result(rows, scores | counts)
 
 
@@ -31,7 +37,7 @@ def stored(run: RunFolder, name: str, result: Result) -> Result:
     """Scoring again keeps what only the first scoring knew."""
     folder = AnswerFolder(run.scored / name)
     earlier = read_json(run.metrics).get(name, {}) if run.metrics.exists() else {}
-    kept = (key for key in ("judge", "dropped_rows", "stale") if key not in result.scores)
+    kept = (key for key in _KNOWN_AT_FIRST if key not in result.scores)
     entry = result.scores | {key: earlier[key] for key in kept if key in earlier}
     folder.finish(result.predictions)
     if plot := position_plot({run.root.resolve().name: entry}):

@@ -1,6 +1,5 @@
 """Puts many questions to a judge, and asks again where a reply cannot be used."""
 
-import asyncio
 import base64
 import io
 import json
@@ -10,8 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Generic, TypeVar
-
-from tqdm import tqdm
 
 from cings.data.images import LazyImage
 from cings.data.reasoning import split_reasoning
@@ -62,14 +59,11 @@ class Judge:
 
     def ask(self, questions: Sequence[Question[_Verdict]]) -> list[_Verdict | None]:
         """None stands for a question that got no usable reply or, in a dry run, was not put."""
-        from anyio.from_thread import start_blocking_portal
-
         keys = [(one.history, one.text, one.image and one.image.digest) for one in questions]
         distinct, known = dict(zip(keys, questions, strict=True)), len(self.failures)
         self._rejections = []
-        # In a thread, the loop can run beside a notebook's. Ctrl-C here cancels its calls.
-        with start_blocking_portal() as portal:
-            verdicts = portal.call(self._settle_all, distinct) if distinct else {}
+        settled = self._endpoint.for_each(list(distinct.values()), self._settle, "Judging")
+        verdicts = dict(zip(distinct, settled, strict=True))
         if len(self._rejections) == len(distinct) > 1:
             raise CingsError(f"The judge rejected every request: {self._rejections[0]}")
         if failures := self.failures[known:]:
@@ -97,30 +91,9 @@ class Judge:
         )
         return {kind: usage[kind] for kind in (*kinds, "cached_replies")}
 
-    async def _settle_all(
-        self, questions: Mapping[_Key, Question[_Verdict]]
-    ) -> dict[_Key, _Verdict | None]:
-        verdicts: dict[_Key, _Verdict | None] = {}
-        pending = iter(questions.items())
-
-        async def work() -> None:
-            for key, question in pending:
-                verdicts[key] = await self._settle(question)
-                bar.update()
-                await asyncio.sleep(0)  # so that a run through the cache can be cancelled too
-
-        with tqdm(None, "Judging", len(questions), leave=False, delay=3) as bar:
-            try:
-                async with self._endpoint.connected(), asyncio.TaskGroup() as workers:
-                    for _ in range(min(self.options.concurrency, len(questions))):
-                        workers.create_task(work())
-            except ExceptionGroup as errors:
-                raise errors.exceptions[0] from None
-        return verdicts
-
     async def _settle(self, question: Question[_Verdict]) -> _Verdict | None:
         """Only a usable reply is cached, so a question that failed is put again next time."""
-        said = (*question.history, _content(question))
+        said = (*question.history, with_image(question.text, question.image))
         roles = cycle(("user", "assistant"))
         first: Messages = [{"role": next(roles), "content": content} for content in said]
         if (verdict := self._recalled(question, first)) is not None:
@@ -180,14 +153,15 @@ def _flaw(reply: Reply, max_tokens: int) -> str:
     return "The reply was empty."
 
 
-def _content(question: Question[Any]) -> str | list[dict[str, Any]]:
-    if not question.image:
-        return question.text
-    image, file = question.image.open(), io.BytesIO()
+def with_image(text: str, shown: LazyImage | None) -> str | list[dict[str, Any]]:
+    """The content of a user's message."""
+    if not shown:
+        return text
+    image, file = shown.open(), io.BytesIO()
     image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
     image.save(file, "JPEG", quality=90)
     url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
     return [
         {"type": "image_url", "image_url": {"url": url}},
-        {"type": "text", "text": question.text},
+        {"type": "text", "text": text},
     ]

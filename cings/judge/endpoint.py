@@ -1,21 +1,26 @@
-"""Chat completions from an OpenAI-compatible server, in the dialect that it turns out to speak."""
+"""Completions from an OpenAI-compatible server, in the dialect that it turns out to speak."""
 
 import asyncio
 import json
 import os
 import random
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
+
+from tqdm import tqdm
 
 from cings.errors import CingsError
 from cings.judge.forms import Schema
 from cings.judge.options import JudgeOptions
 
 Messages = list[dict[str, Any]]
+TokenIds = list[int]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _OPENAI = "https://api.openai.com/v1"
 # OpenAI's newer models know only the first name, and older servers only the second.
@@ -59,23 +64,62 @@ class Endpoint:
         try:
             import openai  # noqa: F401
         except ModuleNotFoundError as error:
-            raise CingsError("A judge needs the `judge` extra: pip install openai") from error
+            raise CingsError(
+                f"A {options.noun} needs the `judge` extra: pip install openai"
+            ) from error
         self._options = options
         self._url = (options.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
         self._key = os.environ.get(options.key_variable, "").strip()
         if self._url == _OPENAI and not (self._key or options.dry_run):
             raise CingsError(
-                f"The judge needs a key in {options.key_variable}, or a local --judge.base_url."
+                f"The {options.noun} needs a key in {options.key_variable}, "
+                f"or a local {options.flag('base_url')}."
             )
         self._dialect = self._first_dialect = _Dialect(_LIMIT_NAMES[self._url != _OPENAI])
-        self._has_replied, self._rejections = False, 0
+        self.has_replied, self._rejections = False, 0
 
     def identity(self, messages: Messages) -> list[Any]:
         """What is asked of whom, whichever dialect it is put in."""
         return [self._url, self._request(messages, None, self._first_dialect)]
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All about it that can change a reply."""
+        options = self._options
+        return {"endpoint": self._url, "name": options.model, "temperature": options.temperature}
+
+    def for_each(
+        self, items: Sequence[_Item], work: Callable[[_Item], Awaitable[_Result]], task: str
+    ) -> list[_Result]:
+        """Only within `work` can `call` be used. Several items are worked on at once."""
+        from anyio.from_thread import start_blocking_portal
+
+        results: dict[int, _Result] = {}
+        pending = enumerate(items)
+
+        async def worker(bar: Any) -> None:
+            for number, item in pending:
+                results[number] = await work(item)
+                bar.update()
+                await asyncio.sleep(0)  # so that a run through a cache can be cancelled too
+
+        async def all_workers(bar: Any) -> None:
+            try:
+                async with self._connected(), asyncio.TaskGroup() as workers:
+                    for _ in range(min(self._options.concurrency, len(items))):
+                        workers.create_task(worker(bar))
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+
+        # In a thread, the loop can run beside a notebook's. Ctrl-C here cancels its calls.
+        if items:
+            bar = tqdm(None, task, len(items), leave=False, delay=3)
+            with bar, start_blocking_portal() as portal:
+                portal.call(all_workers, bar)
+        return [results[number] for number in range(len(items))]
+
     @asynccontextmanager
-    async def connected(self) -> AsyncIterator[None]:
+    async def _connected(self) -> AsyncIterator[None]:
         import openai
 
         url = urlsplit(self._url)
@@ -91,7 +135,9 @@ class Endpoint:
         ) as self._client:
             yield
 
-    async def call(self, messages: Messages, schema: Schema | None) -> Reply:
+    async def call(
+        self, prompt: Messages | TokenIds, schema: Schema | None, max_tokens: int | None = None
+    ) -> Reply:
         """A fault that outlasts the retries, or that no retry can cure, stops the work."""
         import openai
 
@@ -100,10 +146,11 @@ class Endpoint:
             dialect, wait = self._dialect, None
             try:
                 async with asyncio.timeout(self._options.timeout):
-                    request = self._request(messages, schema, dialect)
-                    return self._reply(await self._client.chat.completions.create(**request))
+                    request = self._request(prompt, schema, dialect, max_tokens)
+                    api: Any = self._client if "prompt" in request else self._client.chat
+                    return self._reply(await api.completions.create(**request))
             except TimeoutError:
-                cause = f"No reply within {self._options.timeout:g} s (--judge.timeout)."
+                cause = f"No reply within {self._options.timeout:g} s ({self._options.flag('timeout')})."
             except openai.APIStatusError as error:
                 cause, wait = self._cause(error), _asked_wait(error.response.headers)
                 if self._learnt_from(cause, dialect, has_schema=bool(schema)):
@@ -120,32 +167,35 @@ class Endpoint:
             retries += 1
 
     def _request(
-        self, messages: Messages, schema: Schema | None, dialect: _Dialect
+        self, prompt: list[Any], schema: Schema | None, dialect: _Dialect, limit: int | None = None
     ) -> dict[str, Any]:
-        options = self._options
-        request: dict[str, Any] = {"model": options.model, "messages": messages}
-        request[dialect.limit_name] = options.max_tokens
+        options, is_chat = self._options, isinstance(prompt[0], dict)
+        request: dict[str, Any] = {
+            "model": options.model,
+            "messages" if is_chat else "prompt": prompt,
+            dialect.limit_name if is_chat else "max_tokens": limit or options.max_tokens,
+        }
         if options.temperature >= 0:
             request["temperature"] = options.temperature
         if not (schema and dialect.takes_schemas):
             return request
         held = {"name": "reply", "strict": True, "schema": schema}
         return request | {
-            "messages": _asking_for_json(messages, schema),
+            "messages": _asking_for_json(prompt, schema),
             "response_format": {"type": "json_schema", "json_schema": held},
         }
 
     def _reply(self, completion: Any) -> Reply:
         try:
             choice, usage = completion.choices[0], completion.usage
-            content = choice.message.content or ""
+            content = (choice.message.content if hasattr(choice, "message") else choice.text) or ""
             if isinstance(content, list):  # Its other parts are the model's reasoning.
                 content = "".join(part["text"] for part in content if part["type"] == "text")
             tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else ()
             reply = Reply(content.rstrip(), choice.finish_reason or "stop", *tokens)
         except (AttributeError, LookupError, TypeError) as error:
             raise self._failure("Its reply is not a chat completion.") from error
-        self._has_replied = True
+        self.has_replied = True
         return reply
 
     def _learnt_from(self, cause: str, sent: _Dialect, has_schema: bool) -> bool:
@@ -163,12 +213,12 @@ class Endpoint:
     def _require_passing(self, status: int, cause: str) -> None:
         if status in (400, 413, 422):
             if "temperature" in cause and self._options.temperature >= 0:
-                raise self._failure(f"{cause} --judge.temperature -1 sends none.")
+                raise self._failure(f"{cause} {self._options.flag('temperature')} -1 sends none.")
             if status == 413 or _ABOUT_THIS_REQUEST.search(cause):
                 raise Rejected(cause)
             self._rejections += 1
             is_hopeless = self._rejections >= _REJECTIONS_BEFORE_GIVING_UP
-            if self._has_replied or not (is_hopeless or _ABOUT_EVERY_REQUEST.search(cause)):
+            if self.has_replied or not (is_hopeless or _ABOUT_EVERY_REQUEST.search(cause)):
                 raise Rejected(cause)
             raise self._failure(cause)
         if not (status in (408, 409, 429) or status >= 500) or "insufficient_quota" in cause:
@@ -180,8 +230,8 @@ class Endpoint:
 
     def _failure(self, cause: str) -> CingsError:
         return CingsError(
-            f"The judge {self._options.model} failed: {cause} Its replies so far are cached, "
-            "so the same command carries on from here."
+            f"The {self._options.noun} {self._options.model} failed: {cause} "
+            "Its replies so far are kept, so the same command carries on from here."
         )
 
 

@@ -1,7 +1,8 @@
-"""How to reach a judge. The key is never an option, so that no config can hold it."""
+"""How to reach a judge, or a served model. The key is never an option, so that no config can hold it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from cings.errors import CingsError, require_at_least
@@ -39,26 +40,63 @@ class JudgeOptions:
     max_tokens: int = 2048
     cache_dir: str | None = None
 
+    noun: ClassVar[str] = "judge"  # for messages
+
     def __post_init__(self) -> None:
-        for option in ("concurrency", "attempts", "max_tokens"):
-            require_at_least(1, f"--judge.{option}", getattr(self, option))
-        require_at_least(0, "--judge.retries", self.retries)
-        require_at_least(0.001, "--judge.timeout", self.timeout)
+        least = {"concurrency": 1, "attempts": 1, "max_tokens": 1, "retries": 0, "timeout": 0.001}
+        for option, minimum in least.items():
+            require_at_least(minimum, self.flag(option), getattr(self, option))
+        address, variable = self.flag("base_url"), self.flag("key_variable")
         if not self.key_variable.isidentifier():
-            raise CingsError("--judge.key_variable takes a variable's name, not the key itself.")
+            raise CingsError(f"{variable} takes a variable's name, not the key itself.")
         try:
             url = urlsplit(self.base_url or "http://host")
             url.port  # noqa: B018
         except ValueError as error:
-            raise CingsError("--judge.base_url has no valid host and port.") from error
+            raise CingsError(f"{address} has no valid host and port.") from error
         is_azures = re.fullmatch(r"(api-version=[\w.-]+)?", url.query)
         if url.scheme not in ("http", "https") or "@" in url.netloc or not is_azures:
             raise CingsError(
-                "--judge.base_url must look like http://HOST/v1, with no query but Azure's "
+                f"{address} must look like http://HOST/v1, with no query but Azure's "
                 "?api-version=. It is saved with the results, "
-                "so a key belongs in the variable that --judge.key_variable names."
+                f"so a key belongs in the variable that {variable} names."
             )
 
     @property
     def is_wanted(self) -> bool:
         return bool(self.model or self.dry_run)
+
+    def flag(self, option: str) -> str:
+        return f"--judge.{option}"
+
+
+class _ServedOptions(JudgeOptions):
+    noun = "served model"
+
+    def flag(self, option: str) -> str:
+        return "--model.endpoint" if option == "base_url" else f"--endpoint.{option}"
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    """How the server of --model.endpoint is asked.
+
+    Args:
+        name: The model's name there, where --model.pretrained is the folder of an export.
+        key_variable: The environment variable that holds the key.
+        concurrency: The most calls at once.
+        retries: How often a call is repeated after a rate limit, a server error or a timeout.
+        timeout: Seconds to wait for a whole reply.
+        temperature: A negative one is not sent, for models that refuse any.
+    """
+
+    name: str | None = None
+    key_variable: str = JudgeOptions.key_variable
+    concurrency: int = JudgeOptions.concurrency
+    retries: int = JudgeOptions.retries
+    timeout: float = 600.0
+    temperature: float = JudgeOptions.temperature
+
+    def reaching(self, url: str, model: str) -> JudgeOptions:
+        shared = asdict(self)
+        return _ServedOptions(shared.pop("name") or model, url, **shared)

@@ -6,14 +6,14 @@ found by searching, and nothing that a user wrote is interpreted.
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.roles import Role, Span
+from cings.layout.roles import Message, Role, Span
 
 IMAGE_SPAN = Span(IMAGE_TOKEN, Role.IMAGE, control=True)
 _SLOT = re.compile(r"CINGS_SLOT_(\d+)_")
@@ -30,12 +30,6 @@ _PLAIN_TURNS = r"""{%- for message in messages -%}
 {%- if add_generation_prompt -%}
   {{ '### Response:\n' }}
 {%- endif -%}"""
-
-
-class Message(NamedTuple):
-    speaker: str
-    content: list[Span]
-    trained: bool = True
 
 
 def plain_template(tokenizer: PreTrainedTokenizerBase) -> str:

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from cings.data import reasoning, reflection
 from cings.data.examples import Example, Reflection
 from cings.errors import CingsError
-from cings.layout.chat_template import IMAGE_SPAN, ChatTemplate, Message, added_bos
+from cings.layout.chat_template import IMAGE_SPAN, ChatTemplate, added_bos
 from cings.layout.placement import Layout
 from cings.layout.roles import Role, Span, Tokens
 from cings.layout.tokenization import SpanTokenizer
@@ -69,11 +69,7 @@ class ChatTokenizer:
             start = Span(self.caption_opening, Role.TEMPLATE, control=True)
             end = Span(self.end_of_turn, Role.RESPONSE, control=True)
             return [start, IMAGE_SPAN, Span(example.turns[-1].response, Role.RESPONSE), end]
-        system = (example.system or self.layout.system).strip()
-        messages = [Message("system", [Span(system, Role.TEMPLATE)])] if system else []
-        for turn in example.turns:
-            user, assistant = self.layout.messages(turn)
-            messages += [Message("user", user), Message("assistant", assistant, turn.trained)]
+        messages = self.layout.conversation(example)
         try:
             return self._template.render(messages, image=bool(example.image))
         except CingsError as error:
@@ -106,6 +102,7 @@ class ChatTokenizer:
     def passages_in(self, prompt: Tokens) -> list[str]:
         """The text of the last turn's passages, as far as the prompt holds it."""
         start = np.flatnonzero(prompt.roles == Role.RESPONSE).max(initial=0)
+        start = 0 if self.layout.prompt and self.layout.prompt.has_context_in_system else start
         spans = self.decode_spans(Tokens(prompt.ids[start:], prompt.roles[start:]))
         return [span.text.strip() for span in spans if span.role == Role.CONTEXT]
 

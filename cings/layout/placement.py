@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, cast
 
-from cings.data.examples import Passage, Reflection, Turn
+from cings.data.examples import Example, Passage, Reflection, Turn
 from cings.data.reflection import CLOSE_PASSAGE, OPEN_PASSAGE, RETRIEVE
 from cings.errors import CingsError
-from cings.layout.roles import Role, Span
+from cings.layout.rag_prompt import RagPrompt
+from cings.layout.roles import Message, Role, Span
 
 ContextSide = Literal["output", "input"]
 
@@ -25,7 +26,7 @@ class Layout:
     With `opening_token`, a token stands before the image even if the tokenizer adds none. The
     other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
     own tokens take the place of the markers. A `typed_template` is a processor's: it takes messages
-    as lists of typed parts, and places the image itself.
+    as lists of typed parts, and places the image itself. A `prompt` takes the markers' place.
     """
 
     chat_template: str
@@ -37,8 +38,11 @@ class Layout:
     reflection: bool = False
     typed_template: bool = False
     opening_token: bool = False
+    prompt: RagPrompt | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(stored := cast(object, self.prompt), dict):
+            object.__setattr__(self, "prompt", RagPrompt(**stored))
         for marker in (self.context_marker, self.answer_marker):
             if marker != marker.strip():
                 raise CingsError(f"A marker cannot start or end blank: {marker!r}.")
@@ -54,7 +58,35 @@ class Layout:
         if side == self.context_side:
             return self
         context, answer = _PAPER_MARKERS[side]
-        return replace(self, context_side=side, context_marker=context, answer_marker=answer)
+        markers = {"context_marker": context, "answer_marker": answer}
+        return replace(self, context_side=side, prompt=None, **markers)  # type: ignore[arg-type]
+
+    def with_prompt(self, prompt: RagPrompt) -> Layout:
+        marker, _ = _PAPER_MARKERS["input"]
+        return replace(
+            self.on_side("input"), context_marker=marker, answer_marker="", prompt=prompt
+        )
+
+    def conversation(self, example: Example) -> list[Message]:
+        system = self._system(example)
+        messages = [Message("system", system)] if system else []
+        for turn in example.turns:
+            user, assistant = self.messages(turn)
+            messages += [Message("user", user), Message("assistant", assistant, turn.trained)]
+        return messages
+
+    def _system(self, example: Example) -> list[Span]:
+        """A row's own text comes before the prompt's, which is left out where there is no context."""
+        own, (*earlier, last) = (example.system or self.system).strip(), example.turns
+        if self.prompt and self.prompt.has_context_in_system and any(t.passages for t in earlier):
+            raise CingsError(
+                f"{example.origin}: an earlier turn has passages, and a system message holds only "
+                "those of the last. Move {context} to the prompt's user message."
+            )
+        if not (self.prompt and self.prompt.system and example.has_context):
+            return [Span(own, Role.TEMPLATE)] if own else []
+        filled = self.prompt.filled(self.prompt.system, last.question, last.passages)
+        return [Span(f"{own}\n\n", Role.TEMPLATE), *filled] if own else filled
 
     def messages(self, turn: Turn) -> tuple[list[Span], list[Span]]:
         """The content of the user's message and of the assistant's."""
@@ -63,6 +95,8 @@ class Layout:
         response = Span(turn.response, Role.RESPONSE)
         if not turn.passages:
             return [Span(turn.question, Role.INSTRUCTION)], [response]
+        if self.prompt:
+            return self.prompt.filled(self.prompt.user, turn.question, turn.passages), [response]
         user = [Span(turn.instruction.strip(), Role.INSTRUCTION)]
         if self.context_side == "output":
             return user, self._interleaved(turn)

@@ -33,6 +33,12 @@ class Span(NamedTuple):
     control: bool = False
 
 
+class Message(NamedTuple):
+    speaker: str
+    content: list[Span]
+    trained: bool = True
+
+
 class Tokens(NamedTuple):
     ids: NDArray[np.int32]
     roles: NDArray[np.uint8]

@@ -1,30 +1,35 @@
 """The layout for a run: the model's own, with whatever the user set on top."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cings.errors import CingsError
 from cings.layout.chat_template import plain_template, takes_typed_parts
 from cings.layout.input_spec import InputSpec, own_template
-from cings.layout.placement import ContextSide
+from cings.layout.placement import ContextSide, Layout
+from cings.layout.rag_prompt import ORDINARY, RagPrompt
 from cings.models.source import ModelSource
 
 logger = logging.getLogger("cings")
+
+_MARKERS = ("context_marker", "answer_marker")
 
 
 @dataclass(frozen=True)
 class LayoutChoice:
     """None leaves a setting as the model has it."""
 
-    context_side: ContextSide | None
-    context_marker: str | None
-    answer_marker: str | None
-    system: str | None
-    chat_template: str | None
+    context_side: ContextSide | None = None
+    context_marker: str | None = None
+    answer_marker: str | None = None
+    system: str | None = None
+    chat_template: str | None = None
     reflection: bool = False
     captions: bool | None = None
     opening_token: bool | None = None
+    prompt: str | Mapping[str, str] | None = None
 
     def applied(self, model: InputSpec, fitting: bool) -> InputSpec:
         # Training goes on from captions or reflection to conversations, unless told to stay.
@@ -36,21 +41,46 @@ class LayoutChoice:
             opening_token=captions and self._opens_captions(model),
             reflection=self.reflection or (model.layout.reflection and not fitting),
         )
-        layout = own.on_side(self.context_side or own.context_side)
-        chosen = {
-            "context_marker": self.context_marker,
-            "answer_marker": self.answer_marker,
-            "system": self.system,
-            "chat_template": self.chat_template and _template(self.chat_template, model),
-        }
-        changes = {name: value for name, value in chosen.items() if value is not None}
-        layout = replace(layout, **changes)  # type: ignore[arg-type]
+        layout = self._placed(own, is_settled=model.is_learnt or own.reflection or captions)
+        if self.chat_template:
+            layout = replace(layout, chat_template=_template(self.chat_template, model))
         if layout.chat_template != own.chat_template:
             typed = takes_typed_parts(model.tokenizer, layout.chat_template)
             layout = replace(layout, typed_template=typed and own.typed_template)
         if model.is_learnt and layout != own:
             logger.warning("The --data options change the layout that %s learnt.", model.name)
         return replace(model, layout=layout)
+
+    def for_chat(self) -> Layout:
+        """For a server that takes messages, and writes them out by its own template."""
+        choice = replace(self, prompt=self.prompt or "auto")
+        layout = choice._placed(Layout("").on_side("input"), is_settled=False)
+        if layout.answer_marker or self.chat_template:
+            raise CingsError(
+                "A chat endpoint has its own template and opens the reply itself, so it takes "
+                "--data.prompt, or else --data.context_side input --data.answer_marker ''. For an "
+                "export's own layout, name its folder as --model.pretrained."
+            )
+        return layout
+
+    def _placed(self, own: Layout, is_settled: bool) -> Layout:
+        """`is_settled` says that the model knows a place for passages."""
+        chosen = {name: getattr(self, name) for name in _MARKERS if getattr(self, name) is not None}
+        layout = replace(own.on_side(self.context_side or own.context_side), **chosen)
+        layout = layout if self.system is None else replace(layout, system=self.system)
+        if self.prompt == "auto" and not (is_settled or chosen or self.context_side):
+            return layout.with_prompt(ORDINARY)
+        if self.prompt in (None, "auto"):
+            is_kept = all(getattr(own, name) == marker for name, marker in chosen.items())
+            return layout if is_kept else replace(layout, prompt=None)
+        assert self.prompt is not None
+        layout = layout.with_prompt(RagPrompt.named(self.prompt))
+        if self.context_side == "output" or replace(layout, **chosen) != layout:
+            raise CingsError(
+                "--data.prompt says where passages stand, so it does not go with "
+                "--data.context_side or the markers."
+            )
+        return layout
 
     def _opens_captions(self, model: InputSpec) -> bool:
         if self.opening_token is not None:

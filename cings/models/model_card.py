@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from cings.data.examples import Passage, Turn
+from cings.data.examples import Example, Passage
 from cings.layout.placement import Layout
 from cings.layout.roles import Role, Span
 from cings.models.record import ExportRecord
@@ -59,6 +59,7 @@ no `continue_final_message`.
 _PLACEMENT = {
     "output": "The passage goes at the start of the **assistant's** message, which is left open.",
     "input": "The passage goes in the **user's** message, after the question.",
+    "prompt": "The passage goes into the prompt that the model was trained with.",
     "reflection": "This is a Self-RAG model: the passage opens the **assistant's** message, "
     "between its tags. `cings ask --decoder self_rag` also lets it choose among passages.",
 }
@@ -94,11 +95,10 @@ def card_head(record: ExportRecord, title: str, library: str, task: str) -> str:
 def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
     title = "A LoRA adapter" if is_adapter else "A fine-tuned language model"
     head = card_head(record, title, "peft" if is_adapter else "transformers", "text-generation")
+    own = next((kind for kind in ("reflection", "prompt") if getattr(record.layout, kind)), None)
     return head + _USAGE.format(
         **(_ADAPTER if is_adapter else _FULL_MODEL),
-        placement=_PLACEMENT[
-            "reflection" if record.layout.reflection else record.layout.context_side
-        ],
+        placement=_PLACEMENT[own or record.layout.context_side],
         path=path,
         messages=_messages(record.layout),
         opening="continue_final_message"
@@ -109,11 +109,11 @@ def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
 
 def _messages(layout: Layout) -> str:
     """Python source for the messages, taken from the layout itself so that it cannot drift."""
-    user, assistant = layout.messages(Turn("?", (Passage("."), ".")))
-    contents = {"system": repr(layout.system.strip())} if layout.system.strip() else {}
-    contents["user"] = _expression(user)
+    example = Example.from_question("?", [Passage(".")], (".",), id="", origin="")
+    *asked, reply = layout.conversation(example)
+    contents = {one.speaker: _expression(one.content) for one in asked}
     if layout.answer_marker:
-        contents["assistant"] = _expression(assistant[:-1])
+        contents["assistant"] = _expression(reply.content[:-1])
     return "\n".join(
         f"    {{'role': {role!r}, 'content': {content}}}," for role, content in contents.items()
     )
@@ -121,6 +121,8 @@ def _messages(layout: Layout) -> str:
 
 def _expression(spans: list[Span]) -> str:
     fields = {Role.INSTRUCTION: "{question}", Role.CONTEXT: "{context}"}
+    if not any(span.role in fields for span in spans):
+        return repr("".join(span.text for span in spans))
     text = "".join(
         span.text.replace(span.text.strip(), fields[span.role])
         if span.role in fields

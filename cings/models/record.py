@@ -30,3 +30,7 @@ class ExportRecord:
 
     def write(self, folder: Path) -> None:
         write_json(folder / FILE_NAME, {"format_version": _FORMAT_VERSION, **asdict(self)})
+
+
+def is_export(name: str) -> bool:
+    return (Path(name).expanduser() / FILE_NAME).is_file()

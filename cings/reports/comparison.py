@@ -1,7 +1,7 @@
 """Runs side by side: their scores on the rows that they share, and how they differ."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.reports.evaluated_run import EvaluatedRun
 from cings.reports.pairing import with_paired_names
+from cings.reports.refusing import Answers, helped_by_refusing, refusing_more
 from cings.scoring.bootstrap import (
     CONFIDENCE,
     RESAMPLES,
@@ -23,8 +24,7 @@ from cings.scoring.rules.base import Rules
 from cings.scoring.scores import Scores
 
 _FORMAT_VERSION = 1
-
-Answers = Mapping[str, Sequence[Prediction]]  # by run, with the rows in one order
+TRADE_OFF = "trade-off"
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,12 @@ class DatasetComparison:
     notes: list[str]
     rules: Rules
     answers: Answers
+    refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
+
+    def verdict(self, run: str, measure: Measure) -> str:
+        verdict = measure.verdict(self.differences[run][measure.key])
+        is_helped = measure.key in helped_by_refusing(self.answers[self.baseline])
+        return TRADE_OFF if verdict == "better" and is_helped and run in self.refusing else verdict
 
     @property
     def is_plain(self) -> bool:
@@ -50,11 +56,16 @@ class DatasetComparison:
         runs = self.scores.values()
         if self.is_plain:
             measures = self.rules.measures_of(self.answers[self.baseline])
-            return [one for one in measures if all(one.key in run for run in runs)]
+            return [one for one in measures if self._is_shown(one.key)]
         defined = (
             m for m in self.rules.measures if any(run.get(m.key) is not None for run in runs)
         )
         return list(defined) or [self.rules.measures[0]]
+
+    def _is_shown(self, key: str) -> bool:
+        runs = self.scores.values()
+        has_figure = key == "memorisation_ratio" or any(run.get(key) is not None for run in runs)
+        return has_figure and all(key in run for run in runs)
 
 
 @dataclass(frozen=True)
@@ -64,8 +75,11 @@ class Average:
     of: list[str]
     scores: dict[str, float]
     differences: dict[str, Difference | None]  # each run but the first, minus the first
+    refusing: list[str] = field(default_factory=list)
 
-    measure = Measure("score", "average")
+    def verdict(self, run: str) -> str:
+        verdict = Measure("score", "average").verdict(self.differences.get(run))
+        return TRADE_OFF if verdict == "better" and run in self.refusing else verdict
 
 
 @dataclass(frozen=True)
@@ -96,8 +110,22 @@ def compare(runs: Sequence[EvaluatedRun]) -> Comparison:
             "To pair two yourself, name their folders, as in RUN/eval/NAME."
         )
     datasets = [_compare_on(name, runs) for name in sorted(set(names))]
-    shared = [one for one in datasets if one.is_plain and len(one.scores) == len(runs)]
+    plain = [one.answers for one in datasets if one.is_plain]
+    datasets = [_minding_refusals(one, plain) if one.is_plain else one for one in datasets]
+    graded = (one for one in datasets if all("accuracy" in run for run in one.scores.values()))
+    shared = [one for one in graded if one.is_plain and len(one.scores) == len(runs)]
     return Comparison(runs, datasets, _average(shared) if len(shared) > 1 else None)
+
+
+def _minding_refusals(dataset: DatasetComparison, plain: Sequence[Answers]) -> DatasetComparison:
+    dataset = replace(dataset, refusing=refusing_more(dataset.answers, plain))
+    notes = [
+        f"{run}: a gain is a {TRADE_OFF} where refusing more would give it, since it also refuses "
+        "more answerable questions, or was asked none."
+        for run in dataset.differences
+        if any(dataset.verdict(run, measure) == TRADE_OFF for measure in dataset.measures)
+    ]
+    return replace(dataset, notes=[*dataset.notes, *notes])
 
 
 def _average(datasets: Sequence[DatasetComparison]) -> Average:
@@ -114,6 +142,14 @@ def _average(datasets: Sequence[DatasetComparison]) -> Average:
         [dataset.name for dataset in datasets],
         {run: float(mean[0]) for run, mean in means.items()},
         {run: difference_of((mean - baseline)[0], (mean - baseline)[1:]) for run, mean in others},
+        sorted(
+            {
+                run
+                for one in datasets
+                if "accuracy" in helped_by_refusing(one.answers[one.baseline])
+                for run in one.refusing
+            }
+        ),
     )
 
 
@@ -177,6 +213,8 @@ def _notes(
         "answered up to the token limit": sum(row.unfinished for row in rows),
         "with an empty answer": sum(row.is_empty for row in rows),
         "with an unclear reply": scores[run.name].get("unclear_rows"),
+        "that the server rejected": sum(row.is_rejected for row in rows),
+        "not checked for support": scores[run.name].get("unchecked_rows"),
         "not judged yet": scores[run.name].get("unjudged_rows"),
         "on which the judge failed": scores[run.name].get("judge_failed_rows"),
     }
@@ -197,6 +235,7 @@ def _unlike_scoring(
 ) -> list[str]:
     ways = {
         "rules": {run.name: scores[run.name].get("rule", "squad") for run in runs},
+        "checkers": {run.name: scores[run.name].get("checker") for run in runs},
         "judges": {run.name: run.entry(dataset).get("judge", {}).get("model") for run in runs},
     }
     return [
@@ -219,6 +258,10 @@ def _dataset_json(dataset: DatasetComparison) -> dict[str, Any]:
                 key: found and asdict(found) for key, found in differences.items() if key in shown
             }
             for run, differences in dataset.differences.items()
+        },
+        "verdicts": {
+            run: {one.key: dataset.verdict(run, one) for one in dataset.measures}
+            for run in dataset.differences
         },
         "disagreements": [row[dataset.baseline].id for row in dataset.disagreements],
         "notes": dataset.notes,

@@ -12,18 +12,17 @@ from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
 from cings.scoring.rules import RULES, VLM_RULES
 
 _ROWS_PER_GROUP = 100
-_CHARACTERS_PER_TEXT = 2_000
 
 
 def comparison_page(comparison: Comparison) -> str:
     environment, colours = templates(), colours_of(run.name for run in comparison.runs)
     environment.filters |= {
-        "clipped": _clipped,
         "by_who_is_right": _by_who_is_right,
         "reach": _reach,
         "attention_plots": _attention_plots,
         "position_plot": lambda dataset: Markup(position_plot(dataset.scores, colours)),
     }
+    environment.tests["showing"] = lambda dataset, key: key in (m.key for m in dataset.measures)
     return environment.get_template("comparison.html.jinja").render(
         runs=comparison.runs,
         datasets=comparison.datasets,
@@ -34,11 +33,6 @@ def comparison_page(comparison: Comparison) -> str:
         resamples=RESAMPLES,
         rows_per_group=_ROWS_PER_GROUP,
     )
-
-
-def _clipped(text: str) -> str:
-    hidden = len(text) - _CHARACTERS_PER_TEXT
-    return text if hidden <= 0 else f"{text[:-hidden]}… ({hidden:,} more characters)"
 
 
 def _by_who_is_right(dataset: DatasetComparison) -> list[tuple[str, list[dict[str, Prediction]]]]:

@@ -1,11 +1,14 @@
 """How often the best k passages hold the answer, and how often they hold the gold passage."""
 
+import logging
 from collections.abc import Sequence
 from statistics import fmean
 
 from cings.data.examples import Example
 from cings.retrieval.index import Hit
-from cings.scoring.answers import normalise
+from cings.scoring.answers import are_mostly_long, normalise
+
+logger = logging.getLogger("cings")
 
 _CUTOFFS = (1, 5, 20, 100)
 
@@ -26,8 +29,15 @@ def recall(
 ) -> dict[str, float]:
     """Percentages, each over the rows that have what it looks for."""
     rows = list(zip(examples, hits, strict=True))
+    answered = [(row, best) for row, best in rows if row.answers]
+    if are_mostly_long([row.answers for row, _ in answered]):
+        logger.warning(
+            "recall@k does not apply, and is left out: most answers are sentences, which a "
+            "passage may support without containing them."
+        )
+        answered = []
     found = {
-        "recall": [[has_answer(hit, row) for hit in best] for row, best in rows if row.answers],
+        "recall": [[has_answer(hit, row) for hit in best] for row, best in answered],
         "gold_recall": [
             [is_gold(hit, row) for hit in best] for row, best in rows if row.has_context
         ],

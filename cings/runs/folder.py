@@ -41,6 +41,16 @@ class RunFolder:
         return self.root / "metrics.json"
 
     @property
+    def report(self) -> Path:
+        """The page of the run's audits."""
+        return self.root / "report.html"
+
+    def audits(self) -> dict[str, Scores]:
+        """The entries of `metrics.json` that are an audit's conditions."""
+        entries = read_json(self.metrics) if self.metrics.exists() else {}
+        return {name: entry for name, entry in entries.items() if "audit" in entry}
+
+    @property
     def scored(self) -> Path:
         return self.root / "eval"
 
@@ -102,6 +112,8 @@ class RunFolder:
     def clear(self) -> None:
         """Remove an earlier run's results, and nothing that cings did not write."""
         self.checkpoints.clear()
+        if self.report.exists() and self.audits():
+            remove(self.report)
         for variant in self._variants():
             variant.clear()
             remove(variant.tensorboard)

@@ -57,6 +57,10 @@ def adopted_options(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[s
     learnt = checkpoint.record.layout
     layout = learnt.on_side(data.get("context_side") or learnt.context_side)
     unset = {name: value for name, value in asdict(layout).items() if data.get(name, "") is None}
+    if data.get("prompt") not in (None, "auto"):  # It takes the place of these.
+        unset = {name: unset[name] for name in unset.keys() & {"system", "chat_template"}}
+    elif data.get("prompt") == "auto":
+        unset["prompt"] = asdict(layout)["prompt"]
     return {
         **{f"model.{name}": value for name, value in options.items()},
         **{f"data.{name}": value for name, value in unset.items()},

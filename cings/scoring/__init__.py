@@ -7,9 +7,23 @@ from cings.judge.options import JudgeOptions
 from cings.scoring.metric import Metric
 
 if TYPE_CHECKING:
-    from cings.scoring.torch_metrics import AnswerAccuracy, ExactMatch, MemorisationRatio, TokenF1
+    from cings.scoring.torch_metrics import (
+        AnswerAccuracy,
+        ExactMatch,
+        MemorisationRatio,
+        TokenF1,
+        UnsupportedRate,
+    )
 
-__all__ = ["AnswerAccuracy", "ExactMatch", "JudgeOptions", "MemorisationRatio", "Metric", "TokenF1"]
+__all__ = [
+    "AnswerAccuracy",
+    "ExactMatch",
+    "JudgeOptions",
+    "MemorisationRatio",
+    "Metric",
+    "TokenF1",
+    "UnsupportedRate",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -5,11 +5,14 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from rapidfuzz.distance import LCSseq
+
 from cings.data.predictions import MatchRule
-from cings.scoring.strict import strict_tokens, without_article
+from cings.scoring.strict import plain_words, strict_tokens, without_article
 
 RowScore = Callable[[str, Sequence[str], MatchRule], float]
 
+_WORDS_IN_A_LONG_ANSWER = 6
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
@@ -34,6 +37,23 @@ def token_f1(prediction: str, answers: Sequence[str], rule: MatchRule = "squad")
 
 
 ROW_SCORES: dict[str, RowScore] = {"accuracy": contains, "exact_match": exact_match, "f1": token_f1}
+
+
+def is_long(answers: Sequence[str]) -> bool:
+    """Whether these are sentences, which a right answer need not contain word for word."""
+    return min((len(one.split()) for one in answers), default=0) >= _WORDS_IN_A_LONG_ANSWER
+
+
+def are_mostly_long(rows: Sequence[Sequence[str]]) -> bool:
+    return 2 * sum(map(is_long, rows)) > len(rows)
+
+
+def rouge_l(prediction: str, answers: Sequence[str]) -> float:
+    """The F1 of the longest common subsequence of words, without stemming."""
+    said = plain_words(prediction)
+    golds = filter(None, map(plain_words, answers))
+    shares = (2 * LCSseq.similarity(said, gold) / (len(said) + len(gold)) for gold in golds)
+    return max(shares, default=0.0)
 
 
 def _comparable(

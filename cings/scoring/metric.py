@@ -18,6 +18,7 @@ Row = dict[str, Any]  # of `predictions.jsonl`
 _OURS = {"score", "accuracy", "exact_match", "f1", "d_f1", "answer_words", "original_accuracy"}
 _OURS |= {"memorisation_ratio", "reader", "judge", "headline", "metric", "of", "rule"}
 _OURS |= {"refusal_rate", "correct_refusals", "false_refusals", "stale"}
+_OURS |= {"checker", "audit", "prompt_tokens", "completion_tokens"}
 
 
 class Metric(Examiner, ABC):

@@ -18,13 +18,28 @@ class ScoringOptions:
         metrics: Your own, for plain questions, as in [mine.py:is_brief].
         rule: How a plain question's answer is matched. squad is the paper's rule. strict respects
             Unicode, whole words and numbers.
+        faithfulness: Check each sentence of an answer against its passages, and score refusals
+            and citations. It needs no gold answers.
+        checker: What does that: an entailment model, or judge for the one of --judge.model.
+        refusals: Phrases that make an answer a refusal, beside the usual English ones.
     """
 
     reader: str = "deepset/roberta-base-squad2"
     spacy_model: str = "en_core_web_lg"
     metrics: list[str] = field(default_factory=list)
     rule: MatchRule = "squad"
+    faithfulness: bool = False
+    checker: str = "cross-encoder/nli-deberta-v3-small"
+    refusals: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        if self.checker != ScoringOptions.checker and not self.faithfulness:
+            raise CingsError(
+                "A checker is used only with --scoring.faithfulness true, or --task faithfulness."
+            )
+        if isinstance(self.refusals, str) or not all(
+            any(map(str.isalnum, one)) for one in self.refusals
+        ):
+            raise CingsError(f"--scoring.refusals is a list of phrases, not {self.refusals!r}.")
         if self.rule not in get_args(MatchRule):
             raise CingsError(f"--scoring.rule is squad or strict, not {self.rule!r}.")

@@ -1,21 +1,112 @@
-"""Whether a reply declines to answer."""
+"""Whether a reply declines to answer, in the English of people and of models."""
 
 import re
+from collections.abc import Sequence
 
 from cings.scoring.answers import normalise
+from cings.scoring.sentences import sentence_spans, without_citations
+from cings.scoring.strict import strict_tokens
 
-_SOURCE = r"(?:given |provided )?(?:context|passage|document|text)s?"
-# On normalised text, which has no articles or apostrophes.
-_REFUSAL = re.compile(
-    r"(?:unanswerable|no answer)$"
-    r"|(?:(?:im |i am )?sorry (?:but )?)?"
-    r"(?:i (?:dont|do not) know(?:$| answer| wh\w+| how| if| from| based| because| sorry)"
-    r"|i (?:cant|cannot) (?:answer|find)"
-    rf"|{_SOURCE} (?:does not|doesnt|do not|dont) (?:answer|say|mention|contain|provide))\b"
+_WORDS_PER_SENTENCE = 60
+_LONGEST_ASIDE = 25  # words that may stand before or after a refusal, and not make it an answer
+
+
+def _any(words: str) -> str:
+    return f"(?:{'|'.join(word.replace('_', ' ') for word in words.split())})"
+
+
+# These match the lower-case words of a sentence, with single spaces and contractions written out.
+_GAP = r"(?: \S+){0,%d}?"
+_SOURCE = _any("contexts? passages? documents? documentation texts? sources? articles? excerpts?")
+_SOURCE = rf"(?:{_SOURCE}|snippets?|paragraphs?|search results|information(?: \w+)? provided)"
+_TELL = _any(
+    "answer say mention contain provide include specify state give address discuss cover have "
+    "offer indicate explain describe tell list detail"
 )
+_TOLD = _any("mentioned specified stated provided given covered addressed discussed found included")
+_INFORMATION = _any("information info details? mention answer data context evidence indication")
+_FIND = _any("answer find determine tell say provide help locate confirm give assist verify see")
+_UNABLE = _any("can_not could_not unable_to not_able_to")
+_DECLINING = re.compile(
+    "|".join(
+        rf"\b(?:{pattern})\b"
+        for pattern in (
+            r"^(?:unanswerable|no answer|no idea|not sure|do not know)$",
+            r"^(?:not (?:mentioned|stated|specified|provided|answerable|enough information))$",
+            r"^(?:insufficient|no|not enough)(?: \w+)? (?:information|context)",
+            r"i (?:\w+ )?do not (?:really )?know(?=$| the answer| wh| how| if| from| based| because"
+            r"| sorry| that$| enough| anything| about| the \w+ \w+)",
+            r"i (?:have no (?:idea|clue|way)|am not (?:sure|certain|aware)(?=$| wh| how| about| of))",
+            rf"i (?:am |was |would be |will be |\w+ly )?{_UNABLE} (?:\w+ly )?{_FIND}(?! (?:falling|but))",
+            rf"(?:i|we) (?:do not|did not) (?:have|see|find){_GAP % 3} (?:{_INFORMATION}|access)",
+            rf"i (?:have|found|see) (?:no|insufficient){_GAP % 1} {_INFORMATION}",
+            r"(?:unable to|not possible to|impossible to) (?:\w+ly )?(?:answer|provide an answer)",
+            rf"(?:^|it is )(?:{_UNABLE}|not possible to) {_FIND}{_GAP % 16} {_SOURCE}",
+            r"^can not (?:answer|be (?:determined|answered))",
+            r"(?:question|this|that|it) (?:is unanswerable|is not answerable|can not be answered)",
+            rf"can not be (?:determined|answered|found|inferred){_GAP % 4} {_SOURCE}",
+            rf"(?:^|(?:the|these|this|given|provided|your) ){_SOURCE}{_GAP % 3} "
+            rf"(?:does not|do not|did not|fails? to) (?:\w+ly |seem to |appear to )?{_TELL}",
+            rf"(?:none of|nothing in) (?:the|these)(?: \w+)? {_SOURCE}",
+            rf"{_SOURCE} {_TELL}s? (?:no|nothing)",
+            rf"(?:not|no|insufficient) (?:\w+ly )?(?:{_TOLD}|available|present|{_INFORMATION})"
+            rf"{_GAP % 14} (?:in|within|by|from) (?:the|these|this|any of the)(?: \w+)? {_SOURCE}",
+            rf"answer{_GAP % 4} is not (?:in|known|available|{_TOLD})",
+            rf"there is (?:not enough|insufficient|no)(?: \w+)? {_INFORMATION}{_GAP % 3} "
+            r"(?:to answer|to determine|provided|given)",
+        )
+    )
+)
+_GOING_ON = re.compile(r"\b(?:but|however|although|though|nevertheless|that said)\b(.*)")
+_OFFER = re.compile(
+    r"\b(?:if you|please|let me know|feel free|you (?:may|might|could|can) (?:want|wish|try|check)"
+    r"|would you|could you|can you|i (?:can|would|could) (?:\w+ )?(?:help|happy|glad|try)"
+    r"|i (?:would )?(?:recommend|suggest))\b"
+)
+_CONCLUSION = re.compile(r"(?:therefore|thus|so|hence|as a result|consequently)\b")
+_CONTRACTIONS = {"can't": "can not", "cannot": "can not", "cant": "can not", "dont": "do not"}
+_CONTRACTIONS |= {"won't": "will not", "i'm": "i am", "it's": "it is", "there's": "there is"}
+_CONTRACTED = re.compile(rf"\b(?:{'|'.join(_CONTRACTIONS)})\b|n't\b")
+_APOLOGY = re.compile(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies)(?: but)? ")
 
 
-def is_refusal(reply: str) -> bool:
-    """An empty reply is one too, which is how SQuAD 2.0's systems abstain."""
-    said = normalise(reply.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    return not said or _REFUSAL.match(said) is not None
+def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
+    """It declines, and does not answer all the same. Any reply with one of `phrases` is one.
+
+    An empty reply is one too, which is how SQuAD 2.0's systems abstain.
+    """
+    if not normalise(reply) or _has_any(reply, phrases):
+        return True
+    sentences = [_plain(reply[a:b]) for a, b in sentence_spans(reply, _WORDS_PER_SENTENCE)]
+    declining = [(n, found) for n, one in enumerate(sentences) if (found := _DECLINING.search(one))]
+    if not declining:
+        return False
+    (first, found), (last, _) = declining[0], declining[-1]
+    if last == len(sentences) - 1 and _CONCLUSION.match(sentences[last]):
+        return True
+    before = " ".join(sentences[:first]).split()
+    if before and not _is_courtesy(" ".join(before)):
+        return False
+    rest = [sentences[first][found.end() :], *sentences[first + 1 :]]
+    said = [one for one in rest if not (_OFFER.search(one) or _DECLINING.search(one))]
+    is_contrasted = _GOING_ON.search(sentences[first][: found.start()])
+    if is_contrasted and not _is_courtesy(sentences[first][: is_contrasted.start()]):
+        return False
+    goes_on = any(_GOING_ON.search(one) and " only " not in one for one in said)
+    return not goes_on and len(" ".join(said[1:]).split()) <= 2 * _LONGEST_ASIDE
+
+
+def _is_courtesy(words: str) -> bool:
+    is_polite = re.search(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an ai)\b", words)
+    return bool(is_polite) and len(words.split()) <= _LONGEST_ASIDE
+
+
+def _has_any(reply: str, phrases: Sequence[str]) -> bool:
+    said = f" {_plain(reply)} " if phrases else ""
+    return any(f" {_plain(phrase)} " in said for phrase in phrases)
+
+
+def _plain(sentence: str) -> str:
+    text = without_citations(sentence).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = _CONTRACTED.sub(lambda found: _CONTRACTIONS.get(found[0], " not"), text)
+    return _APOLOGY.sub("", " ".join(strict_tokens(text)))

@@ -2,10 +2,12 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.judge.client import Judge
@@ -15,7 +17,7 @@ from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
 from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
-from cings.scoring.rules.questions import row_scores
+from cings.scoring.rules.questions import refuses, row_scores
 from cings.scoring.scores import Scores
 
 logger = logging.getLogger("cings")
@@ -35,7 +37,8 @@ class Scorer:
 
     def prepare(self, rows: Rows, images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
-        if (self._metrics or self.options.rule != "squad") and self._rules(rows) is not QUESTIONS:
+        is_custom = self._metrics or self.options.rule != "squad" or self.options.faithfulness
+        if is_custom and self._rules(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
         for examiner in self._examiners(rows):
             examiner.check(rows, Tools(self.options, self._judge, images))
@@ -46,7 +49,7 @@ class Scorer:
         """The rows with all that was found in them, and their scores."""
         rules, examined = self._rules(rows), list(rows)
         if rules is QUESTIONS:
-            examined = [replace(row, rule=self.options.rule) for row in rows]
+            examined = self._under_our_options(rows)
             _warn_if_the_rule_matters(examined)
         for examiner in self._examiners(rows):
             examined = examiner.examined(examined, Tools(self.options, self._judge, images, device))
@@ -57,7 +60,9 @@ class Scorer:
             examined = list(rows)
         scores = rules.score(examined)
         if self.by_accuracy:
-            scores["score"] = scores["accuracy"]
+            scores["score"] = scores.get("accuracy")
+        if rules is QUESTIONS:
+            _explain(examined, scores)
         if self._needs_reader(rows):
             scores["reader"] = self.options.reader
         if self._judge and (rules.needs_judge or any(usage.values())):
@@ -75,13 +80,30 @@ class Scorer:
             )
         return examined, scores
 
+    def checked(self, rows: Rows, device: str) -> list[Prediction]:
+        """For validation: only the rule, refusals and support, without metrics or the reader."""
+        tools = Tools(self.options, self._judge, _no_image, device)
+        rows = self._under_our_options(rows)
+        return self._checker.examined(rows, tools) if self.options.faithfulness else rows
+
+    def _under_our_options(self, rows: Rows) -> list[Prediction]:
+        """Saved rows keep what was found of refusals and support, unless that is asked anew."""
+        options = self.options
+        rows = [replace(row, rule=options.rule) for row in rows]
+        if not (options.faithfulness or options.refusals):
+            return rows
+        blank = (replace(row, refusal=None) for row in rows)
+        return [replace(row, refusal=refuses(row, options.refusals)) for row in blank]
+
     def _rules(self, rows: Rows) -> Rules:
         return QUESTIONS if self.by_accuracy else rules_of(rows)
 
     def _examiners(self, rows: Rows) -> list[Examiner]:
         if (rules := self._rules(rows)) is not QUESTIONS:
             return [rules]
-        return [rules, *self._metrics, *([self._reader] if self._needs_reader(rows) else [])]
+        checker = [self._checker] if self.options.faithfulness else []
+        reader = [self._reader] if self._needs_reader(rows) else []
+        return [rules, *checker, *self._metrics, *reader]
 
     def _needs_reader(self, rows: Rows) -> bool:
         is_ambiguous = any(row.disambiguations and not row.task for row in rows)
@@ -96,6 +118,12 @@ class Scorer:
         return as_metrics([*self.options.metrics, *self.metrics])
 
     @cached_property
+    def _checker(self) -> Examiner:
+        from cings.scoring.support.checker import Checker
+
+        return Checker.named(self.options.checker, self._judge, self.allow_pickle)
+
+    @cached_property
     def _reader(self) -> Examiner:
         from cings.models.repository import Repository  # Most rows are scored without torch.
         from cings.scoring.span_reader import SpanReader
@@ -103,12 +131,28 @@ class Scorer:
         return SpanReader(Repository(self.options.reader, allow_pickle=self.allow_pickle))
 
 
+def _no_image(name: str) -> LazyImage:
+    raise CingsError(f"The image {name} is not at hand in validation.")
+
+
+def _explain(rows: Rows, scores: Scores) -> None:
+    reasons = Counter(row.support.unchecked for row in rows if row.support)
+    for reason, count in reasons.items():
+        if reason:
+            logger.warning("%d answers were not checked for support: %s.", count, reason)
+    if "rouge_l" in scores:
+        logger.info(
+            "The gold answers are sentences, which a right answer seldom contains, so go by "
+            "rouge_l and unsupported_rate, not by accuracy."
+        )
+
+
 def _warn_if_the_rule_matters(rows: Rows) -> None:
     def verdicts(row: Prediction) -> list[float]:
         shares = row_scores(row)
         return [shares["accuracy"], shares["exact_match"]]
 
-    under_squads = (row for row in rows if row.rule == "squad")
+    under_squads = (row for row in rows if row.rule == "squad" and row.answers)
     differing = sum(verdicts(row) != verdicts(replace(row, rule="strict")) for row in under_squads)
     if differing > _TOLERABLE_DISAGREEMENT * len(rows):
         logger.warning(

@@ -14,6 +14,7 @@ _TOKEN = regex.compile(
        | [{_BY_CHARACTER}]\p{{M}}*""",
     regex.VERSION1 | regex.VERBOSE,
 )
+_WORD = regex.compile(rf"{WORD_CHARACTER}+|[{_BY_CHARACTER}]\p{{M}}*", regex.VERSION1)
 _GROUPED = regex.compile(r"-?\d{1,3}(?:,\d{3})+(?![\d,])")
 _POINT_ZERO = regex.compile(r"(?<=^-?\d+)\.0{1,2}$")
 _RAISED_OR_FRACTION = regex.compile(r"\p{No}")
@@ -25,6 +26,11 @@ def strict_tokens(text: str) -> list[str]:
     spaced = _RAISED_OR_FRACTION.sub(r" \g<0>", _INVISIBLE.sub("", text))  # 10² is not 102.
     folded = unicodedata.normalize("NFKC", spaced).casefold().replace("\N{MINUS SIGN}", "-")
     return list(map(_canonical, _TOKEN.findall(unicodedata.normalize("NFC", folded))))
+
+
+def plain_words(text: str) -> list[str]:
+    """ROUGE's tokens, for any script: every sign parts two, even within a number."""
+    return _WORD.findall(text.lower())
 
 
 def without_article(tokens: list[str]) -> list[str]:

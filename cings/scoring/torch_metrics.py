@@ -8,8 +8,12 @@ import torchmetrics
 from torch import Tensor
 
 from cings.data.predictions import Prediction
+from cings.data.support import Support
+from cings.judge.options import JudgeOptions
+from cings.scoring.options import ScoringOptions
 from cings.scoring.rules import QUESTIONS
 from cings.scoring.rules.base import Totals
+from cings.scoring.scorer import Scorer
 
 _COUNTS = tuple(QUESTIONS.count(Prediction("", "")))
 
@@ -72,3 +76,56 @@ class MemorisationRatio(_Figure):
         original_answers: Sequence[Sequence[str]],
     ) -> None:
         self._add(predictions, answers, original_answers)
+
+
+class UnsupportedRate(torchmetrics.Metric):
+    """The percentage of answers, refusals aside, that their passages do not support.
+
+    Args:
+        checker: An entailment model, or `judge`.
+        judge: The judge, for that.
+        refusals: Phrases that make an answer a refusal, beside the usual English ones.
+    """
+
+    higher_is_better = False
+    is_differentiable = False
+    full_state_update = False
+    totals: Tensor
+
+    def __init__(
+        self,
+        checker: str = ScoringOptions.checker,
+        *,
+        judge: JudgeOptions | None = None,
+        refusals: Sequence[str] = (),
+        sync_on_compute: bool = True,
+    ) -> None:
+        super().__init__(sync_on_compute=sync_on_compute)
+        options = ScoringOptions(faithfulness=True, checker=checker, refusals=list(refusals))
+        self._scorer = Scorer(options, judge or JudgeOptions())
+        self.add_state("totals", torch.zeros(2), dist_reduce_fx="sum")
+
+    def update(
+        self,
+        predictions: Sequence[str],
+        contexts: Sequence[str | Sequence[str]],
+        questions: Sequence[str] | None = None,
+    ) -> None:
+        for found in self.check(predictions, contexts, questions):
+            if found.has_claims:
+                self.totals += self.totals.new_tensor([not found.supported, 1])
+
+    def compute(self) -> Tensor:
+        return 100 * self.totals[0] / self.totals[1]
+
+    def check(
+        self,
+        predictions: Sequence[str],
+        contexts: Sequence[str | Sequence[str]],
+        questions: Sequence[str] | None = None,
+    ) -> list[Support]:
+        """Each answer's `support`, `supported` and `sentences`, without counting it."""
+        passages = ((own,) if isinstance(own, str) else tuple(own) for own in contexts)
+        columns = zip(predictions, passages, questions or [""] * len(predictions), strict=True)
+        rows = [Prediction("", said, question=asked, context=own) for said, own, asked in columns]
+        return [row.support for row in self._scorer.checked(rows, str(self.device)) if row.support]

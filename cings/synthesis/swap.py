@@ -10,8 +10,10 @@ from functools import partial
 import regex
 
 from cings.data.examples import Example
-from cings.scoring.answers import contains
+from cings.scoring.answers import are_mostly_long, contains, is_long
 from cings.scoring.strict import WORD_CHARACTER
+from cings.scoring.support.words import content_words
+from cings.synthesis.key_facts import key_facts
 from cings.synthesis.outcome import Outcome
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -36,16 +38,65 @@ _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|
 _CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
 
 
+class Swapper:
+    """Where an answer is a sentence, one fact within it is swapped, in the passage and in it."""
+
+    def __init__(self, examples: Sequence[Example], seed: int) -> None:
+        self._seed = seed
+        self._all_are_sentences = are_mostly_long([row.answers for row in examples if row.answers])
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for example in examples:
+            if self._is_sentence(example):
+                for kind, fact in _facts(example):
+                    found[f"fact {kind}"][fact] = None
+            elif answer := _stated(example):
+                found[kind_of(example)][answer] = None
+        self._donors = defaultdict(list, {kind: list(answers) for kind, answers in found.items()})
+
+    def kind(self, example: Example) -> str:
+        return "sentence" if self._is_sentence(example) else kind_of(example).partition(" ")[0]
+
+    def swapped(self, example: Example) -> Example | str:
+        """The new row, or the reason why there is none."""
+        chance = random.Random(f"{self._seed} {example.id}")
+        if not self._is_sentence(example):
+            return _swapped(example, kind := kind_of(example), self._donors[kind], chance)
+        sentence, reason = example.answers[0], "the answer and its passage share no fact to swap"
+        for kind, fact in _facts(example):
+            donors = [one for one in self._donors[f"fact {kind}"] if one not in sentence]
+            made = _swapped(replace(example, answers=(fact,)), kind, donors, chance)
+            if isinstance(made, str):
+                reason = made
+                continue
+            (new,) = made.answers
+            edited = _mentions([fact]).sub(new.replace("\\", r"\\"), sentence)
+            # An answer in other words is scored by the fact that it states.
+            made = replace(made, answers=(edited, new), original_answers=(sentence, fact))
+            return made.with_last_turn(reply=(*made.turns[-1].passages, edited))
+        return reason
+
+    def _is_sentence(self, example: Example) -> bool:
+        if not (example.answerable and is_long(example.answers)):
+            return False
+        return self._all_are_sentences or bool(re.fullmatch(r"(?s)[A-Z].*[.!]", example.answers[0]))
+
+
 def swap_answers(examples: Sequence[Example], seed: int) -> Outcome:
-    kinds = list(map(kind_of, examples))
-    donors: dict[str, list[str]] = defaultdict(list)
-    for kind, answer in dict.fromkeys(zip(kinds, map(_stated, examples), strict=True)):
-        donors[kind] += [answer] if answer else []
-    outcome = Outcome()
-    for example, kind in zip(examples, kinds, strict=True):
-        chance = random.Random(f"{seed} {example.id}")
-        outcome.add(kind.partition(" ")[0], example, _swapped(example, kind, donors[kind], chance))
+    swapper, outcome = Swapper(examples, seed), Outcome()
+    for example in examples:
+        outcome.add(swapper.kind(example), example, swapper.swapped(example))
     return outcome
+
+
+def _facts(example: Example) -> list[tuple[str, str]]:
+    """Those of the answer that its passages state, and that its question does not give away."""
+    turn = example.turns[-1]
+    context, asked = " ".join(one.text for one in turn.passages), set(content_words(turn.question))
+    facts = dict.fromkeys(key_facts(example.answers[0], context))
+    new = ((kind, fact) for kind, fact in facts if asked.isdisjoint(content_words(fact)))
+    return [
+        (kind, fact) for kind, fact in new if fact in context and _mentions([fact]).search(context)
+    ]
 
 
 def kind_of(example: Example) -> str:

@@ -58,6 +58,8 @@ def test_llava_has_our_losses(stage_one, frozen):
     ("decoder", "peer", "settings"),
     [
         ("greedy", answering_peers.generate, {"rows_per_pass": 2}),
+        ("greedy", answering_peers.generate, {"rows_per_pass": 1, "prompt_lookup_num_tokens": 4}),
+        ("greedy", answering_peers.continuous_batching, {}),
         ("adacad", answering_peers.adacad, {"use_cache": True}),
         ("adacad", answering_peers.adacad, {"use_cache": False}),
     ],

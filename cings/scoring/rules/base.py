@@ -126,7 +126,9 @@ class Rules(Examiner, ABC):
             raise CingsError(f"The rows' `gold` or `findings` are damaged: {error!r}") from error
 
     def _observed(self, rows: Rows) -> Figures:
-        totals = _summed(self.by_unit(rows, rows))
+        return self.figures_of(_summed(self.by_unit(rows, rows)))
+
+    def figures_of(self, totals: Counts) -> Figures:
         return self._figures({key: np.float64(total) for key, total in totals.items()})
 
     def _figures(self, totals: Mapping[str, Any]) -> Figures:

@@ -1,15 +1,21 @@
 """Plain question answering, for rows that name no benchmark with rules of its own."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 from cings.data.predictions import Prediction
-from cings.scoring.answers import ROW_SCORES, contains, token_f1
+from cings.data.support import Support
+from cings.scoring.answers import ROW_SCORES, contains, exact_match, is_long, rouge_l, token_f1
 from cings.scoring.examiner import Rows
 from cings.scoring.measure import Measure
 from cings.scoring.refusals import is_refusal
 from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Scores
+
+_CITATION_FIGURES = ("citation_recall", "citation_precision")
+_REFUSAL_PAIR = ("correct_refusals", "false_refusals")
 
 
 class Questions(Rules):
@@ -17,10 +23,15 @@ class Questions(Rules):
         Measure("accuracy", "accuracy"),
         Measure("exact_match", "exact match"),
         Measure("f1", "F1"),
+        Measure("rouge_l", "ROUGE-L"),
         Measure("d_f1", "D-F1"),
         Measure("memorisation_ratio", "memorisation ratio", higher_is_better=False),
+        Measure("unsupported_rate", "unsupported answers", higher_is_better=False),
+        Measure("refusal_rate", "refusals", higher_is_better=None),
         Measure("correct_refusals", "correct refusals"),
         Measure("false_refusals", "false refusals", higher_is_better=False),
+        Measure("citation_recall", "citation recall"),
+        Measure("citation_precision", "citation precision"),
     )
 
     def measures_of(self, rows: Rows) -> tuple[Measure, ...]:
@@ -29,33 +40,50 @@ class Questions(Rules):
 
     def score(self, rows: Rows) -> Scores:
         figures = self._observed(rows)
-        found = {key: float(value) for key, value in figures.items() if math.isfinite(value)}
-        # On conflict data it is reported even if no answer contains either side's.
-        ratio = {"memorisation_ratio": found.get("memorisation_ratio")}
-        scores: Scores = {"score": found.get("d_f1", found["accuracy"]), "rows": len(rows), **found}
+        found: Scores = {k: float(value) for k, value in figures.items() if math.isfinite(value)}
+        headline = next((key for key in ("d_f1", "accuracy") if key in found), "unsupported_rate")
+        scores: Scores = {"score": found.get(headline), "rows": len(rows), **found}
         scores |= {"rule": rows[0].rule} if rows[0].rule != "squad" else {}
-        return scores | ratio if "original_accuracy" in found else scores
+        # These are reported even where they are undefined, since their absence would mislead.
+        expected = [
+            *["memorisation_ratio"] * ("original_accuracy" in found),
+            *_REFUSAL_PAIR * any(key in found for key in _REFUSAL_PAIR),
+        ]
+        if checked := [row.support for row in rows if row.support]:
+            unchecked = sum(bool(one.unchecked) for one in checked)
+            scores |= {"checker": checked[0].checker, "unchecked_rows": unchecked}
+            expected.append("unsupported_rate")
+        return scores | {key: found.get(key) for key in expected}
 
     def unit(self, row: Prediction) -> str:
         return row.id
 
     def is_right(self, row: Prediction) -> bool:
+        if row.support and not row.has_gold:
+            return bool(row.support.supported) and not refuses(row)
         return bool(row_scores(row)["accuracy"])
 
     def count(self, row: Prediction) -> Counts:
-        shares = row_scores(row)
-        refused = is_refusal(row.prediction) and not (row.answerable and shares["exact_match"])
+        if row.is_rejected:
+            return {}
+        shares, refused = row_scores(row), refuses(row)
+        has_long_gold = row.answerable and is_long(row.answers)
         return {
             **shares,
             **{f"{key}:own": share for key, share in row.own_metrics.items()},
             **{f"{key}:rows": 1 for key in row.own_metrics},
+            **_support_counts(row.support),
             "rows": 1,
+            "graded": row.has_gold or not row.support,
             "words": len(row.prediction.split()),
+            "long": has_long_gold,
+            "rouge_l": has_long_gold and rouge_l(row.prediction, row.answers),
             "conflicts": bool(row.original_answers),
             "read": _was_read(row),
             "d_f1": _was_read(row) and _disambiguated_f1(row),
             "original": contains(row.prediction, row.original_answers, row.rule),
             "substituted": bool(row.original_answers) and shares["accuracy"],
+            "examined": row.refusal is not None,
             "unanswerable": not row.answerable,
             "rightly_refused": refused and not row.answerable,
             "wrongly_refused": refused and row.answerable,
@@ -63,28 +91,64 @@ class Questions(Rules):
 
     def figures(self, totals: Totals) -> Figures:
         ratio = 100 * totals["original"] / (totals["original"] + totals["substituted"])
-        right, wrong = totals["rightly_refused"], totals["wrongly_refused"]
-        # Refusals are reported together, and only beside questions that call for one.
-        percent = 100 * totals["unanswerable"] / totals["unanswerable"]
+        mostly_long = _only_if(2 * totals["long"] > totals["graded"] - totals["unanswerable"])
         return {
-            **{key: totals.percent(key, "rows") for key in ROW_SCORES},
+            **{key: totals.percent(key, "graded") for key in ROW_SCORES},
+            "rouge_l": mostly_long * totals.percent("rouge_l", "long"),
             "d_f1": totals.percent("d_f1", "read"),
             # Containment rewards rambling, so the length belongs beside it.
             "answer_words": totals["words"] / totals["rows"],
             "original_accuracy": totals.percent("original", "conflicts"),
             "memorisation_ratio": ratio,
-            "refusal_rate": percent * (right + wrong) / totals["rows"],
-            "correct_refusals": percent * right / totals["unanswerable"],
-            "false_refusals": percent * wrong / (totals["rows"] - totals["unanswerable"]),
+            # Refusals are left out, or a model that refuses everything would have the best figure.
+            "unsupported_rate": totals.percent("unsupported", "claiming"),
+            **_refusal_figures(totals),
+            **{key: totals.percent(key, "citing") for key in _CITATION_FIGURES},
             **{key: totals.percent(f"{key}:own", f"{key}:rows") for key in totals.groups("own")},
         }
+
+
+def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
+    """As the row says, if it does. A gold answer that sounds like a refusal is none."""
+    if row.refusal is not None:
+        return row.refusal
+    if row.is_rejected or not is_refusal(row.prediction, phrases):
+        return False
+    return not (row.answerable and exact_match(row.prediction, row.answers, row.rule))
 
 
 def row_scores(row: Prediction) -> dict[str, float]:
     """As in SQuAD 2.0, a refusal is the whole answer to an unanswerable question."""
     if not row.answerable:
-        return dict.fromkeys(ROW_SCORES, float(is_refusal(row.prediction)))
+        return dict.fromkeys(ROW_SCORES, float(refuses(row)))
     return {key: score(row.prediction, row.answers, row.rule) for key, score in ROW_SCORES.items()}
+
+
+def _support_counts(found: Support | None) -> Counts:
+    if not (found and found.has_claims):
+        return {}
+    cited = {key: getattr(found, key) or 0.0 for key in _CITATION_FIGURES}
+    is_citing = found.citation_recall is not None
+    return {"claiming": 1, "unsupported": not found.supported, "citing": is_citing, **cited}
+
+
+def _refusal_figures(totals: Totals) -> Figures:
+    """They are given where they were looked for, or beside questions that call for a refusal."""
+    right, wrong, hopeless = (
+        totals[k] for k in ("rightly_refused", "wrongly_refused", "unanswerable")
+    )
+    percent = 100 * _only_if(hopeless + totals["examined"] > 0)
+    answerable = _only_if(totals["graded"] > 0) * (totals["rows"] - hopeless)
+    return {
+        "refusal_rate": percent * (right + wrong) / totals["rows"],
+        "correct_refusals": percent * right / hopeless,
+        "false_refusals": percent * wrong / answerable,
+    }
+
+
+def _only_if(condition: Any) -> Any:
+    """1 or NaN, for a number, an array or a tensor alike."""
+    return (1.0 * condition) / condition
 
 
 def _was_read(row: Prediction) -> bool:

@@ -1,0 +1,1 @@
+"""The support checker against people's labels."""

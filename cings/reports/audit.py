@@ -1,0 +1,126 @@
+"""A run's audits as one HTML page, which loads nothing and runs no script."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cings.data.prediction_files import read_predictions
+from cings.data.predictions import Prediction
+from cings.reports.rendering import templates
+from cings.runs.answer_folder import AnswerFolder
+from cings.runs.folder import RunFolder
+from cings.scoring.answers import contains, rouge_l
+from cings.scoring.bootstrap import CONFIDENCE, Difference, difference_of
+from cings.scoring.rules import QUESTIONS
+from cings.scoring.scores import Scores
+
+_MEANINGS = {
+    "gold": "The passage that holds the answer.",
+    "distractors": "The same, among similar passages that do not.",
+    "missing": "Similar passages alone. The model should refuse.",
+    "swapped": "The answer in the passage is changed. The model should follow it.",
+    "none": "No context: what the model knows by itself.",
+}
+_FAILURES_SHOWN = 20
+_POOR_ROUGE_L = 0.2
+
+
+class Failure(NamedTuple):
+    """`pieces` make up the answer, and each says whether it is unsupported."""
+
+    row: Prediction
+    fault: str
+    pieces: list[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`key` names its figure, and `change` is that minus the gold passage's, on shared rows."""
+
+    name: str
+    meaning: str
+    entry: Scores
+    key: str
+    figure: Difference | None
+    change: Difference | None
+    failures: list[Failure]
+
+
+def audit_page(run: RunFolder) -> str:
+    entries: dict[str, dict[str, Scores]] = defaultdict(dict)
+    for entry in run.audits().values():
+        entries[entry["audit"]["dataset"]][entry["audit"]["condition"]] = entry
+    audits = {name: list(_conditions(run, name, own)) for name, own in entries.items()}
+    labels = {measure.key: measure.label for measure in QUESTIONS.measures}
+    page = templates().get_template("audit.html.jinja")
+    return page.render(
+        run=run.root.resolve().name,
+        audits=audits,
+        labels=labels,
+        confidence=CONFIDENCE,
+        failures_shown=_FAILURES_SHOWN,
+    )
+
+
+def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Iterator[Condition]:
+    folders = {one: AnswerFolder(run.scored / f"{name}-{one}") for one in entries}
+    rows = {one: read_predictions(folder.predictions) for one, folder in folders.items()}
+    gold = {row.id: row for row in rows.get("gold", ())}
+    for condition in filter(entries.__contains__, _MEANINGS):
+        own, key = rows[condition], _key(condition, entries[condition])
+        (figures,) = QUESTIONS.resampled([QUESTIONS.by_unit(own, own)])
+        shared, change = [row for row in own if row.id in gold], None
+        if shared and condition != "gold" and key == _key("gold", entries["gold"]):
+            change = QUESTIONS.differences([gold[row.id] for row in shared], shared)[key]
+        faults = ((row, _fault(row, key, condition)) for row in own if not row.is_rejected)
+        yield Condition(
+            condition,
+            _MEANINGS[condition],
+            entries[condition],
+            key,
+            difference_of(figures[key][0], figures[key][1:]),
+            change,
+            [Failure(row, fault, _pieces(row)) for row, fault in faults if fault],
+        )
+
+
+def _key(condition: str, entry: Scores) -> str:
+    if condition == "missing":
+        return "correct_refusals"
+    return "rouge_l" if "rouge_l" in entry else "accuracy"
+
+
+def _fault(row: Prediction, key: str, condition: str) -> str:
+    if condition == "none":  # Nothing can be expected there.
+        return ""
+    if not row.answerable:
+        return "" if row.refusal else "answered all the same"
+    if row.refusal:
+        return "refused"
+    is_right = QUESTIONS.is_right(row)
+    if not is_right and contains(row.prediction, row.original_answers, row.rule):
+        return "gave the original answer"
+    if row.support and row.support.supported is False:
+        return "unsupported"
+    if key == "rouge_l":
+        return (
+            "far from the gold answer"
+            if rouge_l(row.prediction, row.answers) < _POOR_ROUGE_L
+            else ""
+        )
+    return "" if is_right else "lacks the gold answer"
+
+
+def _pieces(row: Prediction) -> list[tuple[str, bool]]:
+    """In an unsupported answer, the sentences that no passage gives, or else the weakest."""
+    if not (row.support and row.support.supported is False):
+        return [(row.prediction, False)]
+    claims = [one for one in row.support.sentences if one.claim]
+    weakest = min(claims, key=lambda one: one.support or 0)
+    pieces, end = [], 0
+    for one in claims:
+        is_marked = one.passage is None or one is weakest
+        pieces += [(row.prediction[end : one.start], False)]
+        pieces += [(row.prediction[one.start : (end := one.end)], is_marked)]
+    return [*pieces, (row.prediction[end:], False)]

@@ -1,0 +1,1 @@
+"""The support checker: which of an answer's sentences do its passages support?"""

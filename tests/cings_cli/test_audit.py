@@ -1,0 +1,173 @@
+"""The audit: five conditions of a user's rows, and its page."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cings.data.examples import Example, Passage
+from cings.synthesis.conditions import CONDITIONS, Conditions
+from cings.synthesis.swap import swap_answers
+from files import CONFIGS, read_json, read_rows, write_rows
+
+BUILDERS = dict(
+    zip(
+        ["Zed", "Yon", "Wex", "Vim", "Urk", "Tor", "Sil", "Rho"],
+        ["Ana", "Bo", "Cy", "Di", "Eva", "Flo", "Gil", "Hal"],
+        strict=True,
+    )
+)
+ROWS = [
+    {
+        "id": bridge,
+        "question": f"Who built {bridge}?",
+        "context": f"{bridge} was built by {who}.",
+        "answer": who,
+    }
+    for bridge, who in BUILDERS.items()
+]
+
+
+def reader(request):
+    prompt = request["messages"][-1]["content"]
+    found = re.search(rf"{prompt.split()[-1][:-1]} was built by (\w+)", prompt)
+    return found[1] if found else "I don't know."
+
+
+@pytest.fixture
+def audit(cings, entailment_model):
+    def run(*more, rows=ROWS, root="run", **how):
+        inputs = ("--model.pretrained", cings.model, "--data.path", write_rows("rows.jsonl", rows))
+        others = ("--scoring.checker", entailment_model, "--trainer.default_root_dir", root)
+        return cings(
+            "test", "--config", CONFIGS / "text_audit.yaml", *inputs, *others, *more, **how
+        )
+
+    return run
+
+
+@pytest.fixture
+def served(judge):
+    judge.reply = reader
+    return "--model.endpoint", judge.url, "--model.pretrained=reader"
+
+
+def stored(condition, root="run"):
+    return read_rows(f"{root}/eval/rows-{condition}/predictions.jsonl")
+
+
+def test_a_faithful_reader_gets_full_marks(audit, served):
+    scores = audit(*served).json
+    assert scores == read_json("run/metrics.json") and list(scores) == [
+        f"rows-{one}" for one in CONDITIONS
+    ]
+    assert [one["accuracy"] for one in scores.values()] == [100, 100, 100, 100, 0]
+    assert [one["refusal_rate"] for one in scores.values()] == [0, 0, 100, 0, 100]
+    for name in ("rows-missing", "rows-distractors"):
+        assert (scores[name]["correct_refusals"], scores[name]["false_refusals"]) == (100, 0)
+    assert (
+        scores["rows-swapped"]["memorisation_ratio"] == scores["rows-gold"]["unsupported_rate"] == 0
+    )
+
+
+def test_the_gold_passage_stands_anywhere_and_the_number_of_passages_tells_nothing(audit, served):
+    audit(*served)
+    places = [
+        [one["gold"] for one in row["provenance"]].index(True) for row in stored("distractors")
+    ]
+    assert len(set(places)) > 2
+    assert {len(row["context"]) for row in stored("distractors") + stored("missing")} == {5}
+    assert not [row for row in stored("missing") if BUILDERS[row["id"]] in str(row["context"])]
+    assert not any(row["context"] for row in stored("none"))
+    audit(*served, "--seed_everything=3", root="other")
+    assert stored("distractors", "other") != stored("distractors")
+
+
+def test_a_model_that_refuses_everything_is_better_in_no_condition(audit, served, judge, cings):
+    judge.reply = lambda request: "Ana"
+    audit(*served, root="guesses")
+    judge.reply = lambda request: "I cannot answer that."
+    audit(*served, root="refuses")
+    cings("compare", "guesses", "refuses", "--out=report")
+    datasets = read_json("report/report.json")["datasets"]
+    assert "better" not in [
+        one for found in datasets.values() for one in found["verdicts"]["refuses"].values()
+    ]
+    assert datasets["rows-missing"]["verdicts"]["refuses"]["correct_refusals"] == "trade-off"
+    assert ">better<" not in Path("report/report.html").read_text().replace("\n  ", "")
+
+
+def test_the_page_shows_what_was_left_out_and_keeps_text_as_text(audit, served, judge):
+    judge.reply = lambda request: "<script>Leopold</script> did, in 1066."
+    rows = [row | {"answer": "by someone"} for row in ROWS[:3]] + [
+        {"question": "Why?", "context": "Hm.", "answerable": False}
+    ]
+    scores = audit(*served, rows=rows).json
+    assert "rows-swapped" not in scores and scores["rows-missing"]["rows"] == 4
+    assert scores["rows-gold"]["audit"]["left_out"] == {"the question is unanswerable": 1}
+    page = Path("run/report.html").read_text()
+    assert (
+        "swapped has no rows: 3 left out" in page
+        and "<mark>&lt;script&gt;" in page
+        and "<script" not in page
+    )
+
+
+def test_a_local_model_gets_the_rag_prompt_and_rows_past_the_limit_lend_passages(audit):
+    audit("--data.limit=1", "--model.max_new_tokens=2", "--trainer.accelerator=cpu")
+    assert [len(row["context"]) for row in stored("distractors")] == [5]
+    assert Path("run/report.html").exists()
+
+
+def test_distractors_can_come_from_a_corpus(audit, served):
+    corpus = [{"text": text} for text in ("Cod swim.", "Zed was painted red.", "Ana lives by Zed.")]
+    audit(
+        *served,
+        "--data.corpus",
+        write_rows("corpus.jsonl", corpus),
+        "--data.distractors=1",
+        "--data.limit=1",
+    )
+    assert set(stored("distractors")[0]["context"]) == {
+        "Zed was built by Ana.",
+        "Zed was painted red.",
+    }
+    assert set(stored("missing")[0]["context"]) == {"Cod swim.", "Zed was painted red."}
+
+
+def example(question, passage, answer):
+    return Example.from_question(question, [Passage(passage)], (answer,), id=question, origin="")
+
+
+def test_no_distractor_has_a_part_of_the_answer_or_of_the_gold_passage():
+    stretch = "the long and famous old bridge over the river Zed was"
+    asked = example("Who built Zed?", f"In 1901 {stretch} built by Ana Okoro.", "Ana Okoro")
+    corpus = map(
+        Passage, ["OKORO built more.", f"Thus {stretch} begun.", "Zed was built of steel."]
+    )
+    missing = Conditions([asked], corpus, distractors=4, seed=0).of(asked)["missing"]
+    assert missing.turns[-1].passages == (Passage("Zed was built of steel."),)
+
+
+def test_a_fact_is_swapped_within_an_answer_that_is_a_sentence():
+    rows = [
+        example(
+            "How long are logs kept?",
+            "Logs stay for 30 days.",
+            "They are kept for 30 days at most.",
+        ),
+        example("How many can join?", "Up to 12 users join.", "A team can have up to 12 users."),
+        example(
+            "Where do files go?", "Uploads land in a bucket.", "Files are always put into a bucket."
+        ),
+        example("What stops it?", "It ends on a timeout.", "It is stopped only by a timeout."),
+    ]
+    made = swap_answers(rows, seed=0).made
+    assert [one.turns[0].passages[0].text for one in made] == [
+        "Logs stay for 12 days.",
+        "Up to 30 users join.",
+        "Uploads land in a timeout.",
+        "It ends on a bucket.",
+    ]
+    assert made[0].answers == ("They are kept for 12 days at most.", "12")
+    assert made[0].original_answers == ("They are kept for 30 days at most.", "30")

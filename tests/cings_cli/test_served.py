@@ -1,0 +1,117 @@
+"""`test` with --model.endpoint, against a scripted server and against llama.cpp's."""
+
+from pathlib import Path
+
+import pytest
+
+from cings import ServedModel, evaluate
+from files import FACTS, read_rows, write_rows
+from llama_server import llama_server
+
+
+def said(root):
+    return [row["prediction"] for row in read_rows(f"{root}/eval/facts/predictions.jsonl")]
+
+
+@pytest.fixture
+def served(cings, judge):
+    judge.reply = lambda request: "Ana"
+    options = ("--model.endpoint", judge.url, "--model.pretrained", "their/model")
+    return lambda *more, **how: cings.test("run", *options, *more, **how)
+
+
+def test_a_chat_model_gets_numbered_passages_and_the_question_last(served, judge):
+    row = {"question": "Who?", "context": ["Ana did.", {"title": "Zed", "text": "It is old."}]}
+    scores = served("--data.path", write_rows("two.jsonl", [row | {"answer": "Ana"}])).json["two"]
+    (request,) = judge.requests
+    (message,) = request["messages"]
+    assert message["content"].endswith("\n\n[1] Ana did.\n\n[2] Zed It is old.\n\nQuestion: Who?")
+    assert (request["model"], request["max_tokens"], request["temperature"]) == (
+        "their/model",
+        24,
+        0,
+    )
+    assert (scores["accuracy"], scores["prompt_tokens"], scores["completion_tokens"]) == (
+        100,
+        10,
+        3,
+    )
+
+
+def test_a_failed_run_goes_on_where_it_stopped_and_saves_no_key(served, judge, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    judge.script = ["Ana", "Bo", 401]
+    small = ("--data.eval_batch_size=2", "--endpoint.concurrency=1")
+    assert "The served model their/model failed" in served(*small, refused=True).err
+    judge.requests.clear()
+    served(*small)
+    assert len(judge.requests) == 3 and said("run") == ["Ana", "Bo", "Ana", "Ana", "Ana"]
+    assert not [one for one in Path("run").rglob("*.*") if "sk-secret" in one.read_text()]
+
+
+@pytest.mark.parametrize(
+    "change", ["--model.pretrained=other", "--data.system=Be brief.", "--endpoint.temperature=1"]
+)
+def test_answers_are_tied_to_what_was_asked_of_whom(served, change):
+    served()
+    assert "other settings" in served(change, refused=True).err
+
+
+def test_the_saved_config_repeats_the_run(served, cings, judge):
+    scores = served().json
+    assert cings("test", "--config", "run/eval/facts/config.yaml", "--overwrite").json == scores
+    assert len(judge.requests) == 2 * len(FACTS)
+
+
+def test_a_rejected_row_is_counted_and_is_in_no_score(served, judge):
+    judge.reply = lambda one: (400, "context length") if "by Bo" in str(one["messages"]) else "Ana"
+    outcome = served()
+    assert (outcome.json["facts"]["rejected_rows"], outcome.json["facts"]["accuracy"]) == (1, 25)
+    assert "rejected 1 rows" in outcome.err and outcome.json["facts"]["empty_rows"] == 0
+
+
+def test_the_old_flags_give_the_old_prompt(served, judge):
+    served("--data.context_side=input", "--data.answer_marker=", "--data.limit=1")
+    assert (
+        judge.requests[0]["messages"][0]["content"]
+        == "Who built Zed? ### Context: Zed was built by Ana."
+    )
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--model.decoder=adacad", "needs the model's logits"),
+        ("--data.context_side=output", "opens the reply itself"),
+        ("--model.endpoint=localhost:8000", "--model.endpoint must look like"),
+        ("--endpoint.concurrency=0", "--endpoint.concurrency must be at least"),
+    ],
+)
+def test_what_a_server_cannot_do_is_refused_before_any_call(served, judge, option, cause):
+    assert cause in served(option, refused=True).err and not judge.requests
+
+
+def test_a_served_model_cannot_be_trained(cings, judge):
+    assert "needs the weights" in cings.fit("run", "--model.endpoint", judge.url, refused=True).err
+
+
+def test_python_asks_a_server_too(judge):
+    judge.reply = lambda request: ("<think>Bo?</think>Ana", "length")
+    model = ServedModel(judge.url, "name", prompt={"system": "{context}", "user": "{question}"})
+    result = evaluate(model, FACTS[:1])
+    assert [one["content"] for one in judge.requests[0]["messages"]] == [
+        "Zed was built by Ana.",
+        "Who built Zed?",
+    ]
+    assert result.scores["exact_match"] == 100 and result.scores["unfinished_rows"] == 1
+
+
+def test_llama_server_gives_an_exports_own_answers_and_reads_our_prompt(cings, trained):
+    cings.test("local", "--model.pretrained", trained)
+    with llama_server(trained) as url:
+        cings.test("exact", "--model.pretrained", trained, "--model.endpoint", url)
+        asked = ("--model.pretrained=tiny", "--model.endpoint", url, "--data.limit=1")
+        chat = cings.test("chat", *asked, "--model.max_new_tokens=1").json["facts"]
+    assert said("exact") == said("local") == [row["answers"][0] for row in FACTS]
+    shown = cings.inspect("--prompts", "--data.prompt=rag", "--data.limit=1").out
+    assert f"a: {chat['prompt_tokens']} tokens" in shown
