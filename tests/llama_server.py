@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -24,7 +25,7 @@ def llama_server(model):
         port = unused.getsockname()[1]
     options = f"-m model.gguf --port {port} -c 1024 -np 2 -t 1 -ctk f32 -ctv f32 -fa off --jinja"
     with (
-        open("server.log", "w") as log,
+        Path("server.log").open("w") as log,
         subprocess.Popen([program, *options.split()], stderr=log) as server,
     ):
         try:

@@ -42,7 +42,7 @@ def _signs(rows: Sequence[Labelled], cache: Path) -> list[list[Signs]]:
 
 
 def fit(training: str, experts: str) -> None:
-    """The table is of six folds, none of which shares passages with the rows that it is fitted on."""
+    """Each row of the table is scored by weights that were fitted without its passages."""
     whole = list(ragtruth(Path(training)))
     rows = [*whole, *expertqa(Path(experts)), *brief(whole)]
     signs = _signs(rows, default_cache_folder())

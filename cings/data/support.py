@@ -10,7 +10,7 @@ from cings.data.records.record import Record
 
 @dataclass(frozen=True)
 class Sentence:
-    """`passage` counts from 0. A sentence that makes no `claim` needs none, and has full support."""
+    """`passage` counts from 0. A sentence that makes no `claim` has full support without one."""
 
     start: int
     end: int
@@ -45,11 +45,10 @@ class Support:
         """Another program's columns of these names stay unread."""
         if not {"checker", "support", "supported", "sentences"} <= record.fields.keys():
             return None
-        stored = {one.name: record.take(one.name) for one in fields(cls) if record.has(one.name)}
+        stored = {one.name: record.take(one.name)[1] for one in fields(cls) if record.has(one.name)}
         try:
-            sentences = tuple(Sentence(**one) for one in stored.pop("sentences", ()))
-            known: dict[str, Any] = {"support": None, "supported": None, **stored}
-            found = cls(**known, sentences=sentences)
+            sentences = tuple(Sentence(**one) for one in stored.pop("sentences") or ())
+            found = cls(**stored, sentences=sentences)
             shares = (found.support, found.citation_recall, found.citation_precision)
             if all(0 <= (share or 0) <= 1 for share in shares):
                 return found

@@ -47,7 +47,7 @@ def evaluate(
     """Ask the rows' questions, and return the `scores` and the `predictions`.
 
     Args:
-        engine: An `Answerer`, a `ServedModel`, or a function from a list of rows to a list of answers.
+        engine: An `Answerer`, a `ServedModel`, or a function that answers a list of rows.
         rows: A file, a dataset folder or a Hub id, or the rows themselves.
         metrics: Your own, beside accuracy, exact match and F1.
         out: A run folder to write to. An evaluation that was stopped continues from there.

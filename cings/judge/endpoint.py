@@ -150,7 +150,8 @@ class Endpoint:
                     api: Any = self._client if "prompt" in request else self._client.chat
                     return self._reply(await api.completions.create(**request))
             except TimeoutError:
-                cause = f"No reply within {self._options.timeout:g} s ({self._options.flag('timeout')})."
+                seconds, flag = self._options.timeout, self._options.flag("timeout")
+                cause = f"No reply within {seconds:g} s ({flag})."
             except openai.APIStatusError as error:
                 cause, wait = self._cause(error), _asked_wait(error.response.headers)
                 if self._learnt_from(cause, dialect, has_schema=bool(schema)):

@@ -1,4 +1,4 @@
-"""How to reach a judge, or a served model. The key is never an option, so that no config can hold it."""
+"""How to reach a judge, or a served model. The key is no option, so no config can hold it."""
 
 import re
 from dataclasses import asdict, dataclass

@@ -76,7 +76,7 @@ class Layout:
         return messages
 
     def _system(self, example: Example) -> list[Span]:
-        """A row's own text comes before the prompt's, which is left out where there is no context."""
+        """A row's own text comes before the prompt's, which needs context to appear."""
         own, (*earlier, last) = (example.system or self.system).strip(), example.turns
         if self.prompt and self.prompt.has_context_in_system and any(t.passages for t in earlier):
             raise CingsError(

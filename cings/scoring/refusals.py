@@ -18,7 +18,10 @@ def _any(words: str) -> str:
 # These match the lower-case words of a sentence, with single spaces and contractions written out.
 _GAP = r"(?: \S+){0,%d}?"
 _SOURCE = _any("contexts? passages? documents? documentation texts? sources? articles? excerpts?")
-_SOURCE = rf"(?:{_SOURCE}|snippets?|paragraphs?|search results|information(?: \w+)? provided)"
+_SOURCE = (
+    rf"(?:{_SOURCE}|snippets?|paragraphs?|search results"
+    r"|(?:given|provided|available) information|information(?: \w+)? (?:given|provided))"
+)
 _TELL = _any(
     "answer say mention contain provide include specify state give address discuss cover have "
     "offer indicate explain describe tell list detail"
@@ -31,13 +34,15 @@ _DECLINING = re.compile(
     "|".join(
         rf"\b(?:{pattern})\b"
         for pattern in (
-            r"^(?:unanswerable|no answer|no idea|not sure|do not know)$",
+            r"^(?:unanswerable|no answer|no idea|not sure|do not know)(?: sorry)?$",
             r"^(?:not (?:mentioned|stated|specified|provided|answerable|enough information))$",
             r"^(?:insufficient|no|not enough)(?: \w+)? (?:information|context)",
             r"i (?:\w+ )?do not (?:really )?know(?=$| the answer| wh| how| if| from| based| because"
             r"| sorry| that$| enough| anything| about| the \w+ \w+)",
-            r"i (?:have no (?:idea|clue|way)|am not (?:sure|certain|aware)(?=$| wh| how| about| of))",
-            rf"i (?:am |was |would be |will be |\w+ly )?{_UNABLE} (?:\w+ly )?{_FIND}(?! (?:falling|but))",
+            r"i have no (?:idea|clue|way)",
+            r"i am not (?:sure|certain|aware)(?=$| wh| how| about| of)",
+            rf"i (?:am |was |would be |will be |\w+ly )?{_UNABLE} (?:\w+ly )?{_FIND}"
+            r"(?! \w+ing| but)",
             rf"(?:i|we) (?:do not|did not) (?:have|see|find){_GAP % 3} (?:{_INFORMATION}|access)",
             rf"i (?:have|found|see) (?:no|insufficient){_GAP % 1} {_INFORMATION}",
             r"(?:unable to|not possible to|impossible to) (?:\w+ly )?(?:answer|provide an answer)",
@@ -58,6 +63,7 @@ _DECLINING = re.compile(
     )
 )
 _GOING_ON = re.compile(r"\b(?:but|however|although|though|nevertheless|that said)\b(.*)")
+_STILL_NEGATIVE = re.compile(r"\b(?:only|not|none)\b")
 _OFFER = re.compile(
     r"\b(?:if you|please|let me know|feel free|you (?:may|might|could|can) (?:want|wish|try|check)"
     r"|would you|could you|can you|i (?:can|would|could) (?:\w+ )?(?:help|happy|glad|try)"
@@ -67,6 +73,7 @@ _CONCLUSION = re.compile(r"(?:therefore|thus|so|hence|as a result|consequently)\
 _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "cant": "can not", "dont": "do not"}
 _CONTRACTIONS |= {"won't": "will not", "i'm": "i am", "it's": "it is", "there's": "there is"}
 _CONTRACTED = re.compile(rf"\b(?:{'|'.join(_CONTRACTIONS)})\b|n't\b")
+_TITLE = re.compile(r"\bI (?:[A-Z][a-z']+ ){3,}")  # of a song, say
 _APOLOGY = re.compile(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies)(?: but)? ")
 
 
@@ -92,7 +99,7 @@ def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
     is_contrasted = _GOING_ON.search(sentences[first][: found.start()])
     if is_contrasted and not _is_courtesy(sentences[first][: is_contrasted.start()]):
         return False
-    goes_on = any(_GOING_ON.search(one) and " only " not in one for one in said)
+    goes_on = any(_GOING_ON.search(one) and not _STILL_NEGATIVE.search(one) for one in said)
     return not goes_on and len(" ".join(said[1:]).split()) <= 2 * _LONGEST_ASIDE
 
 
@@ -107,6 +114,7 @@ def _has_any(reply: str, phrases: Sequence[str]) -> bool:
 
 
 def _plain(sentence: str) -> str:
-    text = without_citations(sentence).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = without_citations(sentence).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = _TITLE.sub("", text).lower()
     text = _CONTRACTED.sub(lambda found: _CONTRACTIONS.get(found[0], " not"), text)
     return _APOLOGY.sub("", " ".join(strict_tokens(text)))

@@ -36,7 +36,7 @@ class Conditions:
         """Each is a row, or the reason why there is none."""
         made: dict[str, Example | str]
         if not example.answerable:  # With no answer known, no other passage is known to lack it.
-            made = dict.fromkeys(CONDITIONS, "the question is unanswerable")
+            made = dict.fromkeys(CONDITIONS, "the question has no answer")
             return made | {"missing": example}
         bare = example.without_context()
         if not ((gold := _gold(example)) and self._distractors):

@@ -104,7 +104,7 @@ def test_the_page_shows_what_was_left_out_and_keeps_text_as_text(audit, served, 
     ]
     scores = audit(*served, rows=rows).json
     assert "rows-swapped" not in scores and scores["rows-missing"]["rows"] == 4
-    assert scores["rows-gold"]["audit"]["left_out"] == {"the question is unanswerable": 1}
+    assert scores["rows-gold"]["audit"]["left_out"] == {"the question has no answer": 1}
     page = Path("run/report.html").read_text()
     assert (
         "swapped has no rows: 3 left out" in page

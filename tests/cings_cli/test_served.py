@@ -100,7 +100,7 @@ def test_python_asks_a_server_too(judge):
     model = ServedModel(judge.url, "name", prompt={"system": "{context}", "user": "{question}"})
     result = evaluate(model, FACTS[:1])
     assert [one["content"] for one in judge.requests[0]["messages"]] == [
-        "Zed was built by Ana.",
+        "[1] Zed was built by Ana.",
         "Who built Zed?",
     ]
     assert result.scores["exact_match"] == 100 and result.scores["unfinished_rows"] == 1

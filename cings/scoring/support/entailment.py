@@ -89,7 +89,7 @@ class EntailmentModel:
     def _computed(self, pairs: list[Pair], device: str | None) -> Iterator[dict[Pair, Relation]]:
         if not pairs:
             return
-        (tokenizer, network), target = self._parts, open_device(device)
+        network, target = self._parts[1], open_device(device)
         network.to(target)
         for batch in with_progress(self._batches(pairs), "Checking support", unit="batches"):
             inputs = self._encoded(batch, padding=True, return_tensors="pt").to(target)

@@ -23,8 +23,6 @@ def is_english(text: str) -> bool:
     accented = sum(not word.isascii() for word in common)
     if accented > 1 and accented > _MOST_ACCENTED * len(common):
         return False
-    lowered = [*(word.lower() for word in words[:1]), *common]
-    foreign = max(
-        sum(word in other and word not in _ENGLISH for word in lowered) for other in _OTHERS
-    )
-    return foreign < 2 or foreign <= sum(word in _ENGLISH for word in lowered) / 2
+    distinct = {*(word.lower() for word in words[:1]), *common}
+    foreign = max(len(distinct & (other - _ENGLISH)) for other in _OTHERS)
+    return foreign < 2 or foreign <= len(distinct & _ENGLISH)
