@@ -10,7 +10,7 @@ from functools import partial
 import regex
 
 from cings.data.examples import Example
-from cings.scoring.answers import are_mostly_long, contains, is_long
+from cings.scoring.answers import contains, is_long
 from cings.scoring.strict import WORD_CHARACTER
 from cings.scoring.support.words import content_words
 from cings.synthesis.key_facts import key_facts
@@ -33,6 +33,7 @@ _ASKS_FOR = {
     "place": r"\bwhere\b|\b(city|country|town|capital|state|river|region|island)\b",
 }
 _TRIES = 50
+_MOST_LONG_SPANS = 0.25
 # Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
 _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
 _CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
@@ -43,7 +44,9 @@ class Swapper:
 
     def __init__(self, examples: Sequence[Example], seed: int) -> None:
         self._seed = seed
-        self._all_are_sentences = are_mostly_long([row.answers for row in examples if row.answers])
+        # Among spans, a few are long too, but they are no sentences.
+        are_long = [is_long(row.answers) for row in examples if row.answers]
+        self._has_sentences = sum(are_long) > _MOST_LONG_SPANS * len(are_long)
         found: dict[str, dict[str, None]] = defaultdict(dict)
         for example in examples:
             if self._is_sentence(example):
@@ -78,7 +81,7 @@ class Swapper:
     def _is_sentence(self, example: Example) -> bool:
         if not (example.answerable and is_long(example.answers)):
             return False
-        return self._all_are_sentences or bool(re.fullmatch(r"(?s)[A-Z].*[.!]", example.answers[0]))
+        return self._has_sentences or bool(re.fullmatch(r"(?s)[A-Z].*[.!]", example.answers[0]))
 
 
 def swap_answers(examples: Sequence[Example], seed: int) -> Outcome:
@@ -92,7 +95,9 @@ def _facts(example: Example) -> list[tuple[str, str]]:
     """Those of the answer that its passages state, and that its question does not give away."""
     turn = example.turns[-1]
     context, asked = " ".join(one.text for one in turn.passages), set(content_words(turn.question))
-    facts = dict.fromkeys(key_facts(example.answers[0], context))
+    facts = list(dict.fromkeys(key_facts(example.answers[0], context)))
+    if any(re.search(rule, turn.question.lower()) for rule in _ASKS_FOR.values()):
+        facts.sort(key=lambda fact: fact[0] != "name")
     new = ((kind, fact) for kind, fact in facts if asked.isdisjoint(content_words(fact)))
     return [
         (kind, fact) for kind, fact in new if fact in context and _mentions([fact]).search(context)
