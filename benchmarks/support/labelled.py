@@ -93,6 +93,10 @@ def brief(rows: Sequence[Labelled]) -> Iterator[Labelled]:
     }
     for row, text in chance.sample(sound, min(2 * _EDITS_OF_A_KIND, len(sound))):
         yield row.saying("one sentence", _few_words(text, chance), False)
+    for row, text in chance.sample(sound, min(_EDITS_OF_A_KIND, len(sound))):
+        other = chance.choice([one for one in rows if one.source != row.source])
+        misplaced = replace(row, row=replace(row.row, context=other.row.context))
+        yield misplaced.saying("other passages", text, True)
     for kind, edit in edits.items():
         edited = [(row, new) for row, text in sound if (new := edit(text)) != text]
         for row, text in chance.sample(edited, min(_EDITS_OF_A_KIND, len(edited))):

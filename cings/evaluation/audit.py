@@ -7,20 +7,13 @@ from cings.evaluation.results import Result
 from cings.reports.audit import audit_page
 from cings.runs.folder import RunFolder
 from cings.runtime.storage import remove, write_text
+from cings.scoring.scores import Scores
 
 
 def concluded(results: Mapping[str, Result], run: RunFolder | None) -> dict[str, Result]:
-    """Correct refusals mean nothing without false ones, so two conditions lend each other one."""
-    names = {result.scores["audit"]["condition"]: name for name, result in results.items()}
-    joined = dict(results)
-    if {"missing", "distractors"} <= names.keys():
-        missing, among = results[names["missing"]], results[names["distractors"]]
-        pair = {
-            "correct_refusals": missing.scores["correct_refusals"],
-            "false_refusals": among.scores["false_refusals"],
-        }
-        for name in (names["missing"], names["distractors"]):
-            joined[name] = replace(results[name], scores=results[name].scores | pair)
+    """Correct and false refusals belong together, so the conditions lend them to each other."""
+    scores = {result.scores["audit"]["condition"]: result.scores for result in results.values()}
+    joined = {name: _with_both(result, scores) for name, result in results.items()}
     if run and joined:
         facts = next(iter(joined.values())).scores["audit"]
         for condition in facts.get("unused_conditions", ()):  # An earlier audit may have had rows.
@@ -30,3 +23,15 @@ def concluded(results: Mapping[str, Result], run: RunFolder | None) -> dict[str,
             run.set_scores(name, result.scores)
         write_text(run.report, audit_page(run))
     return joined
+
+
+def _with_both(result: Result, conditions: Mapping[str, Scores]) -> Result:
+    own, condition = result.scores, result.scores["audit"]["condition"]
+    if condition == "none":  # Without context, a refusal is neither right nor wrong.
+        return replace(result, scores={k: own[k] for k in own if not k.endswith("_refusals")})
+    lacking, lender = (
+        ("false_refusals", "distractors")
+        if condition == "missing"
+        else ("correct_refusals", "missing")
+    )
+    return replace(result, scores=own | {lacking: conditions.get(lender, {}).get(lacking)})

@@ -8,8 +8,11 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import tiny
+from cings.data.examples import Example
 from cings.models.repository import Repository
 from cings.retrieval.embedder import Embedder
+from cings.retrieval.index import Document, Hit
+from cings.retrieval.recall import recall
 from files import FACTS, read_rows, write_rows
 
 WORDS = ["Zed", "was", "built", "by", "Ana", "in", "Paris", "France", "Bo", "opened", "it", "1901"]
@@ -147,3 +150,12 @@ def test_sep_in_a_query_is_the_encoders_token_and_in_a_passage_is_text():
     contrievers = AutoModel.from_pretrained(folder)(**inputs).last_hidden_state[0].mean(0).tolist()
     assert embedder([text], are_queries=True)[0] == pytest.approx(contrievers, abs=1e-5)
     assert embedder([text])[0] != pytest.approx(contrievers, abs=1e-2)
+
+
+def test_recall_is_left_out_where_answers_are_sentences():
+    hits = [[Hit(Document("1", "", "Ana built the bridge."), 1.0)]]
+    short, long = (
+        [Example.from_question("Who?", answers=(answer,), id="1", origin="")]
+        for answer in ("Ana", "The bridge was built by Ana.")
+    )
+    assert (recall(short, hits, 1), recall(long, hits, 1)) == ({"recall@1": 100}, {})

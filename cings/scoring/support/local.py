@@ -25,6 +25,7 @@ class Signs(NamedTuple):
     words: int
     new: int
     new_names_and_numbers: int
+    unmatched: float  # the share of all its words that its closest excerpts lack
     entailment: float
     contradiction: float
     claims: int  # in its answer
@@ -47,6 +48,7 @@ class Signs(NamedTuple):
             "no entailment, if brief": brevity * (1 - self.entailment),
             "contradiction, if brief": brevity * self.contradiction,
             "new share, if brief": brevity * new_share,
+            "unmatched, if brief": brevity * self.unmatched * (1 - self.entailment),
             "new share, if a fragment": self.is_fragment * new_share,
         }
 
@@ -62,16 +64,17 @@ class Signs(NamedTuple):
 
 
 _WEIGHTS = {
-    "constant": -2.97,
-    "new words": 0.96,
-    "their share": -0.05,
-    "new names and numbers": 2.91,
-    "entailment": -0.07,
-    "contradiction": 0.09,
-    "no entailment, if brief": 0.76,
-    "contradiction, if brief": 2.67,
-    "new share, if brief": 0.92,
-    "new share, if a fragment": 2.75,
+    "constant": -2.66,
+    "new words": 0.87,
+    "their share": -0.11,
+    "new names and numbers": 2.81,
+    "entailment": -0.06,
+    "contradiction": 0.11,
+    "no entailment, if brief": 0.28,
+    "contradiction, if brief": 2.68,
+    "new share, if brief": 0.3,
+    "unmatched, if brief": 2.07,
+    "new share, if a fragment": 1.95,
 }
 
 
@@ -109,16 +112,18 @@ class LocalBackend(Backend):
 def _read(claims: Claims, sentence: str) -> tuple[Signs, tuple[str, str] | None]:
     """The signs that words give, and what to ask the entailment model, if anything."""
     evidence = _evidence(claims.passages)
-    words = set(content_words(sentence)) - set(content_words(claims.question))
+    said = set(content_words(sentence))
+    words = said - set(content_words(claims.question))
     new = {word for word in words if word not in evidence}
     quoted = evidence.passage_quoted_by(sentence)
     premise = " ".join(one.text for one in evidence.closest(sentence, _EXCERPTS_PER_CLAIM))
     if quoted is None and not premise:  # Nothing in the passages bears on it.
-        words = new = set(content_words(sentence) or strict_tokens(sentence))
+        words = new = said or set(strict_tokens(sentence))
     signs = Signs(
         len(words),
         len(new),
         len(new & names_and_numbers(sentence)),
+        len(said - set(content_words(premise))) / max(1, len(said)),
         *(_UNRELATED if quoted is None else _QUOTED),
         len(claims.sentences),
         len(claims.sentences) == 1 and len(sentence.split()) <= _WORDS_IN_A_FRAGMENT,
