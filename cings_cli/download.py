@@ -55,8 +55,13 @@ class _Download(ConfiguredCommand):
             source.fetch_weights()
         elif isinstance(source, VlmSource) and source.vision_tower:
             source.new_tower.fetch_weights()
-        if benchmarks and "corg" in benchmarks.names:
-            reader = Repository(self.config.scoring.reader, allow_pickle=source.allow_pickle)
-            reader.fetch_weights()
-            with reader.loading("tokenizer"):
-                AutoTokenizer.from_pretrained(reader.location)
+        scoring = self.config.scoring
+        needed = {
+            scoring.reader: benchmarks and "corg" in benchmarks.names,
+            scoring.checker: scoring.faithfulness and scoring.checker != "judge",
+        }
+        for name in filter(needed.get, needed):
+            examiner = Repository(name, allow_pickle=source.allow_pickle)
+            examiner.fetch_weights()
+            with examiner.loading("tokenizer"):
+                AutoTokenizer.from_pretrained(examiner.location)

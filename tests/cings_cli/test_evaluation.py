@@ -120,7 +120,7 @@ def test_a_model_that_answers_with_punctuation_is_not_scored_in_silence(cings):
     cings.overfit("mute", "--data.path", rows, "--trainer.max_epochs", 30)
     outcome = cings.test("mute", "--model.pretrained", "mute/export")
     assert outcome.json["facts"]["empty_rows"] == len(FACTS)
-    assert "--data.answer_marker" in outcome.err
+    assert "--data.prompt rag" in outcome.err
 
 
 def test_an_interrupted_test_resumes_and_asks_no_row_twice(cings, asked):

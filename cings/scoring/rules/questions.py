@@ -74,7 +74,7 @@ class Questions(Rules):
             **{f"{key}:rows": 1 for key in row.own_metrics},
             **_support_counts(row.support),
             "rows": 1,
-            "graded": row.has_gold or not row.support,
+            "ungraded": bool(row.support) and not row.has_gold,
             "words": len(row.prediction.split()),
             "long": has_long_gold,
             "rouge_l": has_long_gold and rouge_l(row.prediction, row.answers),
@@ -91,9 +91,10 @@ class Questions(Rules):
 
     def figures(self, totals: Totals) -> Figures:
         ratio = 100 * totals["original"] / (totals["original"] + totals["substituted"])
-        mostly_long = _only_if(2 * totals["long"] > totals["graded"] - totals["unanswerable"])
+        graded = totals["rows"] - totals["ungraded"]
+        mostly_long = _only_if(2 * totals["long"] > graded - totals["unanswerable"])
         return {
-            **{key: totals.percent(key, "graded") for key in ROW_SCORES},
+            **{key: 100 * totals[key] / graded for key in ROW_SCORES},
             "rouge_l": mostly_long * totals.percent("rouge_l", "long"),
             "d_f1": totals.percent("d_f1", "read"),
             # Containment rewards rambling, so the length belongs beside it.
@@ -138,7 +139,7 @@ def _refusal_figures(totals: Totals) -> Figures:
         totals[k] for k in ("rightly_refused", "wrongly_refused", "unanswerable")
     )
     percent = 100 * _only_if(hopeless + totals["examined"] > 0)
-    answerable = _only_if(totals["graded"] > 0) * (totals["rows"] - hopeless)
+    answerable = _only_if(totals["rows"] > totals["ungraded"]) * (totals["rows"] - hopeless)
     return {
         "refusal_rate": percent * (right + wrong) / totals["rows"],
         "correct_refusals": percent * right / hopeless,
