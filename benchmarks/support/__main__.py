@@ -1,10 +1,11 @@
 """Fits the support checker's weights, or measures its agreement with people.
 
 python -m benchmarks.support fit RAGTRUTH_TRAIN EXPERTQA
-python -m benchmarks.support test RAGTRUTH_TEST
+python -m benchmarks.support test RAGTRUTH_TEST TASK [ROWS]
 """
 
 import math
+import random
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -68,14 +69,13 @@ def fit(training: str, experts: str) -> None:
     print("_WEIGHTS =", fitted(slice(None)))
 
 
-def test(path: str) -> None:
-    everything = list(ragtruth(Path(path)))
-    for task in dict.fromkeys(row.task for row in everything):
-        rows, start = [row for row in everything if row.task == task], time.perf_counter()
-        with TemporaryDirectory() as empty:
-            signs = _signs(rows, Path(empty))
-        print(f"\n{task}: {len(rows) / (time.perf_counter() - start):.1f} answers a second\n")
-        _report(rows, signs, [math.prod(one.support for one in own) for own in signs])
+def test(path: str, task: str, most: int | None) -> None:
+    rows = [row for row in ragtruth(Path(path)) if row.task == task]
+    rows, start = random.Random(0).sample(rows, most) if most else rows, time.perf_counter()
+    with TemporaryDirectory() as empty:
+        signs = _signs(rows, Path(empty))
+    print(f"{len(rows) / (time.perf_counter() - start):.1f} answers a second\n")
+    _report(rows, signs, [math.prod(one.support for one in own) for own in signs])
 
 
 def _report(rows: Sequence[Labelled], signs: list[list[Signs]], supports: list[float]) -> None:
@@ -129,7 +129,7 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["fit", training, experts]:
             fit(training, experts)
-        case ["test", path]:
-            test(path)
+        case ["test", path, task, *most]:
+            test(path, task, int(most[0]) if most else None)
         case _:
             sys.exit(__doc__)
