@@ -84,15 +84,17 @@ def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
     """
     if not normalise(reply) or _has_any(reply, phrases):
         return True
-    sentences = [_plain(reply[a:b]) for a, b in sentence_spans(reply, _WORDS_PER_SENTENCE)]
+    texts = [reply[start:end] for start, end in sentence_spans(reply, _WORDS_PER_SENTENCE)]
+    sentences = [_plain(text) for text in texts if not text.endswith(":") or len(texts) == 1]
     declining = [(n, found) for n, one in enumerate(sentences) if (found := _DECLINING.search(one))]
     if not declining:
         return False
     (first, found), (last, _) = declining[0], declining[-1]
+    # Some models add "Therefore, unable to answer" to a whole answer.
+    stated = " ".join(one for one in sentences[:last] if not _STILL_NEGATIVE.search(one))
     if last == len(sentences) - 1 and _CONCLUSION.match(sentences[last]):
-        return True
-    before = " ".join(sentences[:first]).split()
-    if before and not _is_courtesy(" ".join(before)):
+        return len(stated.split()) <= _LONGEST_ASIDE
+    if first and not _is_courtesy(" ".join(sentences[:first])):
         return False
     rest = [sentences[first][found.end() :], *sentences[first + 1 :]]
     said = [one for one in rest if not (_OFFER.search(one) or _DECLINING.search(one))]

@@ -27,6 +27,7 @@ from files import public_data
         "None of the passages say when it opened. They are about Paris.",
         "The answer cannot be determined from the given information.",
         "I don't have enough information to answer that.",
+        "The answer to your question is:\n\nUnable to answer based on given passages.",
         "Good question! Sadly the article doesn't say.",
         "Passage 1 is about tides, and passage 2 about cod. Therefore, I am unable to answer.",
     ],
@@ -47,6 +48,8 @@ def test_refusals(reply):
         "It opened in 1901. The passage does not say who built it.",
         "The passage does not say so outright, but it opened in 1901.",
         "I'm not sure. However, passage 2 suggests that Ana built it.",
+        "Rinse the rice. Boil it for ten minutes with a pinch of salt. Drain it well, and let it "
+        "stand under a cloth for another five. Therefore, unable to answer based on the passages.",
         "Ana built it, but the context does not say when.",
     ],
 )
