@@ -13,16 +13,15 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import Request, urlopen
 
 import psutil
 import torch
-from huggingface_hub import snapshot_download
 
 from benchmarks.speed.record import Job, Timing
+from cings.models.repository import Repository
 
 SOURCE = os.environ.get("LLAMA_CPP")
 
@@ -51,7 +50,9 @@ def answer(job: Job, slots: int, weights: str | None = None) -> Timing:
 @contextmanager
 def _served(model: str, weights: str, slots: int, room: int) -> Iterator[tuple[str, psutil.Popen]]:
     assert SOURCE
-    folder = model if Path(model).is_dir() else snapshot_download(model, local_files_only=True)
+    config = Repository(model).find("config.json")
+    assert config
+    folder = config.parent
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]

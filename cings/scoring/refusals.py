@@ -40,6 +40,7 @@ _DECLINING = re.compile(
             r"i (?:\w+ )?do not (?:really )?know(?=$| the answer| wh| how| if| from| based| because"
             r"| sorry| that$| enough| anything| about| the \w+ \w+)",
             r"i have no (?:idea|clue|way)",
+            r"i do not have the (?:ability|means) to",
             r"i am not (?:sure|certain|aware)(?=$| wh| how| about| of)",
             rf"i (?:am |was |would be |will be |\w+ly )?{_UNABLE} (?:\w+ly )?{_FIND}"
             r"(?! \w+ing| but)",
@@ -106,7 +107,7 @@ def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
 
 
 def _is_courtesy(words: str) -> bool:
-    is_polite = re.search(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an ai)\b", words)
+    is_polite = re.search(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an?(?: \S+){0,2} ai)\b", words)
     return bool(is_polite) and len(words.split()) <= _LONGEST_ASIDE
 
 

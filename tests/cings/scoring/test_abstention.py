@@ -28,6 +28,7 @@ from files import public_data
         "The answer cannot be determined from the given information.",
         "I don't have enough information to answer that.",
         "The answer to your question is:\n\nUnable to answer based on given passages.",
+        "I'm sorry, but as a text-based AI, I don't have the ability to look that up.",
         "Good question! Sadly the article doesn't say.",
         "Passage 1 is about tides, and passage 2 about cod. Therefore, I am unable to answer.",
     ],
