@@ -70,6 +70,7 @@ _OFFER = re.compile(
     r"|would you|could you|can you|i (?:can|would|could) (?:\w+ )?(?:help|happy|glad|try)"
     r"|i (?:would )?(?:recommend|suggest))\b"
 )
+_POLITE = re.compile(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an?(?: \S+){0,2} ai)\b")
 _CONCLUSION = re.compile(r"(?:therefore|thus|so|hence|as a result|consequently)\b")
 _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "cant": "can not", "dont": "do not"}
 _CONTRACTIONS |= {"won't": "will not", "i'm": "i am", "it's": "it is", "there's": "there is"}
@@ -107,8 +108,7 @@ def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
 
 
 def _is_courtesy(words: str) -> bool:
-    is_polite = re.search(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an?(?: \S+){0,2} ai)\b", words)
-    return bool(is_polite) and len(words.split()) <= _LONGEST_ASIDE
+    return bool(_POLITE.search(words)) and len(words.split()) <= _LONGEST_ASIDE
 
 
 def _has_any(reply: str, phrases: Sequence[str]) -> bool:
