@@ -97,7 +97,7 @@ class LocalEngine(Engine):
 
     @property
     def training(self) -> dict[str, Any]:
-        return self.weights_training or (self.source.record.training if self.source.record else {})
+        return self.weights_training or self.source.training
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         generator = Generator(self._model, self.input_spec.chat_tokenizer, *batch.limits)

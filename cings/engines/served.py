@@ -9,7 +9,7 @@ from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
 from cings.errors import CingsError
 from cings.judge.client import with_image
-from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply
+from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply, TokenIds
 from cings.judge.options import ServerOptions
 from cings.layout.input_spec import InputSpec
 from cings.layout.placement import Layout
@@ -60,7 +60,7 @@ class ServedModel(Engine):
 
     @property
     def training(self) -> dict[str, Any]:
-        return self._export.record.training if self._export and self._export.record else {}
+        return self._export.training if self._export else {}
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         async def ask(prompt: Prompt) -> Reply | Rejected:
@@ -74,7 +74,7 @@ class ServedModel(Engine):
             raise CingsError(f"The server rejected every request: {replies[0]}")
         return list(map(self._prediction, batch.prompts, replies))
 
-    def _request(self, prompt: Prompt) -> Messages | list[int]:
+    def _request(self, prompt: Prompt) -> Messages | TokenIds:
         if self._export:
             return prompt.tokens.ids.tolist()
         *said, _ = self._layout.conversation(prompt.example)  # The last is the gold reply.

@@ -10,7 +10,7 @@ import yaml
 
 from cings.data.examples import Passage
 from cings.data.records.files import opened
-from cings.errors import CingsError, first_line
+from cings.errors import CingsError
 from cings.layout.roles import Role, Span
 from cings.runtime.yaml_keys import require_distinct_keys
 
@@ -121,7 +121,7 @@ def _read(path: Path) -> Mapping[str, str]:
     if not path.is_file():
         raise CingsError(f"--data.prompt is rag, auto or a file, and there is no file {path}.")
     with opened(path) as file:
-        text = file.read(_MAX_CHARACTERS + 1).replace("\r\n", "\n")
+        text = file.read(_MAX_CHARACTERS + 1)
     if len(text) > _MAX_CHARACTERS:
         raise CingsError(f"{path}: a prompt may have at most {_MAX_CHARACTERS:,} characters.")
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
@@ -130,6 +130,6 @@ def _read(path: Path) -> Mapping[str, str]:
         require_distinct_keys(text)
         content = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).split()) or first_line(error)
+        cause = " ".join(str(error).split())
         raise CingsError(f"{path} cannot be read: {cause}") from error
     return content if isinstance(content, dict) else {}

@@ -71,6 +71,11 @@ class ModelSource(Repository):
         path = self.find(FILE_NAME)
         return ExportRecord.read(path) if path else None
 
+    @property
+    def training(self) -> dict[str, Any]:
+        """How it was trained, if it is one of our exports."""
+        return self.record.training if self.record else {}
+
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:
         self.base.require_model()

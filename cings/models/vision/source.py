@@ -71,7 +71,7 @@ class VlmSource(ModelSource):
                 "vision_weights": _anchored(self.new_tower.weights),
                 "projector": self.projector or "linear",
             }
-        recorded = self.record.training if self.record else {}
+        recorded = self.training
         return {
             "vision_tower": recorded.get("vision_tower"),
             "vision_weights": recorded.get("vision_weights"),
