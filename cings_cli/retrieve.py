@@ -8,18 +8,15 @@ from jsonargparse import Namespace
 
 from cings.data.benchmarks import OPEN_DOMAIN, kilt_options
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
-from cings.data.records.files import require_encoding
 from cings.data.selection import Selection
 from cings.errors import require_at_least
-from cings.models.repository import Repository
-from cings.retrieval.embedder import Embedder, EmbedderSettings
-from cings.retrieval.index import import_faiss
+from cings.retrieval.index import EmbedderSettings, Ranker
+from cings.retrieval.lexical import BM25, LexicalRanker
 from cings.retrieval.retriever import IndexRequest, questions_by_file, retrieve
-from cings.runtime.devices import open_device
 from cings.runtime.locations import default_cache_folder
+from cings_cli.corpus_options import add_corpus_options, corpus
 from cings_cli.data_options import add_reading_options, data_source
-from cings_cli.parser import Parser, mapping, path
-from cings_cli.process import prepare_process
+from cings_cli.parser import Parser, path
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -29,21 +26,30 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         parser.error("--questions and --out go together.")
     for name in ("top_k", "shard_size", "batch_size", "limit"):
         require_at_least(1, f"--{name}", options[name])
-    require_encoding(options.encoding)
-    prepare_process()
-    import_faiss()
-    device, columns = open_device(options.device), mapping(options, "corpus_columns")
-    request = IndexRequest(
-        options.index, options.corpus, columns, options.shard_size, options.encoding
-    )
+    request = IndexRequest(options.index, corpus(options), options.shard_size)
     settings = request.settings(**{one.name: options[one.name] for one in fields(EmbedderSettings)})
+    is_lexical = settings.encoder.lower() == BM25
+    if is_lexical and (settings.query_prefix or settings.passage_prefix):
+        parser.error("BM25 takes no prefixes.")
     datasets = {}
     if options.questions or options.benchmarks:
         datasets = questions_by_file(_selection(options), options.out, options.overwrite)
-    encoder = Repository(settings.encoder, options.trust_remote_code, options.allow_pickle)
-    embedder = Embedder(encoder, device, options.batch_size)
-    if scores := retrieve(request.encoded(settings, embedder), embedder, datasets, options.top_k):
+    ranker = LexicalRanker() if is_lexical else _dense_ranker(settings.encoder, options)
+    if scores := retrieve(request.built(settings, ranker), ranker, datasets, options.top_k):
         print(json.dumps(scores, indent=2))
+
+
+def _dense_ranker(encoder: str, options: Namespace) -> Ranker:
+    from cings.models.repository import Repository  # BM25 needs no torch.
+    from cings.retrieval.dense import DenseRanker, import_faiss
+    from cings.retrieval.embedder import Embedder
+    from cings.runtime.devices import open_device
+    from cings_cli.process import prepare_process
+
+    prepare_process()
+    import_faiss()
+    source = Repository(encoder, options.trust_remote_code, options.allow_pickle)
+    return DenseRanker(Embedder(source, open_device(options.device), options.batch_size))
 
 
 def _selection(options: Namespace) -> Selection:
@@ -58,11 +64,9 @@ def _parser(command: str, description: str) -> Parser:
     parser = Parser.of(command, description, "--index DIR [--corpus PATH] [--questions PATH ...]")
     add = parser.add_argument
     add("--index", type=path, required=True, help="Its folder. An unfinished one is continued.")
-    meaning = "A folder of Markdown or text files; rows of text, title and id; or a QA dataset."
-    add("--corpus", help=meaning)
-    meaning = "The corpus's names for those columns, as in {text: body}."
-    parser.add_mapping("--corpus_columns", of=str, help=meaning)
-    add("--encoder", help=f"By default the index's own, or else {EmbedderSettings.encoder}.")
+    add_corpus_options(parser, "The passages to index.")
+    meaning = f"A model, or {BM25}. By default the index's own, or else {EmbedderSettings.encoder}."
+    add("--encoder", help=meaning)
     add("--query_prefix", help="Text before each question, as 'query: ' for E5.")
     add("--passage_prefix", help="Text before each passage, as 'passage: ' for E5.")
     add("--shard_size", type=int, default=100_000, help="Passages in memory at once.")

@@ -17,6 +17,9 @@ from cings_cli.parser import Parser, path
 logger = logging.getLogger("cings")
 
 _DERIVED = {
+    "questions": "Questions with checked answers, which a model writes about your documents.",
+    "rag": "Your rows among distractors, without their passage, and swapped; needs no model.",
+    "pairs": "Preference pairs that favour the context, for DPO.",
     "swap": "Your rows, each with another answer swapped into its passage; needs no model.",
     "counterfactual": "Your rows, each with a false answer and passage that a model writes.",
     "new": "Questions on ALCUNA's invented organisms, with paragraphs that a model writes.",
@@ -33,7 +36,7 @@ _KINDS = {
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
     kind = choose(f"cings {command}", description, "KIND", _KINDS, arguments)
     if kind in _DERIVED:
-        from cings_cli.derive import derive  # which needs the readers, and so torch
+        from cings_cli.derive import derive  # which needs the readers
 
         derive(kind, _DERIVED[kind], arguments[1:])
         return

@@ -1,13 +1,14 @@
 """What training minimises. The names in `__all__` are public: a new loss needs no others."""
 
 from cings.layout.roles import Role
+from cings.losses.balanced import Balanced
 from cings.losses.cross_entropy import CrossEntropy
 from cings.losses.dpo import Dpo
 from cings.losses.loss import Loss
 
 __all__ = ["CrossEntropy", "Dpo", "Loss", "Role"]
 
-LOSSES: dict[str, type[Loss]] = {"cross_entropy": CrossEntropy, "dpo": Dpo}
+LOSSES: dict[str, type[Loss]] = {"cross_entropy": CrossEntropy, "balanced": Balanced, "dpo": Dpo}
 
 
 def loss_name(loss: Loss) -> str:

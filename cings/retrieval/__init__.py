@@ -1,1 +1,1 @@
-"""Dense retrieval over a sharded FAISS index. Internal."""
+"""From documents to passages, and from questions to the best of those. Internal."""

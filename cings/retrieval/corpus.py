@@ -2,18 +2,23 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
+from pathlib import Path
 
 from cings.data.census import Leftovers, Tally
 from cings.data.readers.native import NativeReader
+from cings.data.records.files import UTF_8
 from cings.data.records.location import records_at
 from cings.data.records.record import Record
 from cings.data.source import MAX_ROW_CHARACTERS, DataSource, chosen_columns, header_names
 from cings.errors import CingsError
+from cings.retrieval.chunking import Chunking
 from cings.retrieval.documents import document_files, read_documents
 from cings.retrieval.index import Document
 from cings.runtime.progress import with_progress
+from cings.runtime.storage import file_stamp
 
 logger = logging.getLogger("cings")
 
@@ -24,19 +29,44 @@ _TEXT, _ID = (
 _SPLITS = ("train", "corpus", "validation", "dev", "test")
 
 
-def read_corpus(location: str, columns: Mapping[str, str], encoding: str) -> Iterator[Document]:
-    """`columns` maps id, title or text to the corpus's name for it."""
-    is_prose = not columns and document_files(location)
-    documents = (
-        read_documents(location, encoding) if is_prose else _table(location, columns, encoding)
-    )
-    count = 0
-    for document in with_progress(documents, "Reading the corpus"):
-        count += 1
-        yield document
-    if not count:
-        raise CingsError(f"{location} has no passages.")
-    logger.info("%s: %s passages.", location, f"{count:,}")
+@dataclass(frozen=True)
+class Corpus:
+    """`columns` maps id, title or text to a table's name for it. Only documents are chunked."""
+
+    location: str
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str = UTF_8
+    chunking: Chunking = field(default_factory=Chunking)
+
+    def __iter__(self) -> Iterator[Document]:
+        if self.files:
+            documents = read_documents(self.location, self.encoding, self.chunking)
+        else:
+            documents = _table(self.location, self.columns, self.encoding)
+        count = 0
+        for document in with_progress(documents, "Reading the corpus"):
+            count += 1
+            yield document
+        if not count:
+            raise CingsError(f"{self.location} has no passages.")
+        logger.info("%s: %s passages.", self.location, f"{count:,}")
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The documents, if that is what it holds."""
+        return [] if self.columns else document_files(self.location)
+
+    @property
+    def stamp(self) -> str:
+        """It changes when the passages may have."""
+        if self.files:
+            return f"{file_stamp(*filter(Path.exists, self.files))}, {self.chunking}"
+        path = Path(self.location).expanduser()
+        return file_stamp(path) if path.is_file() else self.location
+
+    def source_of(self, document: Document) -> str:
+        """What a passage is a part of: its file, or in a table its title."""
+        return document.id.rpartition("#")[0] if self.files else document.title or document.id
 
 
 def _table(location: str, columns: Mapping[str, str], encoding: str) -> Iterator[Document]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,15 +16,6 @@ from cings.runtime.storage import read_json
 
 MAX_TOKENS = 512
 _MODULES = {"Transformer", "Pooling", "Normalize"}
-
-
-@dataclass(frozen=True)
-class EmbedderSettings:
-    """All that a vector depends on. Some encoders, such as E5, expect the prefixes."""
-
-    encoder: str = "facebook/contriever-msmarco"
-    query_prefix: str = ""
-    passage_prefix: str = ""
 
 
 class Embedder:

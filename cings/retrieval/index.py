@@ -1,34 +1,42 @@
-"""A corpus in shards, each with an exact FAISS index. Only one shard is in memory at a time.
+"""A corpus on disk, in shards, with whatever a retriever has made of it.
 
 index.json              the format's version, the encoder, the corpus and the shards' sizes
 passages/N.parquet      id, title and text; all are written before any is encoded
 vectors/N.faiss         appears when its shard is done, so a killed build goes on from there
+words.sqlite            in place of the vectors, for BM25
 """
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow
-from filelock import FileLock, Timeout
 from pyarrow import parquet
 
 from cings.data.examples import Passage
 from cings.errors import CingsError, first_line, require_known_version, require_same_settings
-from cings.retrieval.embedder import Embedder, EmbedderSettings
 from cings.runtime.storage import is_occupied, read_json, remove_drafts, replacing, write_json
-
-logger = logging.getLogger("cings")
 
 _MANIFEST = "index.json"
 _FORMAT_VERSION = 1
+_ROWS_AT_ONCE = 2048
+
+Ranking = list[tuple[int, float]]  # passages' numbers in the whole corpus, with their scores
+
+
+@dataclass(frozen=True)
+class EmbedderSettings:
+    """All that a vector depends on. Some encoders, such as E5, expect the prefixes."""
+
+    encoder: str = "facebook/contriever-msmarco"
+    query_prefix: str = ""
+    passage_prefix: str = ""
 
 
 class Document(NamedTuple):
@@ -46,13 +54,19 @@ class Hit(NamedTuple):
     score: float
 
 
-def import_faiss() -> Any:
-    try:
-        import faiss
-    except ModuleNotFoundError as error:
-        advice = "from the `retrieval` extra: pip install faiss-cpu"
-        raise CingsError(f"Retrieval needs FAISS, {advice}") from error
-    return faiss
+class Ranker(ABC):
+    """`encoder` names it in an index, and `weights` is a stamp of those that it has."""
+
+    encoder: str
+    weights: str
+
+    @abstractmethod
+    def build(self, index: Index) -> None:
+        """Adds whatever the index still lacks for a search."""
+
+    @abstractmethod
+    def rank(self, index: Index, questions: Sequence[str], top_k: int) -> list[Ranking]:
+        """Each question's best passages, the best first."""
 
 
 @dataclass(frozen=True)
@@ -94,10 +108,9 @@ class Index:
         remaining, sizes = iter(documents), list[int]()
         with replacing(folder) as draft:
             (draft / "passages").mkdir(parents=True)
-            while shard := list(islice(remaining, shard_size)):
-                table = pyarrow.table(list(zip(*shard, strict=True)), names=Document._fields)
-                parquet.write_table(table, _passages(draft, len(sizes)))
-                sizes.append(len(shard))
+            for first in remaining:
+                shard = chain([first], islice(remaining, shard_size - 1))
+                sizes.append(_write_shard(_passages(draft, len(sizes)), shard))
             manifest = {"settings": asdict(settings), **stamps, "shard_sizes": sizes}
             write_json(draft / _MANIFEST, {"format_version": _FORMAT_VERSION, **manifest})
         return cls(folder, settings, stamps["corpus"], stamps["weights"], sizes)
@@ -113,67 +126,42 @@ class Index:
         )
         return replace(self, settings=settings)
 
-    def encode(self, embedder: Embedder) -> None:
-        """Processes that do this at once share the shards out, and each ends with all done."""
-        (self.folder / "vectors").mkdir(exist_ok=True)
-        for waits in (False, True):
-            for shard in range(len(self.shard_sizes)):
-                target = self._vectors(shard)
-                if not target.exists():
-                    with suppress(Timeout), FileLock(target.with_suffix(".lock"), blocking=waits):
-                        self._encode_shard(shard, embedder)
+    def search(self, ranker: Ranker, questions: Sequence[str], top_k: int) -> list[list[Hit]]:
+        rankings = ranker.rank(self, questions, min(top_k, sum(self.shard_sizes)))
+        documents = self._documents({number for ranking in rankings for number, _ in ranking})
+        return [[Hit(documents[number], score) for number, score in one] for one in rankings]
 
-    def search(self, embedder: Embedder, questions: Sequence[str], top_k: int) -> list[list[Hit]]:
-        """Each question's best passages by inner product, the best first."""
-        faiss, top_k = import_faiss(), min(top_k, sum(self.shard_sizes))
-        prefixed = [self.settings.query_prefix + question for question in questions]
-        queries = embedder(prefixed, are_queries=True)
-        starts = np.cumsum([0, *self.shard_sizes])
-        heap = faiss.ResultHeap(len(queries), top_k, keep_max=True)
-        for shard, size in enumerate(self.shard_sizes):
-            scores, rows = self._load_vectors(shard).search(queries, min(top_k, size))
-            heap.add_result(scores, rows + starts[shard])
-        heap.finalize()
+    def shard(self, number: int) -> Iterator[Document]:
+        for batch in self._batches(number):
+            yield from (Document(**row) for row in batch.to_pylist())
 
-        documents: dict[int, Document] = {}
-        found = np.unique(heap.I)
-        for shard, rows in enumerate(np.split(found, np.searchsorted(found, starts[1:-1]))):
-            if len(rows):
-                documents |= zip(rows, self._documents(shard, rows - starts[shard]), strict=True)
-        return [
-            [Hit(documents[row], float(score)) for row, score in zip(rows, scores, strict=True)]
-            for rows, scores in zip(heap.I, heap.D, strict=True)
-        ]
+    def _documents(self, numbers: Collection[int]) -> dict[int, Document]:
+        wanted, starts = np.array(sorted(numbers), int), np.cumsum([0, *self.shard_sizes])
+        found = []
+        for shard in np.unique(np.searchsorted(starts, wanted, side="right") - 1):
+            start = starts[shard]
+            for batch in self._batches(shard):
+                first, last = np.searchsorted(wanted, [start, start + len(batch)])
+                found += batch.take(wanted[first:last] - start).to_pylist()
+                start += len(batch)
+        return {int(number): Document(**row) for number, row in zip(wanted, found, strict=True)}
 
-    def _encode_shard(self, shard: int, embedder: Embedder) -> None:
-        faiss, target = import_faiss(), self._vectors(shard)
-        if target.exists():
-            return
-        remove_drafts(target.parent, of=target.name)
-        documents = self._documents(shard, np.arange(self.shard_sizes[shard]))
-        vectors = embedder([f"{self.settings.passage_prefix}{one.passage}" for one in documents])
-        flat = faiss.IndexFlatIP(vectors.shape[1])
-        flat.add(vectors)
-        with replacing(target) as draft:
-            draft.write_bytes(faiss.serialize_index(flat).data)
-        logger.info("Shard %d of %d is encoded.", shard + 1, len(self.shard_sizes))
-
-    def _load_vectors(self, shard: int) -> Any:
-        try:
-            return import_faiss().read_index(str(self._vectors(shard)))
-        except RuntimeError as error:
-            advice = "Delete it, and it is encoded again."
-            raise CingsError(f"{self._vectors(shard)} is damaged. {advice}") from error
-
-    def _documents(self, shard: int, rows: Any) -> list[Document]:
+    def _batches(self, shard: int) -> Iterator[pyarrow.RecordBatch]:
         path = _passages(self.folder, shard)
         try:
-            return [Document(**row) for row in parquet.read_table(path).take(rows).to_pylist()]
+            with parquet.ParquetFile(path, pre_buffer=False) as file:
+                yield from file.iter_batches(_ROWS_AT_ONCE)
         except (OSError, pyarrow.ArrowException) as error:
             raise CingsError(f"{path} is damaged: {first_line(error)}") from error
 
-    def _vectors(self, shard: int) -> Path:
-        return self.folder / "vectors" / f"{shard:05}.faiss"
+
+def _write_shard(path: Path, documents: Iterator[Document]) -> int:
+    schema, size = pyarrow.schema([(name, pyarrow.string()) for name in Document._fields]), 0
+    with parquet.ParquetWriter(path, schema) as file:
+        while rows := list(islice(documents, _ROWS_AT_ONCE)):
+            file.write_table(pyarrow.table(list(zip(*rows, strict=True)), schema=schema))
+            size += len(rows)
+    return size
 
 
 def _passages(folder: Path, shard: int) -> Path:

@@ -12,12 +12,10 @@ from cings.data.examples import Example
 from cings.data.native_rows import native_row
 from cings.data.selection import Selection
 from cings.errors import CingsError
-from cings.retrieval.corpus import read_corpus
-from cings.retrieval.documents import document_files
-from cings.retrieval.embedder import Embedder, EmbedderSettings
-from cings.retrieval.index import Hit, Index
+from cings.retrieval.corpus import Corpus
+from cings.retrieval.index import EmbedderSettings, Hit, Index, Ranker
 from cings.retrieval.recall import has_answer, recall
-from cings.runtime.storage import file_stamp, write_json_lines
+from cings.runtime.storage import write_json_lines
 
 logger = logging.getLogger("cings")
 
@@ -27,10 +25,8 @@ class IndexRequest:
     """The index in `folder`, which is built from `corpus` if it is not there."""
 
     folder: Path
-    corpus: str | None
-    columns: Mapping[str, str]
+    corpus: Corpus | None
     shard_size: int
-    encoding: str
 
     def settings(self, **chosen: str | None) -> EmbedderSettings:
         """An index remembers its encoder, so that questions are encoded as its passages were."""
@@ -40,23 +36,20 @@ class IndexRequest:
         changes = {name: value for name, value in chosen.items() if value is not None}
         return replace(index.settings if index else EmbedderSettings(), **changes)
 
-    def encoded(self, settings: EmbedderSettings, embedder: Embedder) -> Index:
-        settings = replace(settings, encoder=embedder.source.location)
-        folder, weights = self.folder.resolve(), embedder.source.fingerprint
-        file = Path(self.corpus or "").expanduser()
-        files = [file] if file.is_file() else document_files(self.corpus) if self.corpus else []
-        corpus = file_stamp(*files) if files else self.corpus or ""
+    def built(self, settings: EmbedderSettings, ranker: Ranker) -> Index:
+        settings = replace(settings, encoder=ranker.encoder)
+        folder, stamp = self.folder.resolve(), self.corpus.stamp if self.corpus else ""
         with FileLock(folder.with_name(f".{folder.name}.lock")):
             index = Index.open(self.folder) or Index.create(
                 folder,
-                read_corpus(self.corpus or "", self.columns, self.encoding),
+                self.corpus or (),
                 self.shard_size,
                 settings,
-                corpus=corpus,
-                weights=weights,
+                corpus=stamp,
+                weights=ranker.weights,
             )
-        index = index.for_use_with(settings, corpus or index.corpus, weights)
-        index.encode(embedder)
+        index = index.for_use_with(settings, stamp or index.corpus, ranker.weights)
+        ranker.build(index)
         return index
 
 
@@ -80,14 +73,12 @@ def questions_by_file(
 
 
 def retrieve(
-    index: Index, embedder: Embedder, datasets: Mapping[Path, Sequence[Example]], top_k: int
+    index: Index, ranker: Ranker, datasets: Mapping[Path, Sequence[Example]], top_k: int
 ) -> dict[str, dict[str, float]]:
     """Writes each file, and returns its recall."""
     # One search serves all the datasets, since it reads the whole index.
     questions = [row.turns[-1].question for rows in datasets.values() for row in rows]
-    hits = iter(index.search(embedder, questions, top_k) if questions else ())
-    if embedder.cut:
-        logger.warning("%d texts were cut to %d tokens.", embedder.cut, embedder.max_tokens)
+    hits = iter(index.search(ranker, questions, top_k) if questions else ())
     scores = {}
     for path, rows in datasets.items():
         found = list(islice(hits, len(rows)))

@@ -18,14 +18,16 @@ _FOUND_ANYWHERE = ("yes", "no", "true", "false")
 class Distractors:
     def __init__(self, passages: Iterable[Passage]) -> None:
         self._passages = list(dict.fromkeys(passages))
-        self._index = LexicalIndex(list(map(str, self._passages)))
+        self._index = LexicalIndex()
+        self._index.fill(map(str, self._passages))
 
     def of(self, example: Example, gold: Sequence[Passage], count: int) -> list[Passage]:
-        """The hardest first. There may be fewer than `count`."""
+        """The row's own retrieved passages come first, and then the hardest. There may be fewer."""
         question = example.turns[-1].question
-        copied = set().union(*map(_stretches, gold))
-        found = (self._passages[n] for n in self._index.best(question, _CANDIDATES + count))
-        others = (one for one in found if one not in gold and copied.isdisjoint(_stretches(one)))
+        copied = set().union(*map(stretches, gold))
+        best = self._index.best(question, min(_CANDIDATES + count, len(self._passages)))
+        found = dict.fromkeys([*example.retrieved, *(self._passages[n] for n, _ in best)])
+        others = (one for one in found if one not in gold and copied.isdisjoint(stretches(one)))
         harmless = (one for one in others if not may_answer(one, question, example.answers))
         return [replace(one, gold=False) for one in islice(harmless, count)]
 
@@ -40,7 +42,7 @@ def may_answer(passage: Passage, question: str, answers: Sequence[str]) -> bool:
     return any(own and 2 * len(own & words) >= len(own) for own in telling)
 
 
-def _stretches(passage: Passage) -> set[tuple[str, ...]]:
+def stretches(passage: Passage) -> set[tuple[str, ...]]:
     """Overlapping chunks, and copies of a page, share one of these."""
     words = plain_words(passage.text)
     starts = range(max(1, len(words) - _WORDS_IN_A_COPY + 1))

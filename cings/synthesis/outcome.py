@@ -1,7 +1,8 @@
 """What a generator makes of its rows."""
 
+import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cings.data.examples import Example
@@ -13,6 +14,7 @@ class Outcome:
 
     made: list[Example] = field(default_factory=list)
     sources: list[Example] = field(default_factory=list)
+    kinds: list[str] = field(default_factory=list)
     tried: Counter[str] = field(default_factory=Counter)
     passed: Counter[str] = field(default_factory=Counter)
     lost: Counter[str] = field(default_factory=Counter)
@@ -26,6 +28,17 @@ class Outcome:
             self.passed[kind] += 1
             self.made.append(result)
             self.sources.append(source)
+            self.kinds.append(kind)
+
+    def shuffled(self, chance: random.Random) -> "Outcome":
+        """So that the first rows of a file, which --data.limit takes, are of all kinds."""
+        order = chance.sample(range(len(self.made)), len(self.made))
+        return replace(
+            self,
+            made=[self.made[n] for n in order],
+            sources=[self.sources[n] for n in order],
+            kinds=[self.kinds[n] for n in order],
+        )
 
     def report(self) -> dict[str, Any]:
         def rate(passed: int, tried: int) -> dict[str, Any]:

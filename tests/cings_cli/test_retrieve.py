@@ -1,7 +1,9 @@
 import gzip
 import json
+import math
 import random
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
@@ -118,7 +120,7 @@ def test_dprs_file_and_recall_by_hand(retrieve):
 def test_a_dataset_lends_its_contexts_and_long_ones_are_counted(retrieve):
     long = {"question": "?", "context": "Zed " * 600}
     outcome = retrieve("--corpus", write_rows("qa.jsonl", [*FACTS, *FACTS, long]))
-    assert "5 passages" in outcome.err and "1 texts were cut to 512 tokens" in outcome.err
+    assert "5 passages" in outcome.err and "1 passages were cut to 512 tokens" in outcome.err
     assert outcome.json["out.jsonl"]["gold_recall@5"] == 100
 
 
@@ -159,3 +161,33 @@ def test_recall_is_left_out_where_answers_are_sentences():
         for answer in ("Ana", "The bridge was built by Ana.")
     )
     assert (recall(short, hits, 1), recall(long, hits, 1)) == ({"recall@1": 100}, {})
+
+
+def test_bm25_ranks_by_its_formula_over_all_shards(retrieve, monkeypatch):
+    monkeypatch.setattr("cings.retrieval.index._ROWS_AT_ONCE", 2)
+    texts = [" ".join(random.Random(n).choices("123456789", k=1 + n % 4)) for n in range(23)]
+    write_rows("corpus.jsonl", [{"id": n, "text": text} for n, text in enumerate(texts)])
+    asked = write_rows("asked.jsonl", [{"question": 'Is "3" NEAR(7)?'}, {"question": "Is it?"}])
+    retrieve("--encoder=bm25", "--questions", asked, "--top_k=23")
+    passages = [text.split() for text in texts]
+
+    def score(words, word):
+        found, count = sum(word in one for one in passages), words.count(word)
+        length = 0.25 + 0.75 * len(words) / fmean(map(len, passages))
+        return math.log((23.5 - found) / (found + 0.5)) * count * 2.2 / (count + 1.2 * length)
+
+    hits, unrelated = (row["ctxs"] for row in read_rows("out.jsonl"))
+    wanted = {str(n): score(one, "3") + score(one, "7") for n, one in enumerate(passages)}
+    assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(wanted)
+    assert [hit["score"] for hit in hits] == pytest.approx(sorted(wanted.values(), reverse=True))
+    assert all(hit["text"] == texts[int(hit["id"])] for hit in hits) and len(unrelated) == 23
+
+
+def test_an_index_of_documents_knows_their_chunks(retrieve):
+    Path("docs").mkdir()
+    Path("docs/zed.md").write_text("Zed is in Paris.")
+    options = ("--corpus=docs", "--encoder=bm25", "--overwrite")
+    assert retrieve(*options).json["out.jsonl"]["recall@1"] == 20
+    assert "changed: corpus" in retrieve(*options, "--chunk_tokens=50", refused=True).err
+    Path("index/words.sqlite").write_text("Not a database, by any means.")
+    assert "Delete it" in retrieve(*options, refused=True).err
