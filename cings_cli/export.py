@@ -15,13 +15,13 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     add("--out", type=path, required=True, help="A new folder.")
     dtypes = ["float32", "bfloat16", "float16"]
     add("--dtype", choices=dtypes, default="float32", help="The weights' number format.")
-    parser.add_switch("--adapter", help="Leave a text checkpoint's adapter unmerged.")
+    parser.add_switch("--adapter", help="Leave a checkpoint's adapter unmerged.")
     options = parser.parse_args(arguments)
     if is_occupied(options.out):
         raise CingsError(f"{options.out} already exists. Choose another --out.")
 
     from cings.models.export import convert_model
-    from cings.models.vision.source import open_model
+    from cings.models.vision.opening import open_model
     from cings.runs.checkpoint import MANIFEST, Checkpoint
     from cings.runs.resuming import offering_an_earlier_one
     from cings_cli.process import prepare_process
@@ -34,10 +34,11 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         is_checkpoint = model.suffix == ".ckpt" or (model / MANIFEST).exists()
         checkpoint = Checkpoint.open(model) if is_checkpoint else None
         built_with = checkpoint.record.model if checkpoint else {}
-        is_vlm = "vision_tower" in built_with
-        if options.adapter and (is_vlm or not built_with.get("lora_rank")):
+        is_vlm = "freeze_language_model" in built_with
+        if options.adapter and ("vision_tower" in built_with or not built_with.get("lora_rank")):
             raise CingsError(
-                f"--adapter needs a checkpoint of a text model with LoRA, not {model}."
+                f"--adapter needs a checkpoint of a text model or a pretrained VLM with LoRA, "
+                f"not {model}."
             )
         if checkpoint:
             kind = VlmModule if is_vlm else TextModule

@@ -3,7 +3,9 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise, starmap
+from functools import cached_property
+from itertools import pairwise, starmap
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,11 @@ from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
 from cings.data import reasoning, reflection
-from cings.data.examples import Example, Reflection
+from cings.data.examples import IMAGE_TOKEN, Example, Reflection
 from cings.errors import CingsError
-from cings.layout.chat_template import IMAGE_SPAN, ChatTemplate, added_bos
+from cings.layout.chat_template import ChatTemplate
 from cings.layout.placement import Layout
+from cings.layout.plain_template import added_bos
 from cings.layout.roles import Role, Span, Tokens
 from cings.layout.tokenization import SpanTokenizer
 from cings.layout.truncation import cut_to_fit
@@ -22,11 +25,24 @@ from cings.layout.truncation import cut_to_fit
 _CHARACTERS_PER_CALL = 500_000
 
 
+class ImageText(Protocol):
+    """What a processor writes in place of a template's `placeholder`."""
+
+    placeholder: str
+    identity: str
+
+    def text_for(self, width: int, height: int) -> str: ...
+
+
 class ChatTokenizer:
-    """`image_tokens` is the number of positions that an image takes."""
+    """An image is one token, `image_tokens` times over, unless a processor gives its text."""
 
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, layout: Layout, image_tokens: int = 0
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        layout: Layout,
+        image_tokens: int = 0,
+        image_text: ImageText | None = None,
     ) -> None:
         if layout.reflection and image_tokens:
             raise CingsError("Self-RAG's layout is for language models, not for a VLM.")
@@ -34,23 +50,23 @@ class ChatTokenizer:
             tokenizer = _with_reflection_tokens(tokenizer)
         self.tokenizer = tokenizer
         self.reflection_ids = reflection_ids(tokenizer) if layout.reflection else {}
-        added = tokenizer.get_added_vocab()
-        self._reasoning_marks = {added[mark]: mark for mark in reasoning.MARKS if mark in added}
         self.layout = layout
-        self.image_tokens = image_tokens
+        self.image_tokens, self._image_text = image_tokens, image_text
         self._spans = SpanTokenizer(tokenizer, line_break_ends=layout.captions)
-        self._template = ChatTemplate(tokenizer, layout.chat_template, layout.typed_template)
+        placeholder = image_text.placeholder if image_text else IMAGE_TOKEN
+        self.template = ChatTemplate(tokenizer, layout, placeholder)
         # The first position is an attention sink, and an image there gets chaotic gradients.
         stand_in = (tokenizer.bos_token or tokenizer.eos_token) if layout.opening_token else ""
         self.caption_opening = added_bos(tokenizer) or str(stand_in or "")
-        self.end_of_turn = "\n" if layout.captions else self._template.end_of_turn
+        self.end_of_turn = "\n" if layout.captions else self.template.end_of_turn
         (self.end_of_turn_id,) = self._spans.special_ids(self.end_of_turn)
-        self.template_token_ids = self._spans.special_ids(self._template.sample + self.end_of_turn)
+        self.template_token_ids = self._spans.special_ids(self.template.sample + self.end_of_turn)
 
     @property
     def identity(self) -> str:
         """Equal for two of these only if they give the same tokens."""
-        template = f"{self._template.sample}{self.end_of_turn}{self.image_tokens}"
+        images = self._image_text.identity if self._image_text else self.image_tokens
+        template = f"{self.template.sample}{self.end_of_turn}{images}"
         return f"{self.layout}{template}{self._spans.definition}"
 
     def training_rows(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
@@ -64,25 +80,40 @@ class ChatTokenizer:
             end = np.flatnonzero(tokens.roles != Role.RESPONSE)[-1] + 1
             yield cut_to_fit(Tokens(tokens.ids[:end], tokens.roles[:end]), starts_character, limit)
 
+    def prompt_text(self, example: Example) -> str:
+        """What `prompts` tokenises, with no context cut."""
+        spans = self._render_with_stand_in(example)
+        while spans[-1].role == Role.RESPONSE:
+            spans.pop()
+        return "".join(span.text for span in spans)
+
     def render(self, example: Example) -> list[Span]:
         if self.layout.captions:
             start = Span(self.caption_opening, Role.TEMPLATE, control=True)
             end = Span(self.end_of_turn, Role.RESPONSE, control=True)
-            return [start, IMAGE_SPAN, Span(example.turns[-1].response, Role.RESPONSE), end]
+            images = (Span(text, Role.IMAGE, control=True) for text in self._image_texts(example))
+            return [start, *images, Span(example.turns[-1].response, Role.RESPONSE), end]
         messages = self.layout.conversation(example)
         try:
-            return self._template.render(messages, image=bool(example.image))
+            return self.template.render(messages, self._image_texts(example))
         except CingsError as error:
             raise CingsError(f"{example.origin}: {error}") from error
 
-    def decode_answer(self, ids: Sequence[int]) -> str:
-        """Without special tokens, but for those that tell reasoning from the answer."""
-        marks = self._reasoning_marks
-        runs = (
-            marks[mark] if mark is not None else self._decode(list(run), skip_special_tokens=True)
-            for mark, run in groupby(ids, lambda token: token if token in marks else None)
-        )
-        return "".join(runs).strip()
+    def decode_answer(self, ids: Sequence[int], unfinished: bool = False) -> str:
+        """Without special tokens, and with any reasoning between the usual marks."""
+        ids, text, start, end = list(ids), "", 0, 0
+        while end < len(ids):
+            found = (one for one in self._marks if ids[end : end + len(one[0])] == one[0])
+            run, mark = next(found, ([], ""))
+            if run:
+                text += self._decode(ids[start:end], skip_special_tokens=True) + mark
+                start = end + len(run)
+            end += len(run) or 1
+        text = (text + self._decode(ids[start:], skip_special_tokens=True)).strip()
+        is_unmarked = not any(mark in text for mark in reasoning.MARKS)
+        # The opening mark may stand in the prompt.
+        is_cut_off = self.layout.reasoning and unfinished and is_unmarked
+        return reasoning.OPENING + text if is_cut_off else text
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """Each token's text, with the space that a decoder strips from a text's first token."""
@@ -108,9 +139,25 @@ class ChatTokenizer:
 
     def _render_with_stand_in(self, example: Example) -> list[Span]:
         # How a prompt's end is tokenised can depend on what follows, so something must follow.
-        stand_in = Reflection(reflection.DO_NOT_RETRIEVE) if self.layout.reflection else "A"
+        answer = reasoning.with_reasoning("A", "A") if self.layout.reasoning else "A"
+        stand_in = Reflection(reflection.DO_NOT_RETRIEVE) if self.layout.reflection else answer
         example = replace(example, turns=tuple(replace(one, trained=True) for one in example.turns))
         return self.render(example.with_last_turn(reply=(*example.turns[-1].passages, stand_in)))
+
+    def _image_texts(self, example: Example) -> list[str]:
+        if self._image_text and example.image:
+            return list(starmap(self._image_text.text_for, example.image_sizes))
+        return [IMAGE_TOKEN] * len(example.images)
+
+    @cached_property
+    def _marks(self) -> list[tuple[list[int], str]]:
+        """Tokens that tell reasoning from the answer, the longest run first, and their marks."""
+        added = self.tokenizer.get_added_vocab()
+        runs = [([added[mark]], mark) for mark in reasoning.MARKS if mark in added]
+        for text, mark in self.template.wrappers.items():
+            ((tokens, _),) = self._spans.encode([[Span(text, Role.RESPONSE, control=True)]])
+            runs.append((tokens.ids.tolist(), mark))
+        return sorted(runs, key=lambda run: -len(run[0]))
 
     def _encode(
         self, examples: Iterable[Example], render: Callable[[Example], list[Span]]

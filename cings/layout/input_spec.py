@@ -9,9 +9,11 @@ from transformers import PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.chat_template import plain_template, self_rag_template
-from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
+from cings.layout.chat_template import ChatTemplate
+from cings.layout.chat_tokenizer import ChatTokenizer, ImageText, reflection_ids
 from cings.layout.placement import Layout
+from cings.layout.plain_template import plain_template, self_rag_template
+from cings.layout.serving_template import own_part
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class InputSpec:
     window: int | None = None
     image_tokens: int = 0
     trust_remote_code: bool = False  # also for a model that its chat template is borrowed from
+    image_text: ImageText | None = None
+    resumed: Layout | None = None  # that of the checkpoint which training continues
 
     @classmethod
     def of_tokenizer(cls, tokenizer: PreTrainedTokenizerBase, image_tokens: int = 0) -> "InputSpec":
@@ -37,7 +41,16 @@ class InputSpec:
 
     @cached_property
     def chat_tokenizer(self) -> ChatTokenizer:
-        return ChatTokenizer(self.tokenizer, self.layout, self.image_tokens)
+        return ChatTokenizer(self.tokenizer, self.layout, self.image_tokens, self.image_text)
+
+    @property
+    def placeholder(self) -> str:
+        return self.image_text.placeholder if self.image_text else IMAGE_TOKEN
+
+    @property
+    def template(self) -> ChatTemplate:
+        """Unlike `chat_tokenizer`, it copies no vocabulary."""
+        return ChatTemplate(self.tokenizer, self.layout, self.placeholder)
 
     def prompt_limit(self, max_length: int, max_new_tokens: int) -> int:
         """At most `max_length`, and short enough that the model can still see its whole answer."""
@@ -52,14 +65,14 @@ class InputSpec:
 
 
 def own_template(tokenizer: PreTrainedTokenizerBase) -> str | None:
-    return tokenizer.get_chat_template() if tokenizer.chat_template else None
+    return own_part(tokenizer.get_chat_template()) if tokenizer.chat_template else None
 
 
 def default_layout(tokenizer: PreTrainedTokenizerBase) -> Layout:
     """For a model that records none: the paper's, or Self-RAG's if it has those tokens."""
     if reflection_ids(tokenizer):
         return Layout(own_template(tokenizer) or self_rag_template(tokenizer), reflection=True)
-    return Layout(own_template(tokenizer) or plain_template(tokenizer))
+    return Layout(own_template(tokenizer) or plain_template(tokenizer), generation_prompt=True)
 
 
 def with_image_token(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,6 +18,9 @@ from cings.layout.roles import Message, Role, Span
 
 ContextSide = Literal["output", "input"]
 
+QUESTION_MARKER = "\n\nQuestion:"
+
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _PAPER_MARKERS = {"output": ("## Context", "## Answer"), "input": ("### Context:", "### Answer")}
 
 
@@ -27,6 +33,11 @@ class Layout:
     other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
     own tokens take the place of the markers. A `typed_template` is a processor's: it takes messages
     as lists of typed parts, and places the image itself. A `prompt` takes the markers' place.
+
+    With `generation_prompt`, that is the prompt of a reply without passages, and whatever else the
+    template writes before such a reply is part of the response. With `reasoning`, prompts ask for
+    that, and it follows the passages within the template's own place for it. `date` is what a
+    template takes for today. With `repeat_question`, that stands again after marked passages.
     """
 
     chat_template: str
@@ -39,6 +50,10 @@ class Layout:
     typed_template: bool = False
     opening_token: bool = False
     prompt: RagPrompt | None = None
+    generation_prompt: bool = False
+    reasoning: Literal["after_passages"] | None = None
+    date: str = ""
+    repeat_question: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(stored := cast(object, self.prompt), dict):
@@ -66,6 +81,30 @@ class Layout:
         return replace(
             self.on_side("input"), context_marker=marker, answer_marker="", prompt=prompt
         )
+
+    def with_reasoning(self, reasons: bool) -> Layout:
+        return replace(self, reasoning="after_passages" if reasons else None)
+
+    def asks_like(self, other: Layout) -> bool:
+        """Equal, but for what a run settles by itself as it starts."""
+        return other == replace(self, date=other.date, generation_prompt=other.generation_prompt)
+
+    @property
+    def writes_date(self) -> bool:
+        return bool(_TODAY.search(self.chat_template))
+
+    @property
+    def dated_template(self) -> str:
+        def written(call: re.Match[str]) -> str:
+            return json.dumps(datetime.date.fromisoformat(self.date).strftime(call[2]))
+
+        return _TODAY.sub(written, self.chat_template) if self.date else self.chat_template
+
+    @property
+    def numbered_markers(self) -> tuple[str, str]:
+        """Among several passages, what stands before the first one's number, and a later one's."""
+        stem = self.context_marker.rstrip(":")
+        return stem, f"\n\n{stem.lstrip('# ')}"
 
     def conversation(self, example: Example) -> list[Message]:
         system = self._system(example)
@@ -100,7 +139,7 @@ class Layout:
         user = [Span(turn.instruction.strip(), Role.INSTRUCTION)]
         if self.context_side == "output":
             return user, self._interleaved(turn)
-        user += [*self._context(turn.passages, gap=" "), *_cue(turn)]
+        user += [*self._context(turn.passages, gap=" "), *self._after_context(turn)]
         if not self.answer_marker:
             return user, [response]
         marker = Span(self.answer_marker, Role.MARKER)
@@ -113,7 +152,7 @@ class Layout:
         for is_context, group in groupby(turn.reply, key=lambda part: isinstance(part, Passage)):
             run = Turn("", tuple(group))
             if is_context:
-                spans += [*self._context(run.passages, gap), *_cue(turn)]
+                spans += [*self._context(run.passages, gap), *self._after_context(turn)]
                 spans.append(Span(f" {self.answer_marker}", Role.MARKER))
             elif run.response:
                 lead = " " if spans else ""
@@ -122,12 +161,17 @@ class Layout:
                 gap = "" if line_breaks else " "
         return [*spans[:-1], spans[-1]._replace(text=spans[-1].text.rstrip())]
 
+    def _after_context(self, turn: Turn) -> list[Span]:
+        if not self.repeat_question:
+            return _cue(turn)
+        question = Span(f" {turn.instruction.strip()}", Role.INSTRUCTION)
+        return [Span(QUESTION_MARKER, Role.MARKER), question, *_cue(turn)]
+
     def _context(self, passages: Sequence[Passage], gap: str) -> list[Span]:
         markers = [gap + self.context_marker]
         if len(passages) > 1:
-            stem = self.context_marker.rstrip(":")
-            later = (f"\n\n{stem.lstrip('# ')}{n}:" for n in range(2, len(passages) + 1))
-            markers = [f"{gap}{stem}1:", *later]
+            first, later = self.numbered_markers
+            markers = [f"{gap}{first}1:", *(f"{later}{n}:" for n in range(2, len(passages) + 1))]
         return [
             span
             for marker, passage in zip(markers, passages, strict=True)

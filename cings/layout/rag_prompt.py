@@ -23,6 +23,8 @@ _CONTEXT = ("context", "context_str", "documents", "passages")
 _QUESTION = ("question", "query", "query_str", "input")
 _OF_A_PASSAGE = ("number", "title", "text", "id")
 
+Part = tuple[str, str]  # the name of a slot or nothing, and the text as it was written
+
 
 @dataclass(frozen=True)
 class RagPrompt:
@@ -58,28 +60,34 @@ class RagPrompt:
     def has_context_in_system(self) -> bool:
         return bool(_slots(self.system) & set(_CONTEXT))
 
+    @property
+    def passage_parts(self) -> list[Part]:
+        """Without a slot of its own, the title opens the text, and the two are the `whole`."""
+        has_title = "title" in _slots(self.passage)
+        names = {name: name for name in _OF_A_PASSAGE} | ({} if has_title else {"text": "whole"})
+        return [(names.get(name, ""), text) for name, text in _parts(self.passage)]
+
     def filled(self, template: str, question: str, passages: Sequence[Passage]) -> list[Span]:
         spans: list[Span] = []
-        for name, text in _parts(template.strip()):
-            if name in _CONTEXT:
+        for slot, text in message_parts(template):
+            if slot == "context":
                 spans += self._context(passages)
             else:
-                asks = name in _QUESTION
                 spans.append(
-                    Span(question, Role.INSTRUCTION) if asks else Span(text, Role.TEMPLATE)
+                    Span(question, Role.INSTRUCTION) if slot else Span(text, Role.TEMPLATE)
                 )
         return spans
 
     def _context(self, passages: Sequence[Passage]) -> Iterator[Span]:
-        has_title = "title" in _slots(self.passage)
         for number, passage in enumerate(passages, start=1):
             if number > 1:
                 yield Span(self.separator, Role.MARKER)
+            texts = {"text": passage.text.strip(), "whole": str(passage)}
             labels = {"number": str(number), "title": passage.title.strip(), "id": passage.id}
-            for name, text in _parts(self.passage):
-                if name == "text":
-                    yield Span(passage.text.strip() if has_title else str(passage), Role.CONTEXT)
-                elif label := labels.get(name, text):
+            for slot, text in self.passage_parts:
+                if slot in texts:
+                    yield Span(texts[slot], Role.CONTEXT)
+                elif label := labels.get(slot, text):
                     yield Span(label, Role.MARKER)
 
     def _check(self, where: str) -> None:
@@ -107,8 +115,13 @@ ORDINARY = RagPrompt(
 )
 
 
-def _parts(template: str) -> list[tuple[str, str]]:
-    """Each is the name of a slot or nothing, and its text."""
+def message_parts(template: str) -> list[Part]:
+    """Its slots are `context` and `question`, by whatever name they were written."""
+    names = dict.fromkeys(_CONTEXT, "context") | dict.fromkeys(_QUESTION, "question")
+    return [(names.get(name, ""), text) for name, text in _parts(template.strip())]
+
+
+def _parts(template: str) -> list[Part]:
     pieces = enumerate(_SLOT.split(template))
     return [(text.strip("{ }").lower() if n % 2 else "", text) for n, text in pieces if text]
 

@@ -1,5 +1,6 @@
 """Exports work without cings."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,9 +111,20 @@ def test_a_smaller_export_keeps_tied_weights_tied(cings):
 
 
 def test_an_architecture_on_the_plain_path_trains_and_answers(cings):
-    base = tiny.save_model(Path("base"), architecture="gemma2", head_dim=8)
+    base = tiny.save_model(Path("base"), architecture="olmo")
     said = cings.overfit("run", "--model.pretrained", base).err
-    assert (
-        "plain path, with padded batches: packed attention is not verified for this gemma2" in said
-    )
+    assert "plain path, with padded batches: packed attention is not verified for this olmo" in said
     assert Answerer("run/export").ask(FACTS[1]["question"], FACTS[1]["context"]) == "Bo"
+
+
+def test_export_gives_an_earlier_export_the_template_for_documents(cings, trained):
+    old = Path(shutil.copytree(trained, "old"))
+    (old / "chat_template.jinja").write_text(tiny.tokenizer("llama3").chat_template)
+    cings("export", "--model", old, "--out", "new")
+    assert run_card("new")["inputs"]["input_ids"][0].tolist() == own_prompt("old")
+
+
+def test_a_template_that_is_borrowed_from_an_export_is_not_wrapped_twice(cings, trained):
+    cings.fit("run", "--data.chat_template", trained)
+    templates = (Path(one, "chat_template.jinja").read_text() for one in (trained, "run/export"))
+    assert len(set(templates)) == 1

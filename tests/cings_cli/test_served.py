@@ -1,12 +1,13 @@
-"""`test` with --model.endpoint, against a scripted server and against llama.cpp's."""
+"""`test` with --model.endpoint, against a scripted server and against real ones."""
 
 from pathlib import Path
 
 import pytest
+from openai import OpenAI
 
 from cings import ServedModel, evaluate
 from files import FACTS, read_rows, write_rows
-from llama_server import llama_server
+from servers import llama_server, transformers_server
 
 
 def said(root):
@@ -115,3 +116,32 @@ def test_llama_server_gives_an_exports_own_answers_and_reads_our_prompt(cings, t
     assert said("exact") == said("local") == [row["answers"][0] for row in FACTS]
     shown = cings.inspect("--prompts", "--data.prompt=rag", "--data.limit=1").out
     assert f"a: {chat['prompt_tokens']} tokens" in shown
+
+
+@pytest.mark.parametrize("server", [llama_server, transformers_server])
+def test_an_ordinary_client_gets_the_prompts_and_answers_of_test(cings, trained, server):
+    several = [{"title": "Zed", "text": "Zed was built by Bo."}, {"text": 'Zoë said "a > b".'}]
+    rows = [*FACTS, FACTS[1] | {"id": "f", "context": several}]
+    options = ("--model.pretrained", trained, "--data.path", write_rows("facts.jsonl", rows))
+    cings.test("local", *options)
+    shown = cings.inspect(*options, "--prompts", "--rows=6").out
+    with server(trained) as url, OpenAI(base_url=url, api_key="none") as client:
+        for row, wanted in zip(rows, said("local"), strict=True):
+            context = row.get("context", [])
+            documents = [{"text": context}] if isinstance(context, str) else context
+            blocks = "\n".join(
+                f'<document title="{one.get("title", "")}">{one["text"]}</document>'
+                for one in documents
+            )
+            question = {"role": "user", "content": row["question"]}
+            for messages, more in (
+                ([question], {"chat_template_kwargs": {"documents": documents}}),
+                ([{"role": "system", "content": blocks}, question], {}),
+                ([question | {"content": f"{blocks}\n\n{row['question']}"}], {}),
+            ):
+                settings = {"temperature": 0, "max_tokens": 24, "extra_body": more}
+                reply = client.chat.completions.create(
+                    model=str(trained), messages=messages, **settings
+                )
+                assert reply.choices[0].message.content.strip() == wanted
+                assert f"{row['id']}: {reply.usage.prompt_tokens} tokens" in shown

@@ -84,6 +84,15 @@ def test_placement_is_the_papers(side, reply, user, assistant):
     assert ["".join(span.text for span in spans) for spans in messages] == [user, assistant]
 
 
+def test_a_repeated_question_carries_no_loss_and_is_never_cut():
+    plain = tiny.chat_tokenizer("qwen")
+    chat_tokenizer = ChatTokenizer(plain.tokenizer, replace(plain.layout, repeat_question=True))
+    whole = encode(chat_tokenizer, ONE_PAIR)
+    (cut,) = chat_tokenizer.training_rows([Example("1", (ONE_PAIR,))], len(whole.ids) - 3)
+    assert texts_of(chat_tokenizer, cut, Role.RESPONSE) == [" Ana<|im_end|>"]
+    assert texts_of(chat_tokenizer, cut, Role.INSTRUCTION) == ["Who built Zed?", " Who built Zed?"]
+
+
 def test_without_an_answer_marker_the_assistant_starts_as_it_does_without_context():
     layout = replace(Layout("").on_side("input"), answer_marker="")
     user, assistant = layout.messages(ONE_PAIR)

@@ -95,4 +95,5 @@ def test_an_export_and_a_checkpoint_remember_the_prompt(cings):
         for root in ("export", "checkpoint", "markers")
     ]
     assert digests[0] == digests[1] != digests[2]
-    assert run_card("run/export")["messages"][0]["content"].startswith('Go by these: <doc n="1"')
+    card = run_card("run/export")
+    assert 'Go by these: <doc n="1"' in card["tokenizer"].decode(card["inputs"]["input_ids"][0])

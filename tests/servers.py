@@ -1,10 +1,11 @@
-"""A tiny Llama behind llama.cpp's own server, which CINGS_TEST_LLAMA_SERVER or PATH names."""
+"""A tiny Llama behind a real server. CINGS_TEST_LLAMA_SERVER or PATH names llama.cpp's."""
 
 import json
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,13 +21,25 @@ def llama_server(model):
     if not program:
         pytest.skip("llama-server is not installed")
     _write_gguf(model, "model.gguf")
+    options = "-m model.gguf -c 1024 -np 2 -t 1 -ctk f32 -ctv f32 -fa off --jinja"
+    with _serving(program, *options.split()) as url:
+        yield url
+
+
+def transformers_server(model):
+    program = Path(sys.executable).with_name("transformers")
+    return _serving(program, "serve", model, "--device", "cpu")
+
+
+@contextmanager
+def _serving(*command):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
-    options = f"-m model.gguf --port {port} -c 1024 -np 2 -t 1 -ctk f32 -ctv f32 -fa off --jinja"
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with (
         Path("server.log").open("w") as log,
-        subprocess.Popen([program, *options.split()], stderr=log) as server,
+        subprocess.Popen(command, stdout=log, stderr=log) as server,
     ):
         try:
             _await(f"http://127.0.0.1:{port}/health", server)
@@ -36,8 +49,8 @@ def llama_server(model):
 
 
 def _await(url, server):
-    for _ in range(600):
-        assert server.poll() is None, "llama-server stopped; see server.log"
+    for _ in range(1200):
+        assert server.poll() is None, Path("server.log").read_text()
         with suppress(OSError), urlopen(url):
             return
         time.sleep(0.1)
