@@ -7,7 +7,9 @@ HERE = Path(__file__).parent
 (VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "cings/__init__.py").read_text("utf-8"))
 PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
 LORA = ["peft>=0.22,<1"]
+QLORA = [*LORA, "bitsandbytes>=0.49"]
 RETRIEVAL = ["faiss-cpu>=1.8"]
+DOCUMENTS = ["mammoth>=1.11", "markdownify>=1.2", "pypdfium2>=5"]
 GENERAL = ["lm_eval[hf]>=0.4.13,<0.5"]
 JUDGE = ["openai>=1.60", "anyio>=4"]
 AMBER = ["nltk>=3.8.1", "spacy>=3.8"]
@@ -41,6 +43,7 @@ setup(
         "joblib",
         "jsonargparse[signatures]>=4.54,<5",
         "lightning>=2.6.6,<3",
+        "markdown-it-py>=3",
         "matplotlib>=3.8",
         "numpy",
         "openpyxl>=3.1",
@@ -53,6 +56,7 @@ setup(
         "regex",
         "rich",
         "safetensors",
+        "semchunk>=4,<5",
         "sentencepiece",
         "sentencex>=1.0.32,<2",
         "tensorboard",
@@ -64,31 +68,39 @@ setup(
     ],
     extras_require={
         "lora": LORA,
+        "qlora": QLORA,
         "vision": VISION,
         "retrieval": RETRIEVAL,
+        "documents": DOCUMENTS,
         "general": GENERAL,
         "judge": JUDGE,
         "amber": AMBER,
         "dev": [
-            *LORA,
+            *QLORA,
             *VISION,
             *RETRIEVAL,
+            *DOCUMENTS,
             *GENERAL,
             *JUDGE,
             *AMBER,
+            "fastapi",  # with uvicorn, for `transformers serve`
+            "fpdf2",
             "gguf",
             "hypothesis",
             "mypy",
             "pytest",
             "pytest-xdist",
+            "python-docx",
             "rouge_score",
             "ruff",
             "scikit-learn",
             "setuptools>=77",
+            "time-machine",
             "trl",
             "types-psutil",
             "types-pyyaml",
             "types-regex",
+            "uvicorn",
         ],
     },
 )

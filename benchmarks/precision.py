@@ -1,6 +1,6 @@
 """Gives the relative error of a VLM's first gradient in bf16, layer by layer.
 
-python -m benchmarks.precision runs/quickstart/cings/export
+python -m benchmarks.precision runs/quickstart-vlm/backbone/export
 
 It does so with and without a token before the image. With --base, it also says how much of
 the backbone's own fine-tuning is left once its weights are rounded to bf16.

@@ -11,7 +11,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     add = parser.add_argument
     add("--question", required=True, help="What to ask.")
     add("--context", action="append", help="A passage. Repeat it for several.")
-    add("--image", help="An image, for a vision-language model.")
+    add("--image", action="append", help="An image, for a VLM. Repeat it for several.")
     add("--max_new_tokens", type=int, default=300, help="The most tokens in the answer.")
     meaning = "Or cad, adacad, corg, self_rag or FILE.py:CLASS."
     add("--decoder", "--model.decoder", default="greedy", help=meaning)
@@ -28,8 +28,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     from cings_cli.process import prepare_process
 
     prepare_process()
-    if options.image is not None:
-        LazyImage.of(options.image).verify()  # before the weights load
+    for image in options.image or ():
+        LazyImage.of(image).verify()  # before the weights load
     answerer = Answerer(
         options.model,
         device=options.device,

@@ -98,6 +98,7 @@ def _in_short(span: Span, example: Example, tokens: Tokens) -> Span:
     if span.role != Role.IMAGE:
         return span
     name, first, last = _image(example, tokens).values()
+    name = ", ".join([name, *example.more_images])
     return span._replace(text=f"{IMAGE_TOKEN}[{name}, positions {first}-{last}]")
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from cings.batches.asking import Asking, Suite
-from cings.data.examples import Dropped, Example, Passage
+from cings.data.examples import Dropped, Example
 from cings.errors import CingsError, require_at_least
-from cings.retrieval.corpus import read_corpus
+from cings.retrieval.corpus import Corpus
 from cings.synthesis.conditions import CONDITIONS, Conditions
 from datamodules.text import TextDataModule
 
@@ -54,8 +54,8 @@ class AuditDataModule(TextDataModule):
         if not any(row.has_context for row in examples):
             raise CingsError("An audit needs each question's gold passage, and no row has one.")
         encoding = self.selection.source.encoding
-        documents = read_corpus(self._corpus, self._columns, encoding) if self._corpus else ()
-        corpus = (Passage(one.text, one.title, one.id) for one in documents)
+        documents = Corpus(self._corpus, self._columns, encoding) if self._corpus else ()
+        corpus = (one.passage for one in documents)
         conditions = Conditions(examples, corpus, self._distractors, self.seed)
         first = examples[: self._limit]
         drawn = random.Random(self.seed).sample(range(len(first)), len(first))[: self._sample]

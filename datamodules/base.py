@@ -28,7 +28,7 @@ from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName
 from cings.losses import CrossEntropy, Loss
 from cings.models.layout_choice import LayoutChoice
-from cings.models.vision.source import open_model
+from cings.models.vision.opening import open_model
 from cings.runtime.locations import default_cache_folder
 from cings.runtime.ranks import Rank
 
@@ -53,6 +53,10 @@ class BaseDataModule(LightningDataModule):
         chat_template: plain, a .jinja file, a template's text, or a model to borrow one from.
         prompt: In place of the markers, a RAG prompt in the user's turn: rag for ours, a file with
             {context} and {question}, or auto for ours unless the model has learnt a layout.
+        repeat_question: Write the question again after marked passages, without loss. By default
+            as an export records.
+        reasoning: Ask the model to reason first. By default as an export learnt, which is so if
+            most of its rows had reasoning.
         max_length: Tokens per training row, or per prompt. Context is cut to fit.
         global_batch_size: Rows per optimizer step, over all ranks.
         micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result.
@@ -94,6 +98,8 @@ class BaseDataModule(LightningDataModule):
         folder: str = DEFAULT_FOLDER,
         download: bool = True,
         prompt: str | dict[str, str] | None = None,
+        reasoning: bool | None = None,
+        repeat_question: bool | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -113,6 +119,8 @@ class BaseDataModule(LightningDataModule):
             chat_template,
             reflection,
             prompt=prompt,
+            reasoning=reasoning,
+            repeat_question=repeat_question,
         )
         self._source = DataSource(
             "", split=split, limit=limit, options={"keeps_reflections": reflection}
@@ -142,6 +150,7 @@ class BaseDataModule(LightningDataModule):
         max_new_tokens: int | None = 300,
         loss: Loss | None = None,
         result_suffix: str = "",
+        padded: bool = False,
     ) -> Self:
         """Say what the rows are for. Under a Trainer, our modules call this themselves.
 
@@ -152,6 +161,7 @@ class BaseDataModule(LightningDataModule):
             max_new_tokens: The room that a prompt must leave for its answer.
             loss: It may take pairs, or more roles as targets than the objective does.
             result_suffix: For the names under which results are kept.
+            padded: The model pads a micro-batch's rows, so its padding counts as tokens.
         """
         if isinstance(tokenizer, InputSpec):
             self._model = tokenizer
@@ -162,7 +172,7 @@ class BaseDataModule(LightningDataModule):
         self._seed = self._seed if seed is None else seed
         self._max_new_tokens = max_new_tokens
         self._loss = loss or CrossEntropy()
-        self._result_suffix = result_suffix
+        self._result_suffix, self._padded = result_suffix, padded
         self._stage = None
         self._laid_out: dict[bool, InputSpec] = {}
         return self
@@ -184,7 +194,8 @@ class BaseDataModule(LightningDataModule):
 
     def train_dataloader(self) -> TrainingSteps:
         sizes = self._global_batch_size, self._micro_batch_tokens
-        return TrainingSteps(self._training, *sizes, self.seed, self._rank, self._position())
+        place = self._rank, self._position()
+        return TrainingSteps(self._training, *sizes, self.seed, *place, self._padded)
 
     def val_dataloader(self) -> EvaluationBatches | list[EvaluationBatch]:
         return EvaluationBatches(self._validation, self._rank) if self._validation else []
@@ -284,8 +295,13 @@ class BaseDataModule(LightningDataModule):
         self.tokenised: Sequence[Tokenised]
         self.tokenised, held = rows.read(validate_only)
         self._training = mapped(rows.group, self.tokenised)
+        if not validate_only and self._layout.reasoning is None:
+            layout = self.input_spec.layout.with_reasoning(rows.mostly_reason(self.tokenised))
+            if layout != self.input_spec.layout:
+                self.input_spec = self._laid_out[True] = replace(self.input_spec, layout=layout)
+                asking = replace(asking, input_spec=self.input_spec)
         self._validation = replace(rows, objective=self.objective).validation_batches(
-            held, asking, self._micro_batch_tokens
+            held, asking, self._micro_batch_tokens, self._padded
         )
         if not validate_only:
             self.epoch = self.train_dataloader().summary()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cings.errors import CingsError
-from cings.models.vision.source import open_model
+from cings.models.vision.opening import as_found
 from cings.probe.probe import Probe
 from lightning_modules.text import TextModule
 
@@ -15,7 +15,7 @@ class AttentionProbeModule(TextModule):
         pretrained: A Hub id, a model folder, or one of our exports, for text or images.
         layers: The layers whose attention is averaged, as in [0, -1]. By default all.
         heads: The same, for heads.
-        sink_tokens: How many first tokens are counted apart, as attention sinks.
+        sink_tokens: How many first tokens count as attention sinks, besides those that are found.
         maps: How many of the first rows are drawn.
         causal: Also score each answer with its context removed, and swapped for another row's.
     """
@@ -34,9 +34,7 @@ class AttentionProbeModule(TextModule):
         **kwargs: Any,
     ) -> None:
         super().__init__(pretrained, **kwargs)
-        self.source = open_model(
-            self.source.name, self.source.trust_remote_code, self.source.allow_pickle
-        )
+        self.source = as_found(self.source)
         self._chosen_probe = Probe(layers, heads, sink_tokens, maps, causal)
 
     @property

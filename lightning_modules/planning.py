@@ -23,7 +23,8 @@ def trainer_that_fits(
     """`tokens` are those of a micro-batch. Only a built Trainer knows its devices."""
     trainer = build()
     budget, work = budget_of(trainer, model, fitting), workload_of(trainer, model, fitting, tokens)
-    if is_automatic and trainer.world_size > 1 and trainer.precision != "16-mixed":
+    can_shard = trainer.precision != "16-mixed" and not model.source.bits
+    if is_automatic and trainer.world_size > 1 and can_shard:
         crowding = host_shortage(budget, trainer.num_devices) if fitting else ""
         if reason := budget.describe(work) if budget.is_tight(work) else crowding:
             logger.info("%s, so it is sharded over %d devices.", reason, trainer.world_size)

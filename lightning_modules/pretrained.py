@@ -9,14 +9,17 @@ from typing import Any, Self
 
 import torch
 from lightning.pytorch import Trainer
+from torch import Tensor
 
 from cings.batches.packing import PackedBatch
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError
 from cings.layout.input_spec import InputSpec
+from cings.layout.placement import Layout
 from cings.losses import CrossEntropy, Dpo, loss_name
 from cings.losses.loss import PerToken
 from cings.models.build import Build, require_same_shapes, trained_weights
+from cings.models.experts import has_router_loss
 from cings.models.export import export_model
 from cings.models.language_model import LanguageModel, token_cross_entropy
 from cings.models.loading import Tuning, outline_model
@@ -49,8 +52,11 @@ class PretrainedModule(TokenLossModule):
         tuning: Tuning,
         packed: bool,
         export_dtype: str,
+        router_aux_loss_coef: float | None = None,
     ) -> None:
         super().__init__(optimization)
+        self._router_coefficient = router_aux_loss_coef
+        self._resumed: Layout | None = None
         self.engine = engine
         self.activation_checkpointing = tuning.recomputed
         self._lora = lora
@@ -99,7 +105,7 @@ class PretrainedModule(TokenLossModule):
     @property
     def input_spec(self) -> InputSpec:
         """In the layout that the weights have learnt, if any."""
-        spec = self.source.input_spec
+        spec = replace(self.source.input_spec, resumed=self._resumed)
         return replace(spec, layout=self._learnt.layout, is_learnt=True) if self._learnt else spec
 
     @property
@@ -121,6 +127,7 @@ class PretrainedModule(TokenLossModule):
         self._knows_checkpoint, self._expected = True, checkpoint
         if checkpoint:
             self.engine.weights = checkpoint_stamp(checkpoint.folder)
+            self._resumed = checkpoint.record.layout
 
     def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
         tuning = Tuning(lora) if lora else self._tuning if fitting else None
@@ -128,6 +135,16 @@ class PretrainedModule(TokenLossModule):
 
     def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Any:
         return self.language_model(batch, per_token)
+
+    def auxiliary_losses(self, batch: PackedBatch) -> dict[str, Tensor]:
+        if not self.language_model.keeps_router_logits:
+            return {}
+        losses = self.language_model.take_router_losses(batch)
+        tokens = losses.new_tensor([n if n > 1 else 0 for n in batch.lengths])  # A filler has one.
+        return {"router_loss": self._router_weight * losses * tokens}
+
+    def connect(self, data: BaseDataModule) -> None:
+        data.connect(self.input_spec)
 
     def prepare_data(self) -> None:
         # Here the other ranks wait without a timeout, which they do not while weights load.
@@ -142,7 +159,10 @@ class PretrainedModule(TokenLossModule):
         chat_tokenizer = self.engine.input_spec.chat_tokenizer
         dtype, tuning = frozen_dtype(self.trainer.precision), self._tuning if is_tuned else None
         self._load(Build(self.source, chat_tokenizer, dtype, self._packed, tuning))
-        self.language_model.train(self._is_fitting)
+        model = self.language_model.train(self._is_fitting)
+        model.keeps_router_logits = bool(self._router_weight) and has_router_loss(model.decoder)
+        if self._router_coefficient and not model.keeps_router_logits:
+            raise CingsError(f"{self.source.name} has no router for --model.router_aux_loss_coef.")
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -155,6 +175,7 @@ class PretrainedModule(TokenLossModule):
 
     def teardown(self, stage: str) -> None:
         self._is_training, self._knows_checkpoint, self._expected = False, False, None
+        self._resumed = None
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -165,12 +186,15 @@ class PretrainedModule(TokenLossModule):
     def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
         path, record = self.trainer.ckpt_path, CheckpointRecord.from_dict(checkpoint[RECORD_KEY])
         if self._is_fitting:
+            self._lay_out_as(record.layout)
             record.require_same_run(self.record, path)
-        elif not self._expected and record.layout != self.engine.input_spec.layout:
+        elif not (self._expected or record.layout.asks_like(self.engine.input_spec.layout)):
             raise CingsError(
                 f"{path} learnt another layout than these rows have. Restore the module with "
                 "`load_from_checkpoint`, which brings the layout, and leave out `ckpt_path`."
             )
+        if self._count_tower_as(checkpoint["state_dict"]):
+            self._build = None
         self._learnt, self.engine.weights = record, checkpoint_stamp(Path(str(path)))
         if not self._is_tuned:
             with self.trainer.strategy.model_sharded_context():
@@ -188,10 +212,13 @@ class PretrainedModule(TokenLossModule):
             model.to(getattr(torch, self._export_dtype))  # so that the host needs no second copy
         chat_tokenizer = self.source.chat_tokenizer(record.layout)
         target = Path(folder).expanduser()
-        export_model(model, chat_tokenizer, record.training, target, self._export_dtype)
+        export_model(
+            model, self.source, chat_tokenizer, record.training, target, self._export_dtype
+        )
 
     def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
         """Needs no trainer and no data. This module must have the checkpoint's own options."""
+        self._chosen_tuning = replace(self._chosen_tuning, dequantized=merge)
         self._restore(checkpoint)
         if merge and self.language_model.is_adapter:
             self.language_model.network = self.language_model.network.merge_and_unload()
@@ -199,12 +226,28 @@ class PretrainedModule(TokenLossModule):
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         chat_tokenizer = self.source.chat_tokenizer(checkpoint.record.layout)
-        self._load(Build(self.source, chat_tokenizer, torch.float32, self._packed, self._tuning))
         state = checkpoint.state()
+        self._count_tower_as(state["state_dict"])
+        self._load(Build(self.source, chat_tokenizer, torch.float32, self._packed, self._tuning))
         super().on_load_checkpoint(state)
         for name, weight in self.trained_weights().items():
             state["state_dict"][name].copy_to(weight.detach())
         self._learnt, self.engine.weights = checkpoint.record, checkpoint_stamp(checkpoint.folder)
+
+    def _lay_out_as(self, layout: Layout) -> None:
+        """A plain Trainer shows its checkpoint only after the rows have been tokenised."""
+        own = self.datamodule.input_spec.layout
+        if (own.date, own.generation_prompt) != (layout.date, layout.generation_prompt):
+            self._resumed = layout
+            self.connect(self.datamodule)
+            self.datamodule.setup("fit")
+
+    def _count_tower_as(self, stored: Mapping[str, Any]) -> bool:
+        """Whether that changes the model."""
+        counts = any(".vision_tower." in name for name in stored)
+        before = self._chosen_tuning
+        self._chosen_tuning = replace(before, counts_tower=counts)
+        return counts != before.counts_tower
 
     def _load(self, build: Build) -> None:
         """Keeps the model that is there if it suits, and otherwise its trained weights."""
@@ -228,6 +271,11 @@ class PretrainedModule(TokenLossModule):
                 weight.detach().copy_(trained[name])
         self.engine.attach(model)
         self.language_model, self._build = model, build
+
+    @property
+    def _router_weight(self) -> float:
+        own = getattr(self.source.config.get_text_config(), "router_aux_loss_coef", None)
+        return float(own or 0 if self._router_coefficient is None else self._router_coefficient)
 
     @property
     def _has_own_weights(self) -> bool:
@@ -257,6 +305,7 @@ class PretrainedModule(TokenLossModule):
             "lora_rank": self._lora.rank,
             "lora_alpha": self._lora.alpha,
             "lora_targets": self._lora.targets,
+            **self.source.settings,
         }
 
     @property
@@ -267,6 +316,7 @@ class PretrainedModule(TokenLossModule):
             **asdict(self.optimization),
             "lora_dropout": self._lora.dropout if self.loss.allows_dropout else 0.0,
             "loss": loss_name(self.loss),
+            **({"router_aux_loss_coef": self._router_weight} if self._router_weight else {}),
             **(options if type(self.loss) is Dpo else {"loss_options": options}),
         }
 
@@ -277,6 +327,7 @@ class PretrainedModule(TokenLossModule):
             "learning_rate": self.optimization.learning_rate,
             "lora_rank": self._lora.rank,
             "steps": self.global_step,
+            **({"quantization": chosen} if (chosen := self.source.chosen_quantization) else {}),
         }
         if type(self.loss) is Dpo:
             return summary | {"dpo_beta": self.loss.beta}

@@ -1,5 +1,6 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal, Self
@@ -18,6 +19,7 @@ from cings.losses import LOSSES, Loss, loss_name
 from cings.models.loading import Tuning
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, OptimizerName, Schedule
+from cings.models.quantization import Quantization
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
 from cings.runtime.ranks import Rank
@@ -25,6 +27,8 @@ from cings.scoring.scorer import Scorer
 from datamodules.base import BaseDataModule
 from lightning_modules.hyperparameters import log_hyperparameters
 from lightning_modules.pretrained import PretrainedModule
+
+logger = logging.getLogger("cings")
 
 _LOGGED_TRAINER_OPTIONS = (
     "max_epochs",
@@ -66,9 +70,12 @@ class TextModule(PretrainedModule):
         no_context_adapter: A second LoRA adapter, which answers the rows that have no context.
         probe_attention: Run the attention probe in each validation, and log its figures.
         compile: Train through torch.compile, which pays for its start-up in a long run.
-        loss: What training minimises: cross_entropy, dpo or FILE.py:CLASS.
+        loss: What training minimises: cross_entropy, balanced, dpo or FILE.py:CLASS.
         loss_options: The loss's settings, as in {beta: 0.1}.
         optimizer: What takes the steps.
+        quantization: Hold the frozen linear layers in 4 bits, which with LoRA is QLoRA.
+        router_aux_loss_coef: The weight of a mixture of experts' load-balancing loss. By default
+            that in the model's config.
     """
 
     result_suffix = ""
@@ -100,9 +107,13 @@ class TextModule(PretrainedModule):
         loss: str = "cross_entropy",
         loss_options: dict[str, float] | None = None,
         optimizer: OptimizerName = "adamw",
+        quantization: Quantization | None = None,
+        router_aux_loss_coef: float | None = None,
     ) -> None:
         require_at_least(1, "--model.max_new_tokens", max_new_tokens)
-        source = ModelSource(str(pretrained), trust_remote_code, allow_pickle)
+        require_at_least(0, "--model.router_aux_loss_coef", router_aux_loss_coef)
+        trust = trust_remote_code, allow_pickle
+        source = ModelSource(str(pretrained), *trust, quantization=quantization)
         super().__init__(
             Optimization(
                 learning_rate, weight_decay, schedule, warmup_ratio, epoch_decay, optimizer
@@ -112,6 +123,7 @@ class TextModule(PretrainedModule):
             Tuning(compiled=compile, recomputed=activation_checkpointing),
             packed,
             export_dtype,
+            router_aux_loss_coef,
         )
         self.save_hyperparameters(logger=False)
         self.loss = configured(Loss, LOSSES, loss, loss_options or {})  # type: ignore[type-abstract]
@@ -126,6 +138,7 @@ class TextModule(PretrainedModule):
             max_new_tokens=self.max_new_tokens,
             loss=self.loss,
             result_suffix=self.result_suffix,
+            padded=not (self._packed and self.source.is_packed),
         )
 
     def evaluate_with(self, scorer: Scorer, destination: Destination | None) -> None:
@@ -137,6 +150,7 @@ class TextModule(PretrainedModule):
         self._is_training = self._is_fitting
         if self._is_fitting and self.datamodule.holds_pairs and not self.loss.takes_pairs:
             raise CingsError("Pairs need DPO: set --model.loss dpo, or use PreferenceModule.")
+        self._check_quantization()
         self.connect(self.datamodule)
         input_spec = self.datamodule.laid_out(self._is_fitting)
         if self._knows_checkpoint:
@@ -158,6 +172,7 @@ class TextModule(PretrainedModule):
             self._scorer.checked([], "cpu")
 
     def on_fit_start(self) -> None:
+        self.engine.input_spec = self.datamodule.input_spec  # The rows have had their say in it.
         self._check_weights()
         self._log_hyperparameters()
 
@@ -175,7 +190,10 @@ class TextModule(PretrainedModule):
         return rows
 
     def on_validation_epoch_end(self) -> None:
-        self._log_figures("val", self._validation.figures(Rank.of(self.trainer)), prog_bar=True)
+        figures, collapse = self._validation.outcome(Rank.of(self.trainer))
+        self._log_figures("val", figures, prog_bar=True)
+        if collapse and not self.trainer.sanity_checking:
+            logger.warning("After %d steps, the model %s", self.global_step, collapse)
         if self._is_fitting:
             self.log_step_number(self.global_step)
 
@@ -206,6 +224,13 @@ class TextModule(PretrainedModule):
     def _probe(self) -> Probe | None:
         is_validated = self.trainer.state.fn in ("fit", "validate")
         return Probe() if self._probes_validation and is_validated else None
+
+    def _check_quantization(self) -> None:
+        is_tuned_whole = self._is_fitting and not self._lora.rank
+        if self.source.quantization and is_tuned_whole:
+            raise CingsError("Quantised weights cannot train. Add --config configs/lora.yaml.")
+        if self.source.bits and not is_tuned_whole and hasattr(self.trainer.strategy, "shards"):
+            raise CingsError("FSDP cannot shard quantised weights. Use --trainer.strategy ddp.")
 
     def _check_weights(self) -> None:
         """Refuse what depends on whether the weights are still the source's own."""

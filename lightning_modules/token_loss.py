@@ -65,11 +65,14 @@ class TokenLossModule(LightningModule):
         torch.manual_seed(step.dropout_seed)  # so a checkpoint needs no random state
         # Gradients are averaged over ranks, where a sum is wanted.
         weight = self.trainer.world_size / self.loss_terms(step)
-        token_losses = []
+        token_losses, auxiliary = [], dict[str, Tensor]()
         for batch in step.micro_batches:
             losses = self.training_losses(batch)
             token_losses.append((batch, losses.detach()))
             loss = losses.sum() * weight
+            for name, terms in self.auxiliary_losses(batch).items():
+                term = terms.sum() * self.trainer.world_size / step.tokens
+                loss, auxiliary[name] = loss + term, auxiliary.get(name, 0) + term.detach()
             # Lightning runs the last backward pass, and only that one synchronises gradients.
             if batch is not step.micro_batches[-1]:
                 with torch.autocast(self.device.type, enabled=False):
@@ -79,12 +82,18 @@ class TokenLossModule(LightningModule):
         self.log("train/loss", total, prog_bar=True, sync_dist=True)
         for name, reported in self.loss.reported.items():
             self.log(f"train/{name}", reported * weight, sync_dist=True)
+        for name, term in auxiliary.items():
+            self.log(f"train/{name}", term, sync_dist=True)
         self.log_step_number(self.global_step + 1)
         return loss
 
     def training_losses(self, batch: PackedBatch) -> Tensor:
         """The micro-batch's terms of the step's summed loss."""
         return self.loss(self, batch)
+
+    def auxiliary_losses(self, batch: PackedBatch) -> dict[str, Tensor]:
+        """The model's own terms, by name. Their sum is divided by all the step's tokens."""
+        return {}
 
     def loss_terms(self, step: TrainingStep) -> float:
         """What that sum is divided by."""

@@ -16,12 +16,18 @@ from transformers import (
 )
 
 from cings.decoding.generator import Generator
-from cings.layout.chat_template import plain_template
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
+from cings.layout.plain_template import plain_template
 from cings.models.language_model import LanguageModel
 
 STYLES = ("llama2", "llama2_legacy", "llama3", "qwen", "base")
+_EXPERTS = {
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 8},
+    "mixtral": {"num_local_experts": 4},
+    "phimoe": {"num_local_experts": 4},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+}
 
 # Lines that end in punctuation and blanks teach merges that cross the joins between spans.
 _CORPUS = [
@@ -98,7 +104,7 @@ def network(architecture="llama", vocab_size=64, **settings):
         "bos_token_id": None,
         "eos_token_id": 1,
     }
-    config = AutoConfig.for_model(architecture, **sizes | settings)
+    config = AutoConfig.for_model(architecture, **sizes | _EXPERTS.get(architecture, {}) | settings)
     return AutoModelForCausalLM.from_config(config).eval()
 
 

@@ -142,6 +142,8 @@ class Asking:
             examples = list(map(Example.without_context, examples))
         answer, limit = self._answer_limit(examples), self.max_length
         tokenised: Iterable[Tokens | None] = [_NO_TOKENS] * len(examples)
+        if self.input_spec and self.input_spec.image_text:
+            examples = list(map(self.images.sized, examples))
         if self.input_spec:
             limit = self.input_spec.prompt_limit(self.max_length, answer)
             tokenised = self.input_spec.chat_tokenizer.prompts(examples, limit)

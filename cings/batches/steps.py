@@ -35,7 +35,7 @@ class TrainingSteps:
     """One epoch of optimizer steps. A step's rows and dropout depend on the seed and its number.
 
     `position` gives the epoch and the step within it at which to start, so a resumed run
-    carries on where it stopped.
+    carries on where it stopped. A `padded` micro-batch costs its longest row for each row.
     """
 
     groups: Sequence[RowGroup]
@@ -44,6 +44,7 @@ class TrainingSteps:
     seed: int
     rank: Rank
     position: Callable[[], tuple[int, int]]
+    padded: bool = False
 
     def __len__(self) -> int:
         return math.ceil(len(self.groups) / self.global_batch_size)
@@ -69,12 +70,14 @@ class TrainingSteps:
         for index, group in enumerate(self.groups):
             for array in (*(row.ids for row in group), *(row.loss_mask for row in group)):
                 digest.update(array.tobytes())
-            digest.update(group[0].image.name.encode() if group[0].image else b"")
+            for image in group[0].image.each if group[0].image else ():
+                digest.update(image.name.encode())
             lengths[index] = _length(group)
             supervised += sum(len(_target_roles(row)) for row in group)
         rows_per_rank = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
         shares = np.resize(lengths[self._order(epoch=0)], (len(self), rows_per_rank))
-        fullest = max(lengths.max(), min(self.micro_batch_tokens, shares.sum(axis=1).max()))
+        largest = rows_per_rank * lengths.max() if self.padded else shares.sum(axis=1).max()
+        fullest = max(lengths.max(), min(self.micro_batch_tokens, largest))
         return EpochSummary(
             len(lengths),
             int(lengths.sum()),
@@ -91,13 +94,27 @@ class TrainingSteps:
         """All ranks get equally many micro-batches, since a sharded forward pass needs them all."""
         groups = sorted(groups, key=_length, reverse=True)
         shares = _balanced(groups, self.rank.total)
-        by_rank = [_micro_batches(share, self.micro_batch_tokens) for share in shares]
+        divide = _padded_batches if self.padded else _micro_batches
+        by_rank = [divide(share, self.micro_batch_tokens) for share in shares]
         own, filler = by_rank[self.rank.index], TrainingRow.filler(groups[0][-1].ids[-1])
         return tuple(map(PackedBatch.of, own + [[filler]] * (max(map(len, by_rank)) - len(own))))
 
 
-def pack(rows: Sequence[TrainingRow], budget: int) -> tuple[PackedBatch, ...]:
-    return tuple(map(PackedBatch.of, _micro_batches([(row,) for row in rows], budget)))
+def pack(rows: Sequence[TrainingRow], budget: int, padded: bool) -> tuple[PackedBatch, ...]:
+    divide = _padded_batches if padded else _micro_batches
+    return tuple(map(PackedBatch.of, divide([(row,) for row in rows], budget)))
+
+
+def _padded_batches(groups: Sequence[RowGroup], budget: int) -> list[list[TrainingRow]]:
+    """Rows of similar length go together, in at most `budget` positions with their padding."""
+    batches: list[list[TrainingRow]] = []
+    width = 0
+    for group in sorted(groups, key=_longest, reverse=True):
+        if not batches or (len(batches[-1]) + len(group)) * width > budget:
+            batches.append([])
+            width = _longest(group)
+        batches[-1] += group
+    return batches
 
 
 def _micro_batches(groups: Sequence[RowGroup], budget: int) -> list[list[TrainingRow]]:
@@ -124,6 +141,10 @@ def _balanced(groups: Sequence[RowGroup], number: int) -> list[list[RowGroup]]:
 
 def _length(group: RowGroup) -> int:
     return sum(len(row.ids) for row in group)
+
+
+def _longest(group: RowGroup) -> int:
+    return max(len(row.ids) for row in group)
 
 
 def _target_roles(row: TrainingRow) -> NDArray[np.uint8]:

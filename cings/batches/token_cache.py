@@ -55,7 +55,8 @@ def _key(examples: Sequence[Example], chat_tokenizer: ChatTokenizer, limit: int)
         digest.update(file.read_bytes())
     for example in examples:
         trained = [turn.trained for turn in example.turns]
-        digest.update(repr((example.system, example.turns, trained, bool(example.image))).encode())
+        images = len(example.images), example.image_sizes
+        digest.update(repr((example.system, example.turns, trained, images)).encode())
     return digest.hexdigest()[:32]
 
 

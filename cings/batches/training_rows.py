@@ -18,6 +18,7 @@ from cings.data.disk_lists import Lazy, mapped, on_disk
 from cings.data.examples import Dropped, Example
 from cings.data.holdout import held_out, sampled
 from cings.data.pairs import as_pair, with_rejected_response
+from cings.data.reasoning import split_reasoning
 from cings.data.row_images import RowImages, only_captions
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from cings.layout.input_spec import InputSpec
@@ -59,8 +60,17 @@ class TrainingRows:
             logger.info("%d of these rows are held out for validation.", held.sum())
         return rows[~held], rows[held]
 
+    def mostly_reason(self, rows: Sequence[Tokenised]) -> bool:
+        """Whether most last replies have reasoning, which the template keeps apart."""
+        if not self.input_spec.template.places_reasoning:
+            return False
+        count = sum(bool(split_reasoning(row.turns[-1].response)[0]) for row, _ in rows)
+        if count:
+            logger.info("%s of %s rows have reasoning.", f"{count:,}", f"{len(rows):,}")
+        return 2 * count > len(rows)
+
     def validation_batches(
-        self, held: Sequence[Tokenised], asking: Asking, micro_batch_tokens: int
+        self, held: Sequence[Tokenised], asking: Asking, micro_batch_tokens: int, padded: bool
     ) -> list[EvaluationBatch]:
         """Each has rows to take the loss of, and prompts to answer as `test` would."""
         if not held:
@@ -69,7 +79,7 @@ class TrainingRows:
         rows = [self.group((one, row[1]))[0] for one, row in zip(examples, held, strict=True)]
         batches = asking.batches(self._with_chosen_context(examples))
         return [
-            replace(batch, micro_batches=pack(rows[n :: len(batches)], micro_batch_tokens))
+            replace(batch, micro_batches=pack(rows[n :: len(batches)], micro_batch_tokens, padded))
             for n, batch in enumerate(batches)
         ]
 
@@ -110,6 +120,8 @@ class TrainingRows:
                 read = census.sift(only_captions(read))
             examples = sampled(on_disk(with_progress(read, "Reading")), self.sample, census)
         self.images.require(examples, self._takes_images)
+        if self.input_spec.image_text:
+            examples = on_disk(map(self.images.sized, with_progress(examples, "Measuring images")))
         return examples, census
 
     def _tokenised(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -89,11 +89,12 @@ class Example:
     """A conversation. Evaluation asks its last turn and accepts any of `answers`.
 
     `original_answers` are set on conflict data, where the context was edited to contradict them.
-    `origin` names the file and row, for messages. `image` names the conversation's image.
+    `origin` names the file and row, for messages. `image` names the conversation's first image.
     `rejected` is a worse response than the last, for training on preferences.
     `task` names a benchmark with a scorer of its own, and `gold` is what else that scorer needs.
     A question that is not `answerable` from its context is right to refuse. `retrieved` holds a
-    retriever's passages beside the row's own, for commands that write the row out again.
+    retriever's passages beside the row's own, for commands that write the row out again. Rows
+    of one `split_group`, such as a document, are held out together.
     """
 
     id: str
@@ -109,6 +110,10 @@ class Example:
     gold: dict[str, Any] = field(default_factory=dict)
     answerable: bool = True
     retrieved: tuple[Passage, ...] = ()
+    split_group: str = field(default="", repr=False)
+    more_images: tuple[str, ...] = field(default=(), repr=False)
+    # Each image's width and height, for a model whose tokens depend on them.
+    image_sizes: tuple[Sequence[int], ...] = field(default=(), repr=False, compare=False)
 
     @classmethod
     def from_question(
@@ -123,6 +128,14 @@ class Example:
         """One turn, whose response is the first answer."""
         turn = Turn(question, (*passages, *answers[:1]))
         return cls(id, (turn,), answers=answers, origin=origin)
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        return (self.image, *self.more_images) if self.image else ()
+
+    def with_images_of(self, other: Example) -> Example:
+        images = {"more_images": other.more_images, "image_sizes": other.image_sizes}
+        return replace(self, image=other.image, **images)  # type: ignore[arg-type]
 
     @property
     def has_context(self) -> bool:

@@ -1,4 +1,4 @@
-"""Sets rows aside, keeping those about one image or passage together."""
+"""Sets rows aside, keeping those about one image, passage or document together."""
 
 import hashlib
 import logging
@@ -30,7 +30,7 @@ def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
     if held.all():
         raise CingsError(
             f"--data.validation_size {size:g} leaves none of the {len(examples):,} rows to train "
-            "on. Rows that share an image or a passage are held out together."
+            "on. Rows that share an image, a passage or a split_group are held out together."
         )
     return held
 
@@ -63,9 +63,14 @@ def split(
         if len(part) < wanted:
             raise CingsError(
                 f"Of {len(examples):,} rows, {len(part):,} are left for `{name}`, which needs "
-                f"{wanted:,}. Rows that share a passage stay together."
+                f"{wanted:,}. Rows that share a passage or a split_group stay together."
             )
     return parts
+
+
+def group_of(example: Example) -> str:
+    """A `split_group` for rows that are made from this one."""
+    return example.split_group or f"{_topic(example):016x}"
 
 
 def _count(size: float, rows: int) -> int:
@@ -76,4 +81,5 @@ def _count(size: float, rows: int) -> int:
 def _topic(example: Example) -> int:
     turn = example.turns[0]
     topic = example.image or (turn.passages[0].text if turn.passages else turn.instruction)
+    topic = example.split_group or topic
     return int.from_bytes(hashlib.sha256(topic.strip().encode()).digest()[:8])

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cings.errors import CingsError, first_line
 
 MAX_SIDE = 16_384
 MAX_ELONGATION = 100  # Resizing scales the long side with the short one.
+_QUARTER_TURNS = (5, 6, 7, 8)
 _DEEP_WHITES = (2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 # Pillow reads some other formats by starting outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
@@ -24,8 +25,19 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 
 @dataclass(frozen=True)
 class LazyImage:
+    """A row's image. `more` holds any that follow it there."""
+
     name: str
     read: Callable[[], bytes]
+    more: tuple[LazyImage, ...] = ()
+
+    @classmethod
+    def together(cls, images: Sequence[LazyImage]) -> LazyImage | None:
+        return replace(images[0], more=tuple(images[1:])) if images else None
+
+    @property
+    def each(self) -> tuple[LazyImage, ...]:
+        return (replace(self, more=()), *self.more)
 
     @classmethod
     def of(cls, image: str | PathLike[str] | Image.Image) -> LazyImage:
@@ -37,7 +49,14 @@ class LazyImage:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.read()).hexdigest()[:32]
+        return hashlib.sha256(b"".join(one.read() for one in self.each)).hexdigest()[:32]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height once it is upright."""
+        with self._opened() as image:
+            is_turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            return (image.height, image.width) if is_turned else image.size
 
     def open(self) -> Image.Image:
         with self._opened() as image:

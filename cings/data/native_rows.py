@@ -20,7 +20,8 @@ def native_row(example: Example) -> dict[str, Any]:
         "original_answers": example.original_answers,
         "rejected": example.rejected,
         "disambiguations": list(map(asdict, example.disambiguations)),
-        "image": example.image,
+        **({"images": example.images} if example.more_images else {"image": example.image}),
+        "split_group": example.split_group,
         "ctxs": list(map(Passage.as_json, example.retrieved)),
     }
     unanswerable = {} if example.answerable else {"answerable": False}

@@ -3,7 +3,17 @@
 import re
 
 MARKS = ("<think>", "</think>", "<thinking>", "</thinking>", "[THINK]", "[/THINK]")
+OPENING, CLOSING = MARKS[:2]
+FIELDS = ("reasoning_content", "reasoning", "thinking")  # in which a message may keep it apart
 _OPENING, _CLOSING = (re.compile("|".join(map(re.escape, MARKS[n::2]))) for n in (0, 1))
+
+
+def with_reasoning(reasoning: str, answer: str) -> str:
+    return f"{OPENING}{reasoning}{CLOSING} {answer}"
+
+
+def opens_with_reasoning(text: str) -> bool:
+    return text.lstrip().startswith(MARKS[::2])
 
 
 def split_reasoning(text: str) -> tuple[str, str]:

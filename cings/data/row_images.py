@@ -45,7 +45,12 @@ class RowImages:
         self._stores: dict[str | None, ImageStore] = {}
 
     def of(self, example: Example) -> LazyImage | None:
-        return self._store(example).image(example.image) if example.image else None
+        found = [self._store(name, example.task).image(name) for name in example.images]
+        return LazyImage.together(found)
+
+    def sized(self, example: Example) -> Example:
+        image = self.of(example)
+        return replace(example, image_sizes=tuple(one.size for one in image.each) if image else ())
 
     def require(self, examples: Sequence[Example], model_takes_images: bool) -> None:
         """Name every missing or broken image at once."""
@@ -55,10 +60,9 @@ class RowImages:
             return
         if not model_takes_images:
             raise CingsError("The rows have images, and this model takes none.")
-        self.count += len(distinct)
-        store = self._store(distinct[0])
-        check = store.verify if self._options.verifies else store.locate
-        if problems := _problems(distinct, check):
+        self.count += sum(len(example.images) for example in distinct)
+        self._store(distinct[0].image, distinct[0].task)  # A missing folder is one problem.
+        if problems := _problems(distinct, self._check):
             name = distinct[0].task or self.selection.source.default_name
             raise _refusal(problems, len(distinct), self._cache / f"bad_images-{name}.txt")
 
@@ -66,27 +70,36 @@ class RowImages:
         """As a control, pass the images round a fixed, random circle, so no row keeps its own."""
         if not self._options.shuffles:
             return examples
-        names = sorted({example.image for example in examples} - {""})
+        owners = {example.images: example for example in examples if example.image}
+        names = sorted(owners)
         if len(names) < 2:
             raise CingsError("--data.shuffle_images needs at least two images.")
         circle = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
         following = dict(zip(circle, [*circle[1:], circle[0]], strict=True))
-        return [replace(example, image=following.get(example.image, "")) for example in examples]
+        return [
+            row.with_images_of(owners[following[row.images]]) if row.image else row
+            for row in examples
+        ]
 
     def report(self, census: Census, shows_context: bool, model_takes_images: bool) -> None:
         is_about_images = model_takes_images and self.selection.source.takes_images
         census.report("image" if is_about_images else "context" if shows_context else None)
 
-    def _store(self, example: Example) -> ImageStore:
-        key = None if example.image.startswith(EMBEDDED) else example.task
+    def _check(self, example: Example) -> None:
+        for name in example.images:
+            store = self._store(name, example.task)
+            (store.verify if self._options.verifies else store.locate)(name)
+
+    def _store(self, name: str, task: str) -> ImageStore:
+        key = None if name.startswith(EMBEDDED) else task
         if key not in self._stores:
             folder = self._cache / "images" if key is None else self.selection.images
-            beside = folder_of(self.selection.location(example.task))
+            beside = folder_of(self.selection.location(task))
             self._stores[key] = ImageStore(folder or beside)
         return self._stores[key]
 
     def _if_present(self, example: Example) -> Example | Dropped:
-        if example.image and not self._store(example).holds(example.image):
+        if not all(self._store(name, example.task).holds(name) for name in example.images):
             return Dropped(example.origin, "its image is missing")
         return example
 
@@ -99,15 +112,15 @@ def only_captions(examples: Iterable[Example]) -> Iterator[Example | Dropped]:
 
 
 def _first_of_each_image(examples: Sequence[Example]) -> Sequence[Example]:
-    names = np.fromiter((hash(example.image) for example in examples), np.int64, len(examples))
+    names = np.fromiter((hash(example.images) for example in examples), np.int64, len(examples))
     _, first = np.unique(names, return_index=True)
-    return Lazy(examples.__getitem__, np.sort(first[names[first] != hash("")]))
+    return Lazy(examples.__getitem__, np.sort(first[names[first] != hash(())]))
 
 
-def _problems(examples: Sequence[Example], check: Callable[[str], object]) -> list[str]:
+def _problems(examples: Sequence[Example], check: Callable[[Example], None]) -> list[str]:
     def problem(example: Example) -> str | None:
         try:
-            check(example.image)
+            check(example)
         except CingsError as error:
             return f"{example.origin}: {error}"
         return None

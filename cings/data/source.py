@@ -108,11 +108,16 @@ class DataSource:
         reader, examples, census = self._open(splits, need_answers)
         return list(_numbered_repeats(examples) if reader.ids_may_repeat else examples), census
 
-    def read_all(self, splits: Sequence[str]) -> list[Example]:
+    def read_all(
+        self,
+        splits: Sequence[str],
+        need_answers: bool = True,
+        expected: Literal["context"] | None = "context",
+    ) -> list[Example]:
         """For rows that have no token limit to meet. The counts are logged."""
-        examples, census = self.read(splits)
+        examples, census = self.read(splits, need_answers)
         census.keep_all(examples)
-        census.report("context")
+        census.report(expected)
         return examples
 
     def stream(self, splits: Sequence[str]) -> tuple[Iterator[Example], Census]:

@@ -74,11 +74,12 @@ class Generator:
         return prompt.passages_seen(self.chat_tokenizer)
 
     def prediction(self, prompt: Prompt, answer: Sequence[int], **decoding: Any) -> Prediction:
+        unfinished = len(answer) == self.max_new_tokens
         return Prediction.of(
             prompt.example.with_passages(self.passages_seen(prompt)),
-            self.chat_tokenizer.decode_answer(answer),
+            self.chat_tokenizer.decode_answer(answer, unfinished),
             context_cut=prompt.tokens.removed > 0,
-            unfinished=len(answer) == self.max_new_tokens,
+            unfinished=unfinished,
             **decoding,
         )
 
@@ -110,7 +111,7 @@ def generate(
         room = max_new_tokens - len(answers[row]) - 1 if choose is likeliest else 0
         return lookups[row].draft(answers[row], rows, room)
 
-    if prompts and model.packed:
+    if prompts and model.takes_packed_path(max(map(len, prompts)) + max_new_tokens):
         lookups = list(map(PromptLookup, prompts))
         _packed(KvCache(model, prompts, images, max_new_tokens), choose, extend, draft)
     elif prompts:

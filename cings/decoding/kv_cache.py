@@ -15,7 +15,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from cings.data.images import LazyImage
 from cings.decoding.prefix_caching import plan_prefill
-from cings.models.attention import LayerSettings, WithinRows
+from cings.models.attention import LayerSettings, WithinRows, attend_by_products
 from cings.models.language_model import LanguageModel
 from cings.models.prepacking import PrepackedWeights
 
@@ -105,13 +105,13 @@ class KvCache:
         # Query heads that share a key head pose as a sequence, so the keys are never repeated.
         group = query.shape[1] // key_heads
         padded = query[0, :, step.padded].to(keys.dtype).transpose(0, 1)  # [B, H, Q, D]
-        output = scaled_dot_product_attention(
-            padded.reshape(rows, key_heads, -1, size),
-            keys,
-            values,
-            attn_mask=step.mask(layer.window, group, keys.dtype),
-            scale=layer.scale,
-        )
+        mask = step.mask(layer.window, group, keys.dtype)
+        if layer.has_kernel:
+            grouped = padded.reshape(rows, key_heads, -1, size)
+            output = scaled_dot_product_attention(grouped, keys, values, mask, scale=layer.scale)
+        else:
+            hidden = mask[:, :, : padded.shape[2]] < 0
+            output = attend_by_products(padded, keys, values, hidden, layer)
         return output.reshape(padded.shape)[step.slots, :, step.offsets][None]
 
 

@@ -19,14 +19,16 @@ from cings.data.records.record import Record
 from cings.decoding.generator import Generator
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError, require_at_least
+from cings.models.layout_choice import LayoutChoice
 from cings.models.loading import load_model
-from cings.models.vision.source import open_model
+from cings.models.vision.opening import open_model
 from cings.runtime.devices import open_device
 from cings.runtime.precision import frozen_dtype, resolve_precision
 
 logger = logging.getLogger("cings")
 
 _PROMPTS_PER_BATCH = 16  # for decoders that ask about each passage apart
+_Image = str | PathLike[str] | Image
 
 
 class Answerer(LocalEngine):
@@ -41,6 +43,7 @@ class Answerer(LocalEngine):
         decoder: `greedy`, `cad`, `adacad`, `corg`, `self_rag`, or your own as `FILE.py:CLASS`.
         decoder_options: The decoder's settings, as in `{"alpha": 0.5}`.
         no_context_adapter: A second LoRA adapter, which answers when no context is given.
+        prompt: In place of the model's layout, `rag`, `auto`, a template's file, or its texts.
     """
 
     def __init__(
@@ -54,6 +57,7 @@ class Answerer(LocalEngine):
         decoder: str = "greedy",
         decoder_options: Mapping[str, float] | None = None,
         no_context_adapter: str | PathLike[str] | None = None,
+        prompt: str | Mapping[str, str] | None = None,
     ) -> None:
         if precision not in ("auto", "bf16", "32"):
             raise CingsError(f"precision must be 'auto', 'bf16' or '32', not {precision!r}.")
@@ -61,7 +65,8 @@ class Answerer(LocalEngine):
         source = open_model(str(model), trust_remote_code, allow_pickle)
         second = None if no_context_adapter is None else str(no_context_adapter)
         super().__init__(source, decoder, decoder_options, second)
-        self.prepare(source.input_spec, resolve_precision(precision, target.type))
+        input_spec = LayoutChoice(prompt=prompt).applied(source.input_spec, fitting=False)
+        self.prepare(input_spec, resolve_precision(precision, target.type))
         loaded = load_model(source, self.input_spec.chat_tokenizer, frozen_dtype(self._precision))
         self.attach(loaded)
         loaded.to(target)
@@ -76,12 +81,12 @@ class Answerer(LocalEngine):
         question: str,
         context: str | Sequence[str | Mapping[str, Any]] | None = None,
         *,
-        image: str | PathLike[str] | Image | None = None,
+        image: _Image | Sequence[_Image] | None = None,
         max_new_tokens: int = 300,
     ) -> str:
         """Answer. `context` is a passage, or a list of passages or {"title", "text"}.
 
-        A vision-language model also takes an `image`: a file, or an image from Pillow.
+        A vision-language model also takes an `image`: a file, one of Pillow's, or a list.
         """
         require_at_least(1, "max_new_tokens", max_new_tokens)
         record = Record({"question": question, "context": context}, origin="ask")
@@ -90,7 +95,11 @@ class Answerer(LocalEngine):
         passages = passages_in(record, "context")
         example = Example.from_question(question, passages, id="1", origin="ask")
         shown = self._image(image)
-        example = replace(example, image=shown.name if shown else "")
+        if shown:
+            more, sizes = (one.name for one in shown.more), (one.size for one in shown.each)
+            example = replace(
+                example, image=shown.name, more_images=tuple(more), image_sizes=tuple(sizes)
+            )
         limit = self.input_spec.prompt_limit(sys.maxsize, max_new_tokens)
         limits = Limits(max_new_tokens, limit, _PROMPTS_PER_BATCH)
         generator = Generator(self._model, self.input_spec.chat_tokenizer, *limits)
@@ -102,12 +111,13 @@ class Answerer(LocalEngine):
             logger.warning("The answer was cut off at %d tokens.", max_new_tokens)
         return prediction.prediction
 
-    def _image(self, image: str | PathLike[str] | Image | None) -> LazyImage | None:
+    def _image(self, image: _Image | Sequence[_Image] | None) -> LazyImage | None:
         name = self.source.name
-        if image is not None and not self.source.takes_images:
+        images = [image] if isinstance(image, str | PathLike | Image) else image or []
+        if images and not self.source.takes_images:
             raise CingsError(f"{name} is a language model, and takes no image.")
         if self.input_spec.layout.captions:
-            if image is None:
+            if not images:
                 raise CingsError(f"{name} only writes captions, so it needs an image.")
             logger.warning("%s only writes captions, and does not see the question.", name)
-        return None if image is None else LazyImage.of(image)
+        return LazyImage.together(list(map(LazyImage.of, images)))

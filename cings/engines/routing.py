@@ -33,6 +33,8 @@ class Routing:
                 f"Routing needs one base model, but {first.name} is of {first.base.name} "
                 f"and {second.name} is of {second.base.name}."
             )
+        if first.chosen_quantization != second.chosen_quantization:
+            raise CingsError(f"Only one of {first.name} and {second.name} has a quantised base.")
         for part in ("chat_template", "system", "reflection"):
             if getattr(first.layout, part) != getattr(second.layout, part):
                 raise CingsError(
@@ -41,7 +43,7 @@ class Routing:
                 )
 
     def attach(self, model: LanguageModel) -> None:
-        self.no_context.add_adapter_to(model.network, _NO_CONTEXT)
+        self.no_context.adapter.add_to(model.network, _NO_CONTEXT)
 
     def __call__(
         self, decoder: Decoder, generator: Generator, prompts: Sequence[Prompt]

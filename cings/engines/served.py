@@ -39,7 +39,7 @@ class ServedModel(Engine):
     ) -> None:
         self._endpoint = Endpoint(ServerOptions(**options).reaching(endpoint, model))
         self._export = ModelSource(model) if is_export(model) else None
-        if self._export and self._export.takes_images:
+        if self._export and (self._export.takes_images or self._export.layout.typed_template):
             raise CingsError(f"{model} is a VLM, so name it as its server does, not by its folder.")
         self.lay_out(LayoutChoice(prompt=prompt))
 

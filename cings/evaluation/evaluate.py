@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cings.batches.asking import Asking, ResultNames
+from cings.data.examples import Example
 from cings.data.folder import DataFolder
-from cings.data.predictions import MatchRule
+from cings.data.native_rows import native_row
+from cings.data.predictions import MatchRule, Prediction
 from cings.data.row_images import ImageOptions, RowImages
 from cings.data.selection import Selection
 from cings.data.source import DataSource, Unanswerable
@@ -24,6 +26,8 @@ from cings.scoring.metric import MetricLike
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
 
+_BATCH_SIZE = 32
+
 
 def evaluate(
     engine: Engine | AnswerFunction,
@@ -37,7 +41,7 @@ def evaluate(
     rule: MatchRule = "squad",
     images: str | PathLike[str] | None = None,
     max_new_tokens: int = 300,
-    batch_size: int = 32,
+    batch_size: int = _BATCH_SIZE,
     unanswerable: Unanswerable = "drop",
     version: str | None = None,
     faithfulness: bool = False,
@@ -72,11 +76,7 @@ def evaluate(
     engine = engine if isinstance(engine, Engine) else FunctionEngine(engine, version)
     path, given = (str(rows), None) if isinstance(rows, str | PathLike) else ("rows", list(rows))
     source = DataSource(path, rows=given, takes_images=True, unanswerable=unanswerable)
-    selection = Selection(
-        source, DataFolder(), images=Path(images).expanduser() if images else None
-    )
-    row_images = RowImages(selection, default_cache_folder(), ImageOptions())
-    asking = Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
+    asking = _asking(engine, source, images, max_new_tokens, batch_size)
     suite = asking.suite(ResultNames(name), need_answers=not faithfulness)
 
     phrases = [refusals] if isinstance(refusals, str) else list(refusals)
@@ -89,6 +89,31 @@ def evaluate(
         _refuse_unknown_answers(AnswerFolder(destination.run.scored / suite.datasets[0].name))
     (result,) = Evaluation(suite, engine, scorer, destination).run().values()
     return result
+
+
+def answers_to(
+    engine: Engine, rows: Sequence[Example], name: str, where: Destination, max_new_tokens: int
+) -> list[Prediction | None]:
+    """Unscored, and kept so that a stopped command goes on. A row that is too long has None."""
+    numbered = [native_row(row) | {"id": number} for number, row in enumerate(rows)]
+    asking = _asking(engine, DataSource(name, rows=numbered), None, max_new_tokens, _BATCH_SIZE)
+    suite = asking.suite(ResultNames(name), need_answers=False)
+    (result,) = Evaluation(suite, engine, None, where).run().values()
+    found = {row.id: row for row in result.predictions}
+    return [found.get(str(number)) for number in range(len(rows))]
+
+
+def _asking(
+    engine: Engine,
+    source: DataSource,
+    images: str | PathLike[str] | None,
+    max_new_tokens: int,
+    batch_size: int,
+) -> Asking:
+    folder = Path(images).expanduser() if images else None
+    selection = Selection(source, DataFolder(), images=folder)
+    row_images = RowImages(selection, default_cache_folder(), ImageOptions())
+    return Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
 
 
 def _refuse_unknown_answers(folder: AnswerFolder) -> None:

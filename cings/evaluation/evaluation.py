@@ -11,7 +11,6 @@ from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
 from cings.evaluation.audit import concluded
 from cings.evaluation.results import Result, stored, with_counts
-from cings.probe.opening import wider_sink
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
 from cings.runtime.progress import with_progress
@@ -183,9 +182,3 @@ def _warn_of_a_wrong_setting(rows: Sequence[Prediction], is_local: bool) -> None
     if rejected := [row for row in rows if row.is_rejected]:
         message = "The server rejected %d rows, which are in no score. The first, %s: %s"
         logger.warning(message, len(rejected), rejected[0].id, rejected[0].decoding["rejected"])
-    if tokens := wider_sink(rows):
-        logger.warning(
-            "The template's opening takes more attention than the sinks, and counts as "
-            "`other`, which can hide the context. To keep it apart: --model.sink_tokens %d",
-            tokens,
-        )

@@ -157,11 +157,12 @@ def with_image(text: str, shown: LazyImage | None) -> str | list[dict[str, Any]]
     """The content of a user's message."""
     if not shown:
         return text
+    images = [{"type": "image_url", "image_url": {"url": _data_url(one)}} for one in shown.each]
+    return [*images, {"type": "text", "text": text}]
+
+
+def _data_url(shown: LazyImage) -> str:
     image, file = shown.open(), io.BytesIO()
     image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
     image.save(file, "JPEG", quality=90)
-    url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return [
-        {"type": "image_url", "image_url": {"url": url}},
-        {"type": "text", "text": text},
-    ]
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -3,6 +3,7 @@
 Shapes: B rows, T tokens, H query heads, K key and value heads, D the size of a head.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,40 +17,51 @@ from transformers import AttentionInterface, PreTrainedConfig
 
 IMPLEMENTATION = "cings_packed"
 
-# In these, tokens mix only through the attention interface and logits are one linear map of the
-# last hidden state. The tests check each one against the plain path.
+# In these, tokens mix only through the attention interface, and logits are one linear map of the
+# last hidden state, perhaps soft-capped. The tests check each one against the plain path.
 PACKED_ARCHITECTURES = frozenset(
     {
         "gemma",
+        "gemma2",
         "gemma3_text",
         "gpt2",
         "gpt_neox",
+        "gpt_oss",
         "llama",
+        "ministral3",
         "mistral",
+        "mixtral",
         "olmo2",
+        "olmo3",
         "phi",
         "phi3",
         "qwen2",
         "qwen3",
+        "qwen3_moe",
         "smollm3",
     }
 )
-_UNSUPPORTED_SETTINGS = (
-    "attn_logit_softcapping",
-    "final_logit_softcapping",
-    "use_bidirectional_attention",
-    "reorder_and_upcast_attn",
-)
+# These pass text to their language model unchanged.
+_PLAIN_WRAPPERS = ("gemma3", "llava", "mistral3")
+_UNSUPPORTED_SETTINGS = ("use_bidirectional_attention", "reorder_and_upcast_attn")
 # Up to this length, the CPU's kernel is faster in fp32, and need not generate code for each length.
 _LONGEST_ROW_IN_FP32 = 512
 
 
 @dataclass(frozen=True)
 class LayerSettings:
+    """`sinks` holds for each head the score of one more key, which has no value."""
+
     index: int
     scale: float | None
     dropout: float
     window: int | None
+    softcap: float | None = None
+    sinks: Tensor | None = None
+
+    @property
+    def has_kernel(self) -> bool:
+        return not self.softcap and self.sinks is None
 
 
 class Attend(Protocol):
@@ -59,14 +71,48 @@ class Attend(Protocol):
 
 def obstacle_to_packing(config: PreTrainedConfig) -> str | None:
     """Why packed attention would not be exact for this model, if there is a reason."""
-    if config.model_type not in PACKED_ARCHITECTURES or getattr(config, "auto_map", None):
-        return f"packed attention is not verified for this {config.model_type} architecture"
+    text = config.get_text_config() if config.model_type in _PLAIN_WRAPPERS else config
+    if text.model_type not in PACKED_ARCHITECTURES or getattr(config, "auto_map", None):
+        return f"packed attention is not verified for this {text.model_type} architecture"
     for setting in _UNSUPPORTED_SETTINGS:
-        if getattr(config, setting, None):
+        if getattr(text, setting, None):
             return f"packed attention does not implement {setting}"
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in {"dynamic", "longrope"}:
-        return "its rotary embedding depends on the longest row in a batch"
     return None
+
+
+def longest_packed_row(config: PreTrainedConfig) -> float:
+    """Past it, a rotary embedding changes with the length, and a KV cache would be out of date."""
+    text = config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return int(rope["original_max_position_embeddings"])
+    return text.max_position_embeddings if rope.get("rope_type") == "dynamic" else math.inf
+
+
+def attention_weights(query: Tensor, key: Tensor, hidden: Tensor, layer: LayerSettings) -> Tensor:
+    """[B, H, Q, T] in fp32, for Q queries. `hidden` is true where one may not see a key."""
+    rows, heads, queries, size = query.shape
+    scores = query.reshape(rows, key.shape[1], -1, size) @ key.mT
+    scores = scores.view(rows, heads, queries, -1).float() * (layer.scale or size**-0.5)
+    scores = soft_capped(scores, layer.softcap).masked_fill(hidden, -torch.inf)
+    if layer.sinks is None:
+        return scores.softmax(dim=-1)
+    sinks = layer.sinks.float()[:, None, None].expand(rows, heads, queries, 1)
+    return torch.cat([scores, sinks], dim=-1).softmax(dim=-1)[..., :-1]
+
+
+def attend_by_products(
+    query: Tensor, key: Tensor, value: Tensor, hidden: Tensor, layer: LayerSettings
+) -> Tensor:
+    """[B, H, Q, D], for a layer that no fused kernel suits. Its memory is quadratic."""
+    weights = attention_weights(query.to(value.dtype), key.to(value.dtype), hidden, layer)
+    weights = nn.functional.dropout(weights, layer.dropout).to(value.dtype)
+    grouped = weights.reshape(*value.shape[:2], -1, value.shape[2])
+    return (grouped @ value).view(*query.shape[:3], -1)
+
+
+def soft_capped(scores: Tensor, cap: float | None) -> Tensor:
+    return cap * torch.tanh(scores / cap) if cap else scores
 
 
 class WithinRows:
@@ -123,9 +169,10 @@ def _suits_flash_kernel(value: Tensor, layer: LayerSettings) -> bool:
     return (
         value.is_cuda
         and value.dtype in (torch.bfloat16, torch.float16)
+        and layer.has_kernel
         and not layer.dropout
         and value.shape[-1] % 8 == 0
-        and value.shape[-1] <= 128
+        and (value.shape[-1] <= 128 or value.shape[-1] == 256)
         and torch.backends.cuda.is_flash_attention_available()  # Windows builds lack it.
         and torch.cuda.get_device_capability(value.device) >= (8, 0)
     )
@@ -139,9 +186,11 @@ def _for_each_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, T
 def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
     queries, length = query.shape[2], key.shape[2]
     band, window = None, layer.window or length
-    if queries < length or length > window:
+    if queries < length or length > window or not layer.has_kernel:
         everything = torch.ones(queries, length, dtype=torch.bool, device=query.device)
         band = everything.tril(length - queries).triu(length - queries + 1 - window)
+        if not layer.has_kernel:
+            return attend_by_products(query, key, value, ~band, layer).transpose(1, 2)
     if not value.is_cpu:  # With shared heads and a mask or fp32, a GPU takes its quadratic kernel.
         key, value = _for_each_head(query, key, value)
     is_short_on_cpu = value.is_cpu and length <= _LONGEST_ROW_IN_FP32
@@ -171,11 +220,13 @@ def _delegate(
     scaling: float | None = None,
     dropout: float = 0.0,
     sliding_window: int | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **_: object,
 ) -> tuple[Tensor, None]:
     """transformers hands a model's extra keyword arguments down to here, `attend` among them."""
     assert isinstance(module.layer_idx, int)
-    layer = LayerSettings(module.layer_idx, scaling, dropout, sliding_window)
+    layer = LayerSettings(module.layer_idx, scaling, dropout, sliding_window, softcap, s_aux)
     return attend(query, key, value, layer), None
 
 

@@ -44,3 +44,10 @@ def feed_forward_only_at(block: nn.Module, positions: Tensor) -> Iterator[None]:
     mlp = block.get_submodule("mlp")
     with mlp.register_forward_pre_hook(narrow), mlp.register_forward_hook(widen):
         yield
+
+
+@contextmanager
+def head_only_at(head: nn.Module, rows: Tensor, columns: Tensor) -> Iterator[None]:
+    """The logits are then [1, S, V], after whatever else the architecture does to them."""
+    with head.register_forward_pre_hook(lambda _, inputs: inputs[0][rows, columns][None]):
+        yield

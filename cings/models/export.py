@@ -8,19 +8,27 @@ import torch
 
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
+from cings.layout.serving_template import serving_template
 from cings.models.language_model import LanguageModel
 from cings.models.loading import Tuning, load_model
 from cings.models.model_card import model_card
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
-from cings.models.vision.export import save_vlm, vlm_card
+from cings.models.text_part import is_multimodal
+from cings.models.vision.export import save_processor, save_vlm, vlm_card
 from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.pretrained import PretrainedVlm
+from cings.models.vision.processor import PROCESSOR_FILES
 from cings.runtime.storage import is_occupied, replacing_alone, write_text
+
+# GGUF's converter reads these, and transformers does not write them.
+_VOCABULARIES = ("tokenizer.model", "tekken.json")
 
 
 def export_model(
     model: LanguageModel,
+    source: ModelSource,
     chat_tokenizer: ChatTokenizer,
     training: dict[str, Any],
     folder: Path,
@@ -33,10 +41,19 @@ def export_model(
     with replacing_alone(folder) as draft:
         if isinstance(model, VisionLanguageModel):
             save_vlm(model, chat_tokenizer, draft, dtype)
-            card = vlm_card(record, str(folder))
+            card = vlm_card(record, str(folder), model)
+        elif isinstance(model, PretrainedVlm):
+            _save_weights(model, draft, dtype)
+            save_processor(model.images.processor, chat_tokenizer, draft)
+            card = vlm_card(record, str(folder), model)
         else:
-            _save_language_model(model, chat_tokenizer, draft, dtype)
-            card = model_card(record, str(folder), model.is_adapter)
+            _save_weights(model, draft, dtype)
+            tokenizer = exported_tokenizer(chat_tokenizer)
+            tokenizer.chat_template = serving_template(chat_tokenizer)
+            tokenizer.save_pretrained(draft)
+            source.copy_files(PROCESSOR_FILES * is_multimodal(model.causal_lm.config), draft)
+            card = model_card(record, str(folder), model)
+        source.copy_files(_VOCABULARIES, draft)
         record.write(draft)
         write_text(draft / "README.md", card)
         # safetensors lets only the owner read its files, and a server may run as another user.
@@ -49,15 +66,12 @@ def convert_model(source: ModelSource, folder: Path, dtype: str) -> None:
     chat_tokenizer = source.chat_tokenizer()
     model = load_model(source, chat_tokenizer, torch.float32, packed=False, tuning=Tuning())
     training = source.record.training if source.record else {}
-    export_model(model, chat_tokenizer, training, folder, dtype)
+    export_model(model, source, chat_tokenizer, training, folder, dtype)
 
 
-def _save_language_model(
-    model: LanguageModel, chat_tokenizer: ChatTokenizer, folder: Path, dtype: str
-) -> None:
+def _save_weights(model: LanguageModel, folder: Path, dtype: str) -> None:
     if model.is_adapter:
         model.network.save_pretrained(folder, save_embedding_layers=False)
         model.causal_lm.generation_config.save_pretrained(folder)
     else:
         save_network(model.network, folder, dtype)
-    exported_tokenizer(chat_tokenizer).save_pretrained(folder)

@@ -1,15 +1,18 @@
 """The layout for a run: the model's own, with whatever the user set on top."""
 
+import datetime
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cings.errors import CingsError
-from cings.layout.chat_template import plain_template, takes_typed_parts
+from cings.layout.frames import takes_typed_parts
 from cings.layout.input_spec import InputSpec, own_template
 from cings.layout.placement import ContextSide, Layout
+from cings.layout.plain_template import plain_template
 from cings.layout.rag_prompt import ORDINARY, RagPrompt
+from cings.layout.serving_template import own_part
 from cings.models.source import ModelSource
 
 logger = logging.getLogger("cings")
@@ -30,6 +33,8 @@ class LayoutChoice:
     captions: bool | None = None
     opening_token: bool | None = None
     prompt: str | Mapping[str, str] | None = None
+    reasoning: bool | None = None
+    repeat_question: bool | None = None
 
     def applied(self, model: InputSpec, fitting: bool) -> InputSpec:
         # Training goes on from captions or reflection to conversations, unless told to stay.
@@ -45,16 +50,23 @@ class LayoutChoice:
         if self.chat_template:
             layout = replace(layout, chat_template=_template(self.chat_template, model))
         if layout.chat_template != own.chat_template:
-            typed = takes_typed_parts(model.tokenizer, layout.chat_template)
+            typed = takes_typed_parts(model.tokenizer, layout.chat_template, model.placeholder)
             layout = replace(layout, typed_template=typed and own.typed_template)
+        if self.reasoning is not None:
+            layout = layout.with_reasoning(self.reasoning)
         if model.is_learnt and layout != own:
             logger.warning("The --data options change the layout that %s learnt.", model.name)
-        return replace(model, layout=layout)
+        chosen = replace(model, layout=layout)
+        if self.reasoning and not chosen.template.places_reasoning:
+            raise CingsError("--data.reasoning needs a chat template with a place for reasoning.")
+        return replace(model, layout=_for_training(chosen)) if fitting else chosen
 
     def for_chat(self) -> Layout:
         """For a server that takes messages, and writes them out by its own template."""
         choice = replace(self, prompt=self.prompt or "auto")
         layout = choice._placed(Layout("").on_side("input"), is_settled=False)
+        if self.reasoning is not None:
+            raise CingsError("A chat endpoint decides for itself whether its model reasons.")
         if layout.answer_marker or self.chat_template:
             raise CingsError(
                 "A chat endpoint has its own template and opens the reply itself, so it takes "
@@ -68,6 +80,8 @@ class LayoutChoice:
         chosen = {name: getattr(self, name) for name in _MARKERS if getattr(self, name) is not None}
         layout = replace(own.on_side(self.context_side or own.context_side), **chosen)
         layout = layout if self.system is None else replace(layout, system=self.system)
+        if self.repeat_question is not None:
+            layout = replace(layout, repeat_question=self.repeat_question)
         if self.prompt == "auto" and not (is_settled or chosen or self.context_side):
             return layout.with_prompt(ORDINARY)
         if self.prompt in (None, "auto"):
@@ -88,6 +102,21 @@ class LayoutChoice:
         return model.layout.opening_token if model.layout.captions else True
 
 
+def _for_training(model: InputSpec) -> Layout:
+    """What is settled when a run starts, and then stays for as long as it is continued."""
+    if first := model.resumed:
+        return replace(model.layout, date=first.date, generation_prompt=first.generation_prompt)
+    layout = model.layout
+    is_continued = model.template.continues_prompt
+    if not (is_continued or layout.typed_template):
+        logger.warning(
+            "The chat template's replies do not start with its generation prompt. The model is "
+            "trained on its replies, and the export's template will prompt for those."
+        )
+    date = layout.date or datetime.date.today().isoformat() if layout.writes_date else ""
+    return replace(layout, date=date, generation_prompt=is_continued)
+
+
 def _template(choice: str, model: InputSpec) -> str:
     if choice == "plain":
         return plain_template(model.tokenizer)
@@ -95,7 +124,7 @@ def _template(choice: str, model: InputSpec) -> str:
         return choice
     if choice.endswith(".jinja") or Path(choice).is_file():
         try:
-            return Path(choice).read_text(encoding="utf-8-sig")
+            return own_part(Path(choice).read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeDecodeError) as error:
             raise CingsError(f"Cannot read the chat template {choice}: {error}") from error
     template = own_template(ModelSource(choice, model.trust_remote_code).tokenizer)

@@ -10,12 +10,14 @@ import transformers
 
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
-from cings.models.attention import obstacle_to_packing
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora, streamlined
+from cings.models.quantization import shrink_outline
 from cings.models.source import ModelSource
+from cings.models.text_part import freeze_all_but_text
 from cings.models.vision.llava import split_llava
 from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.pretrained import PretrainedVlm, PretrainedVlmSource
 from cings.models.vision.projector import Projector
 from cings.models.vision.source import VlmSource
 from cings.models.vision.tower import VisionTower, random_network
@@ -28,7 +30,8 @@ logger = logging.getLogger("cings")
 class Tuning:
     """Which of the language model's weights train, by default all, and how.
 
-    A projector always trains.
+    Our own projector always trains. Checkpoints of format version 2 and earlier count a tower
+    as trained, though no text reaches it, and `counts_tower` gives the model that fits those.
     """
 
     lora: Lora | None = None
@@ -36,6 +39,8 @@ class Tuning:
     dropout: bool = True
     compiled: bool = False
     recomputed: bool = False  # activation checkpointing
+    dequantized: bool = False  # as weights must be to train, or to take in an adapter
+    counts_tower: bool = False
 
     def dtype(self, source: ModelSource, frozen: torch.dtype) -> torch.dtype:
         """Weights that train are in fp32, and so are frozen ones that an export would round."""
@@ -55,8 +60,11 @@ def load_model(
     """`dtype` is for weights that do not train. Without `tuning`, the model only answers."""
     dtype = tuning.dtype(source, dtype) if tuning else dtype
     stop_ids = source.stop_ids(chat_tokenizer)
+    if isinstance(source, PretrainedVlmSource):
+        network = _network(source, chat_tokenizer, dtype, tuning)
+        return PretrainedVlm(network, source.images, stop_ids).eval()
     if not isinstance(source, VlmSource):
-        network = _text_network(source, chat_tokenizer, dtype, tuning)
+        network = _network(source, chat_tokenizer, dtype, tuning)
         return LanguageModel(network, stop_ids, packed).eval()
     network, tower, projector = _vlm_parts(source, dtype)
     if tuning and tuning.lora:
@@ -71,13 +79,17 @@ def outline_model(
 ) -> LanguageModel:
     """The same on the meta device, to plan memory with before any weights load."""
     network = source.network_outline(tuning.dtype(source, dtype) if tuning else dtype)
-    packed = packed and not obstacle_to_packing(network.config)
+    packed = packed and source.is_packed
     width = network.get_input_embeddings().embedding_dim
     with torch.device("meta"), torch.random.fork_rng(devices=[]):
+        if source.bits and (not tuning or tuning.lora):
+            shrink_outline(network, source.bits)
         if tuning and tuning.lora:
             network = tuning.lora.attach(network, ())
         elif tuning and tuning.freezes_language_model:
             network.requires_grad_(False)
+        elif tuning:
+            freeze_all_but_text(network)
         if not isinstance(source, VlmSource):
             return LanguageModel(network, [0], packed)
         tower = VisionTower(random_network(copy.deepcopy(source.spec.config)), source.spec)
@@ -85,7 +97,7 @@ def outline_model(
     return VisionLanguageModel(network, tower, projector, 0, [0], packed)
 
 
-def _text_network(
+def _network(
     source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, tuning: Tuning | None
 ) -> Any:
     if not tuning and _new_reflection_ids(source, chat_tokenizer):
@@ -93,17 +105,17 @@ def _text_network(
     if not tuning:  # An adapter stays unmerged, since adding it to bf16 weights rounds much away.
         return source.load_network(dtype)
     if tuning.lora and source.adapter_config:
-        return _with_own_adapter(source, chat_tokenizer, dtype, tuning.lora)
-    network = _merged_network(source, dtype)
+        _require_own_adapter(source, chat_tokenizer, tuning.lora)
+        return streamlined(source.load_network(dtype, True, tuning.dequantized))
+    network = _merged_network(source, dtype, tuning.dequantized or not tuning.lora)
     make_room(network, chat_tokenizer.reflection_ids.values())
     if tuning.lora:
-        return tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
-    return network
+        new_tokens = _untrained_tokens(source, chat_tokenizer)
+        return tuning.lora.attach(network, new_tokens, tuning.counts_tower)
+    return network if tuning.counts_tower else freeze_all_but_text(network)
 
 
-def _with_own_adapter(
-    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, lora: Lora
-) -> Any:
+def _require_own_adapter(source: ModelSource, chat_tokenizer: ChatTokenizer, lora: Lora) -> None:
     assert source.adapter_config
     rank, alpha, dropout = map(source.adapter_config.get, ("r", "lora_alpha", "lora_dropout"))
     if rank != lora.rank:
@@ -119,7 +131,6 @@ def _with_own_adapter(
     if (alpha, dropout) != (lora.alpha, lora.dropout) or lora.targets:
         own = f"its own layers, alpha {alpha} and dropout {dropout}"
         logger.warning("%s is an adapter, and keeps %s.", source.name, own)
-    return streamlined(source.load_network(dtype, train_adapter=True))
 
 
 def _vlm_parts(source: VlmSource, dtype: torch.dtype) -> tuple[Any, VisionTower, Projector]:
@@ -137,9 +148,10 @@ def _vlm_parts(source: VlmSource, dtype: torch.dtype) -> tuple[Any, VisionTower,
     return network, VisionTower(tower, source.spec), projector.float()
 
 
-def _merged_network(source: ModelSource, dtype: torch.dtype) -> Any:
-    network = source.load_network(dtype)
-    return network.merge_and_unload().requires_grad_() if source.adapter_config else network
+def _merged_network(source: ModelSource, dtype: torch.dtype, dequantize: bool = True) -> Any:
+    network = source.load_network(dtype, dequantize=dequantize)
+    network = network.merge_and_unload() if source.adapter_config else network
+    return network.requires_grad_() if dequantize else network
 
 
 def _untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:

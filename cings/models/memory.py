@@ -1,6 +1,6 @@
 """Estimates the tensors that one device holds at the peak of a training step.
 
-`docs/scaling.md` derives the terms, and compares them with measured runs.
+`docs/reference/scaling.md` derives the terms, and compares them with measured runs.
 """
 
 from dataclasses import astuple, dataclass
@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass
 from torch import nn
 
 from cings.models.language_model import TOKENS_PER_LOGIT_CHUNK, LanguageModel
+from cings.models.quantization import weights_in
 
 _FP32 = 4
 
@@ -50,13 +51,13 @@ def estimate_memory(model: LanguageModel, work: Workload) -> Memory:
     if not work.trains:  # The KV cache follows the batch, which the user can make smaller.
         return Memory(state, 0, 0, 0)
     vocabulary = model.causal_lm.config.get_text_config().vocab_size
-    positions = min(work.supervised_tokens, TOKENS_PER_LOGIT_CHUNK) if model.packed else work.tokens
+    positions = min(work.supervised_tokens, TOKENS_PER_LOGIT_CHUNK if model.packed else work.tokens)
     logits = 3 * _FP32 * positions * vocabulary  # log-probabilities, and two gradients
     return Memory(state, _working_copies(model, work), _activations(model, work), logits)
 
 
 def count_weights(module: nn.Module, trained: bool = False) -> int:
-    return sum(w.numel() for w in module.parameters() if w.requires_grad or not trained)
+    return sum(weights_in(w) for w in module.parameters() if w.requires_grad or not trained)
 
 
 def stored_bytes(module: nn.Module) -> int:
@@ -84,6 +85,8 @@ def _activations(model: LanguageModel, work: Workload) -> float:
     config = model.causal_lm.config.get_text_config()
     width, layers = config.hidden_size, len(model.blocks)
     inner = getattr(config, "intermediate_size", None) or 4 * width
+    if experts := getattr(config, "num_experts_per_tok", None):
+        inner = experts * getattr(config, "moe_intermediate_size", inner)
     per_block = (24 + 4 * work.compute_bytes) * width + 4 * work.compute_bytes * inner
     if work.recomputed:
         return work.tokens * (layers * _FP32 * width + 2 * per_block)

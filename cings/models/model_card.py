@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-from cings.data.examples import Example, Passage
-from cings.layout.placement import Layout
-from cings.layout.roles import Role, Span
+from cings.models.language_model import LanguageModel
 from cings.models.record import ExportRecord
+from cings.models.text_part import is_causal_lm
 from cings.runtime.locations import could_be_hub_id
 
 _HEAD = """\
@@ -30,7 +29,7 @@ Trained with cings, which implements
 _USAGE = """
 ## Give it context
 
-{placement} The model stops by itself.
+The chat template takes `documents`, and puts them where the model has learnt to find them.
 
 ```python
 {imports}
@@ -39,45 +38,63 @@ path = {path!r}
 tokenizer = AutoTokenizer.from_pretrained(path)
 model = {loader}.from_pretrained(path)
 {settings}
-question = "Who built the Zed bridge?"
-context = "The Zed bridge was built by Ana Okoro in 1901."
-messages = [
-{messages}
-]
+messages = [{{"role": "user", "content": "Who built the Zed bridge?"}}]
+documents = [{{"title": "", "text": "The Zed bridge was built by Ana Okoro in 1901."}}]
 inputs = tokenizer.apply_chat_template(
-    messages, {opening}=True, return_dict=True, return_tensors="pt"
+    messages, documents=documents, add_generation_prompt=True, return_dict=True, return_tensors="pt"
 )
 output = model.generate(**inputs, max_new_tokens=64)
 answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 print(answer.strip())
 ```
 
-Without context, send the question alone as the last message, with `add_generation_prompt=True` and
-no `continue_final_message`.
-{closing}"""
+For a question without context, leave `documents` out.
 
-_PLACEMENT = {
-    "output": "The passage goes at the start of the **assistant's** message, which is left open.",
-    "input": "The passage goes in the **user's** message, after the question.",
-    "prompt": "The passage goes into the prompt that the model was trained with.",
-    "reflection": "This is a Self-RAG model: the passage opens the **assistant's** message, "
-    "between its tags. `cings ask --decoder self_rag` also lets it choose among passages.",
-}
-_FULL_MODEL = {
-    "imports": "from transformers import AutoModelForCausalLM, AutoTokenizer",
-    "loader": "AutoModelForCausalLM",
-    "settings": "",
-    "closing": "",
-}
-_ADAPTER = {
-    "imports": "from peft import AutoPeftModelForCausalLM\n"
-    "from transformers import AutoTokenizer, GenerationConfig",
-    "loader": "AutoPeftModelForCausalLM",
-    "settings": "model.generation_config = GenerationConfig.from_pretrained(path)"
-    "  # in place of the base model's\n",
-    "closing": "\nFor one standalone model, call `model.merge_and_unload()`, or run\n"
-    "`cings export --model ADAPTER --out FOLDER`, which also keeps the layout and stop token.\n",
-}
+## Serve it
+
+A client that can send only messages writes each passage into the system message or its last user
+message, as `<document title="Zed">Ana built Zed.</document>`. Ask at temperature 0.
+{closing}
+| server | steps | run by the cings project |
+|---|---|---|
+| transformers | `transformers serve MODEL` | yes |
+| llama.cpp | `python convert_hf_to_gguf.py MODEL --outtype q8_0 --outfile model.gguf`, \
+then `llama-server -m model.gguf --jinja` | yes |
+| vLLM | `vllm serve MODEL` | no |
+| Ollama | Write `FROM ./model.gguf` into `Modelfile`, and run `ollama create NAME`. Ollama may \
+use a template of its own, so send the text of `apply_chat_template` to `/api/generate`, with \
+`"raw": true` | no |
+"""
+
+_MERGE_FIRST = """
+Merge this adapter first, with `cings export --model ADAPTER --out MODEL`,
+which keeps the template and the stop token.
+"""
+_QUANTISED = """
+This adapter was trained on its base in NF4. The merged model has those same weights, where the
+example above has the unquantised ones.
+"""
+
+
+def loading_code(model: LanguageModel, is_adapter: bool, beside: str) -> dict[str, str]:
+    """For an example that also imports the class `beside` from transformers."""
+    is_causal = is_causal_lm(model.causal_lm)
+    if not is_adapter:
+        is_text = is_causal and beside == "AutoTokenizer"
+        loader = "AutoModelForCausalLM" if is_text else "AutoModelForImageTextToText"
+        return {
+            "imports": f"from transformers import {loader}, {beside}",
+            "loader": loader,
+            "settings": "",
+        }
+    loader = "AutoPeftModelForCausalLM" if is_causal else "AutoPeftModel"
+    return {
+        "imports": f"from peft import {loader}\n"
+        f"from transformers import {beside}, GenerationConfig",
+        "loader": loader,
+        "settings": "model.generation_config = GenerationConfig.from_pretrained(path)"
+        "  # in place of the base model's\n",
+    }
 
 
 def card_head(record: ExportRecord, title: str, library: str, task: str) -> str:
@@ -92,41 +109,10 @@ def card_head(record: ExportRecord, title: str, library: str, task: str) -> str:
     )
 
 
-def model_card(record: ExportRecord, path: str, is_adapter: bool) -> str:
+def model_card(record: ExportRecord, path: str, model: LanguageModel) -> str:
+    is_adapter = model.is_adapter
     title = "A LoRA adapter" if is_adapter else "A fine-tuned language model"
     head = card_head(record, title, "peft" if is_adapter else "transformers", "text-generation")
-    own = next((kind for kind in ("reflection", "prompt") if getattr(record.layout, kind)), None)
-    return head + _USAGE.format(
-        **(_ADAPTER if is_adapter else _FULL_MODEL),
-        placement=_PLACEMENT[own or record.layout.context_side],
-        path=path,
-        messages=_messages(record.layout),
-        opening="continue_final_message"
-        if record.layout.answer_marker
-        else "add_generation_prompt",
-    )
-
-
-def _messages(layout: Layout) -> str:
-    """Python source for the messages, taken from the layout itself so that it cannot drift."""
-    example = Example.from_question("?", [Passage(".")], (".",), id="", origin="")
-    *asked, reply = layout.conversation(example)
-    contents = {one.speaker: _expression(one.content) for one in asked}
-    if layout.answer_marker:
-        contents["assistant"] = _expression(reply.content[:-1])
-    return "\n".join(
-        f"    {{'role': {role!r}, 'content': {content}}}," for role, content in contents.items()
-    )
-
-
-def _expression(spans: list[Span]) -> str:
-    fields = {Role.INSTRUCTION: "{question}", Role.CONTEXT: "{context}"}
-    if not any(span.role in fields for span in spans):
-        return repr("".join(span.text for span in spans))
-    text = "".join(
-        span.text.replace(span.text.strip(), fields[span.role])
-        if span.role in fields
-        else span.text.replace("{", "{{").replace("}", "}}")
-        for span in spans
-    )
-    return "question" if text == "{question}" else f"f{text!r}"
+    closing = _MERGE_FIRST + _QUANTISED * ("quantization" in record.training) if is_adapter else ""
+    code = loading_code(model, is_adapter, "AutoTokenizer")
+    return head + _USAGE.format(**code, closing=closing, path=path)

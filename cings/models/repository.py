@@ -60,7 +60,7 @@ class Repository:
     def loading(self, part: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, SafetensorError) as error:
+        except (OSError, ValueError, ImportError, SafetensorError) as error:
             cause = first_line(error)
             raise CingsError(f"Cannot load the {part} of {self.name}: {cause}") from error
 

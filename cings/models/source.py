@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import copy
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedTokenizerBase,
@@ -21,9 +24,12 @@ from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
 from cings.layout.input_spec import InputSpec, default_layout
 from cings.layout.placement import Layout
-from cings.models.lora import import_peft
+from cings.models.adapter import Adapter
+from cings.models.attention import obstacle_to_packing
+from cings.models.quantization import Quantization, compute_in, loading_options, quantized_bits
 from cings.models.record import FILE_NAME, ExportRecord
-from cings.models.repository import PICKLE_ADVICE, Repository
+from cings.models.repository import Repository
+from cings.models.text_part import causal_class_name, is_multimodal
 from cings.models.vocabulary import make_room
 from cings.runtime.storage import read_json
 
@@ -32,18 +38,22 @@ from cings.runtime.storage import read_json
 class ModelSource(Repository):
     """A Hub id or a folder, holding a full model or a peft adapter."""
 
+    quantization: Quantization | None = field(default=None, kw_only=True)
+
     @cached_property
+    def adapter(self) -> Adapter:
+        return Adapter(self.name, self.trust_remote_code, self.allow_pickle)
+
+    @property
     def adapter_config(self) -> dict[str, Any] | None:
-        path = self.find("adapter_config.json")
-        return read_json(path) if path else None
+        return self.adapter.config
 
     @cached_property
     def base(self) -> ModelSource:
         """The model that an adapter is applied to; otherwise this one."""
         if self.adapter_config is None:
             return self
-        name = str(self.adapter_config.get("base_model_name_or_path"))
-        return ModelSource(name, self.trust_remote_code, self.allow_pickle)
+        return ModelSource(self.adapter.base_name, self.trust_remote_code, self.allow_pickle)
 
     @cached_property
     def config(self) -> PreTrainedConfig:
@@ -59,6 +69,20 @@ class ModelSource(Repository):
     @property
     def takes_images(self) -> bool:
         return self.config.model_type == "llava"
+
+    @property
+    def is_packed(self) -> bool:
+        return not obstacle_to_packing(self.config)
+
+    @property
+    def chosen_quantization(self) -> Quantization | None:
+        """An adapter that was trained on a quantised base answers on it too."""
+        learnt = self.training.get("quantization") if self.adapter_config else None
+        return self.quantization or learnt
+
+    @property
+    def bits(self) -> int | None:
+        return quantized_bits(self.config, self.chosen_quantization, self.name)
 
     @property
     def window(self) -> int | None:
@@ -107,7 +131,7 @@ class ModelSource(Repository):
     @property
     def settings(self) -> dict[str, Any]:
         """The options beside `name` that decide which model this is."""
-        return {}
+        return {"quantization": chosen} if (chosen := self.chosen_quantization) else {}
 
     @cached_property
     def input_spec(self) -> InputSpec:
@@ -143,36 +167,47 @@ class ModelSource(Repository):
             super().fetch_weights()
         else:
             self.base.fetch_weights()
-            self.find("adapter_model.safetensors")
+            self.adapter.fetch_weights()
 
-    def load_network(self, dtype: torch.dtype, train_adapter: bool = False) -> Any:
+    def load_network(
+        self, dtype: torch.dtype, train_adapter: bool = False, dequantize: bool = False
+    ) -> Any:
         """The transformers model, wrapped by peft if this is an adapter."""
-        network = self.base.load_weights(AutoModelForCausalLM, dtype=dtype)
+        options = loading_options(self.config, self.bits)
+        network = self.base.load_weights(self._network_class, dtype=dtype, **options)
+        if self.bits and dequantize:
+            network = network.dequantize(dtype)
+        compute_in(network, dtype)
         if self.adapter_config is None:
             return network
-        make_room(network, reflection_ids(self.tokenizer).values())
-        with self._loading_adapter():
-            return import_peft().PeftModel.from_pretrained(
-                network,
-                self.location,
-                is_trainable=train_adapter,
-                torch_device="cpu",  # or every rank would read it through the first GPU
-            )
+        # As peft does, for an adapter that has brought tokens of its own.
+        has_tokens = self.find("tokenizer_config.json") and not self.record
+        own = [len(self.tokenizer) - 1] if has_tokens else reflection_ids(self.tokenizer).values()
+        make_room(network, own)
+        return self.adapter.around(network, train_adapter)
 
     def network_outline(self, dtype: torch.dtype) -> Any:
-        """The causal language model on the meta device: its shapes, without any weights."""
-        config = self.config.get_text_config() if self.takes_images else self.config
+        """The network on the meta device: its shapes, without any weights."""
+        config = copy.deepcopy(self._network_config)
         with torch.device("meta"), torch.random.fork_rng(devices=[]), self.loading("architecture"):
-            return AutoModelForCausalLM.from_config(
-                copy.deepcopy(config), dtype=dtype, trust_remote_code=self.trust_remote_code
+            return self._network_class.from_config(
+                config, dtype=dtype, trust_remote_code=self.trust_remote_code
             )
 
-    def add_adapter_to(self, network: Any, name: str) -> None:
-        """Give a peft model this adapter beside its own, frozen and inactive."""
-        with self._loading_adapter():
-            network.load_adapter(self.location, adapter_name=name, torch_device="cpu")
+    def copy_files(self, names: Iterable[str], folder: Path) -> None:
+        """Those of them that it has, or else its base."""
+        for name in names:
+            if not (folder / name).exists() and (path := self.find(name) or self.base.find(name)):
+                shutil.copyfile(path, folder / name)
 
-    def _loading_adapter(self) -> AbstractContextManager[None]:
-        if not (self.allow_pickle or self.find("adapter_model.safetensors")):
-            raise CingsError(f"{self.name} has no adapter_model.safetensors. {PICKLE_ADVICE}")
-        return self.loading("adapter")
+    @property
+    def _network_config(self) -> PreTrainedConfig:
+        return self.config
+
+    @property
+    def _network_class(self) -> Any:
+        """peft's choice too, so that it can load our adapters and we can load its."""
+        config = self._network_config
+        is_whole = not causal_class_name(config) or self.adapter.is_of_whole_vlm
+        is_vlm = is_multimodal(config) and is_whole
+        return AutoModelForImageTextToText if is_vlm else AutoModelForCausalLM

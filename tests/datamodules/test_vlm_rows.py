@@ -53,7 +53,7 @@ def test_a_native_row_may_have_an_image(question):
         (conversation(1, "a.png", "<image><image>", "It."), "one image, but 2 <image>"),
         (conversation(1, None, "<image>What?", "It."), "no image, but 1 <image>"),
         (conversation(1, "a.png", "Hi", "Hi", "<image>", "It."), "must stand in the first message"),
-        (conversation(1, ["a.png", "b.png"], "<image>", "It."), "names 2 images"),
+        (conversation(1, ["a.png", "b.png"], "<image>", "It."), "has 2 images, but 1"),
         ({"conversations": [{"from": "gpt", "value": "It."}]}, "expected a message from the user"),
     ],
 )

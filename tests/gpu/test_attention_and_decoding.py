@@ -13,10 +13,11 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("window", [None, 4])
-def test_the_variable_length_kernel_equals_attention_row_by_row(device, window):
+@pytest.mark.parametrize("size", [64, 256])
+def test_the_variable_length_kernel_equals_attention_row_by_row(device, window, size):
     torch.manual_seed(0)
-    states = [torch.randn(1, heads, 90, 64).bfloat16() for heads in (4, 2, 2)]
-    weight, layer = torch.randn(1, 90, 4, 64), LayerSettings(0, 0.1, 0.0, window)
+    states = [torch.randn(1, heads, 90, size).bfloat16() for heads in (4, 2, 2)]
+    weight, layer = torch.randn(1, 90, 4, size), LayerSettings(0, 0.8 / size**0.5, 0.0, window)
     if not _suits_flash_kernel(states[0].to(device), layer):
         pytest.skip("this device has no flash kernel")
     results = []
@@ -29,8 +30,9 @@ def test_the_variable_length_kernel_equals_attention_row_by_row(device, window):
 
 
 @pytest.mark.parametrize("settings", [{}, {"sliding_window": 4}], ids=["whole", "windowed"])
-def test_training_and_decoding_equal_the_plain_ones(device, settings):
-    ours, reference = (tiny.network("mistral", **settings).to(device) for _ in range(2))
+@pytest.mark.parametrize("architecture", ["mistral", "gemma2", "gpt_oss", "mixtral"])
+def test_training_and_decoding_equal_the_plain_ones(device, architecture, settings):
+    ours, reference = (tiny.network(architecture, **settings).to(device) for _ in range(2))
     model, rows = LanguageModel(ours, STOP_IDS), random_rows(13, 2, 7, 9)
     assert_same_training(model, reference, rows)
     prompts = [[5, 6, 8, *row.ids.tolist()] for row in rows]

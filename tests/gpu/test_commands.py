@@ -15,6 +15,7 @@ from files import FACTS, read_json, read_rows
 pytestmark = pytest.mark.gpu
 
 LORA = ("--model.lora_rank", 4, "--model.lora_dropout", 0)
+QLORA = (*LORA, "--model.quantization", "nf4")
 FSDP = ("--trainer.strategy", "fsdp", "--model.activation_checkpointing", "true")
 # Six steps, with validation after every second one.
 VALIDATED = ("--data.validation_size", 1, "--trainer.max_epochs", 3)
@@ -51,8 +52,10 @@ def assert_near(run, reference):
     assert found["train/grad_norm"] == pytest.approx(wanted["train/grad_norm"], rel=0.05)
 
 
-@pytest.mark.parametrize("method", [(), LORA], ids=["full", "lora"])
+@pytest.mark.parametrize("method", [(), LORA, QLORA], ids=["full", "lora", "qlora"])
 def test_training_goes_on_after_validation_and_resumes(cings, one, method):
+    if method == QLORA:
+        pytest.importorskip("bitsandbytes")
     cings.fit("cpu", *method, *VALIDATED)
     cings.fit("run", *method, *VALIDATED, *one, *signal_at("SIGTERM", 3), refused=True)
     cings.fit("run", *method, *VALIDATED, *one, "--ckpt_path", "last")

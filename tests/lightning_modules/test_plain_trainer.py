@@ -267,7 +267,7 @@ def test_our_fsdp_serves_a_plain_trainer_through_several_stages(base_model, fact
 
 
 def test_the_examples_in_the_docs_run(base_model):
-    page = (REPOSITORY / "docs/python.md").read_text()
+    page = (REPOSITORY / "docs/guides/python.md").read_text()
     write_rows("train.jsonl", FACTS)
     write_rows("test.jsonl", FACTS)
     code, variables = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {}

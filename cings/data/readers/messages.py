@@ -8,6 +8,7 @@ from typing import Literal
 
 from cings.data.examples import Passage
 from cings.data.fields import PASSAGE_TEXT, as_passage, passages_in
+from cings.data.reasoning import FIELDS, opens_with_reasoning, with_reasoning
 from cings.data.records.paths import column_key
 from cings.data.records.record import Record, is_filled
 
@@ -83,7 +84,19 @@ def _message(source: Record) -> Message:
         message.parts.append(text)
     if message.calls_tool and message.parts:
         source.notes.append("text beside a tool call is left out")
+    elif message.speaker == "assistant":
+        _add_reasoning(message)
     return message
+
+
+def _add_reasoning(message: Message) -> None:
+    """It opens the reply's text, unless that has reasoning already."""
+    first = next((n for n, part in enumerate(message.parts) if isinstance(part, str)), None)
+    if first is None or not isinstance(message.source.peek(*FIELDS)[1], str):
+        return
+    if not opens_with_reasoning(text := str(message.parts[first])):
+        reasoning = message.source.optional_text(*FIELDS).strip()
+        message.parts[first] = with_reasoning(reasoning, text.lstrip()) if reasoning else text
 
 
 def _is_trained(source: Record) -> bool:

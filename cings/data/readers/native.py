@@ -38,7 +38,7 @@ NAMING_COLUMNS = (
 class NativeReader(Reader):
     columns = (
         *(*QUESTION, *MESSAGES, *CONTEXT, *RESPONSE, *ANSWERS),
-        *(*_OTHERS, *HISTORY, "answerable"),
+        *(*_OTHERS, *HISTORY, "answerable", "split_group"),
     )
 
     @classmethod
@@ -58,10 +58,12 @@ class NativeReader(Reader):
         except UnansweredCall:
             yield Dropped(record.origin, "a reply is a tool call with no result")
 
-    def without_placeholder(self, record: Record, turns: list[Turn], image: str) -> str:
-        """The first instruction. The layout places the image, so a placeholder is not needed."""
+    def without_placeholder(self, record: Record, turns: list[Turn], images: int) -> str:
+        """The first instruction. The layout places the images, so placeholders are not needed."""
         asked = turns[0].instruction
-        return asked.strip().removeprefix(IMAGE_TOKEN).removesuffix(IMAGE_TOKEN) if image else asked
+        for _ in range(images):
+            asked = asked.strip().removeprefix(IMAGE_TOKEN).removesuffix(IMAGE_TOKEN)
+        return asked
 
     def _reason_to_drop(self, record: Record) -> Dropped | None:
         label = str(record.fields.get("label")).lower() if record.has("completion") else ""
@@ -87,8 +89,9 @@ class NativeReader(Reader):
             raise record.error("the conversation has no user message")
         if record.has(*QUESTION) and not record.has(*MESSAGES) and self.need_answers:
             self._require_answer_column(record, turns[-1])
-        image = self.image_of(record, _image_parts(messages))
-        turns[0] = replace(turns[0], instruction=self.without_placeholder(record, turns, image))
+        images = self.images_of(record, _image_parts(messages))
+        asked = self.without_placeholder(record, turns, len(images))
+        turns[0] = replace(turns[0], instruction=asked)
 
         passages = own_passages(record, *CONTEXT)
         answers = _as_written(answers_in(record, *ANSWERS), passages)
@@ -113,10 +116,12 @@ class NativeReader(Reader):
             answers,
             answers_in(record, "original_answers"),
             record.origin,
-            image,
+            next(iter(images), ""),
             _rejected(record, prompt, turns),
             disambiguations_in(record),
             answerable=answerable,
+            split_group=record.optional_text("split_group").strip(),
+            more_images=tuple(images[1:]),
         )
 
     def _require_answer_column(self, record: Record, last: Turn) -> None:

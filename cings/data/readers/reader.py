@@ -13,6 +13,8 @@ from cings.data.image_store import EMBEDDED
 from cings.data.records.record import Record, is_filled
 from cings.runtime.storage import write_bytes
 
+MAX_IMAGES = 64
+
 
 @dataclass(frozen=True)
 class Reader(ABC):
@@ -40,12 +42,18 @@ class Reader(ABC):
     @abstractmethod
     def read(self, record: Record) -> Iterator[Example | Dropped]: ...
 
-    def image_of(self, record: Record, parts: Sequence[Record] = ()) -> str:
-        """The name of the row's image, which is in a column or in a message's part."""
+    def image_of(self, record: Record) -> str:
+        """For a format that has one image at most."""
+        if len(names := self.images_of(record)) > 1:
+            raise record.error(f"the row names {len(names)} images, and can have one")
+        return "".join(names)
+
+    def images_of(self, record: Record, parts: Sequence[Record] = ()) -> list[str]:
+        """The names of the row's images, which are in a column or in a message's parts."""
         in_parts = (part.take("image_url", "image", "url", "path", "source")[1] for part in parts)
         stored = [*record.items("image")[1], *record.items("images")[1], *in_parts]
         if not (stored := list(filter(is_filled, stored))) and not parts:
-            return ""
+            return []
         if not self.takes_images:
             column = "images" if record.has("images") else "image"
             advice = f". To go without it, add --data.columns '{{{record.label(column)}: \"\"}}'"
@@ -55,9 +63,11 @@ class Reader(ABC):
         names = list(dict.fromkeys(self._image_name(record, one) for one in stored))
         if not names:
             raise record.error("a message has an image, but no column 'image' or 'images' holds it")
-        if (count := max(len(names), len(parts))) > 1:
-            raise record.error(f"the row names {count} images, and can have one")
-        return names[0]
+        if parts and len(parts) != len(names):
+            raise record.error(f"its messages show {len(parts)} images, but it names {len(names)}")
+        if len(names) > MAX_IMAGES:
+            raise record.error(f"the row names {len(names)} images, and can have {MAX_IMAGES}")
+        return names
 
     def _image_name(self, record: Record, stored: object) -> str:
         if isinstance(stored, Mapping):

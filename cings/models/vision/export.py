@@ -1,15 +1,18 @@
-"""Writes a VLM as a folder for `LlavaForConditionalGeneration` and its processor."""
+"""Writes a VLM with its processor. One that we have assembled becomes a LLaVA."""
 
+import copy
 import json
 import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import transformers
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.models.model_card import card_head
+from cings.models.language_model import LanguageModel
+from cings.models.model_card import card_head, loading_code
 from cings.models.record import ExportRecord
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.vision.llava import as_llava
@@ -36,12 +39,12 @@ _USAGE = """
 ## Show it an image
 
 ```python
-from transformers import AutoProcessor, LlavaForConditionalGeneration
+{imports}
 
 path = {path!r}
 processor = AutoProcessor.from_pretrained(path)
-model = LlavaForConditionalGeneration.from_pretrained(path)
-
+model = {loader}.from_pretrained(path)
+{settings}
 image, question = "image.jpg", "What is in the image?"
 content = [{{"type": "image", "path": image}}, {{"type": "text", "text": question}}]
 inputs = processor.apply_chat_template(
@@ -61,9 +64,19 @@ This model has had the first stage only. It writes a caption, whatever the quest
 """
 
 
-def vlm_card(record: ExportRecord, path: str) -> str:
-    head = card_head(record, "A vision-language model", "transformers", "image-text-to-text")
-    return head + (_CAPTIONS_ONLY if record.layout.captions else "") + _USAGE.format(path=path)
+def vlm_card(record: ExportRecord, path: str, model: LanguageModel) -> str:
+    is_adapter = model.is_adapter and not isinstance(model, VisionLanguageModel)
+    library = "peft" if is_adapter else "transformers"
+    head = card_head(record, "A vision-language model", library, "image-text-to-text")
+    usage = _USAGE.format(**loading_code(model, is_adapter, "AutoProcessor"), path=path)
+    return head + (_CAPTIONS_ONLY if record.layout.captions else "") + usage
+
+
+def save_processor(own: Any, chat_tokenizer: ChatTokenizer, folder: Path) -> None:
+    processor = copy.copy(own)
+    processor.tokenizer = exported_tokenizer(chat_tokenizer)
+    processor.chat_template = _processor_template(chat_tokenizer)
+    processor.save_pretrained(folder)
 
 
 def save_vlm(
@@ -97,9 +110,9 @@ def _processor_template(chat_tokenizer: ChatTokenizer) -> str:
             + " }}"
         )
     if chat_tokenizer.layout.typed_template:
-        return chat_tokenizer.layout.chat_template
+        return chat_tokenizer.template.exported
     system = json.dumps(
         chat_tokenizer.layout.system.strip(), ensure_ascii=False
     )  # a Jinja string too
     setting = "{%- set default_system = " + system + " -%}\n"
-    return setting + _PARTS_TO_STRINGS + chat_tokenizer.layout.chat_template
+    return setting + _PARTS_TO_STRINGS + chat_tokenizer.template.exported

@@ -40,7 +40,8 @@ class VisionLanguageModel(LanguageModel):
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
-        projected = self.projector(self._features(images).to(self.device))
+        features = self._features([one for image in images for one in image.each])
+        projected = self.projector(features.to(self.device))
         is_image = (input_ids == self.image_id)[..., None]
         return {
             "inputs_embeds": embeddings.masked_scatter(is_image, projected.to(embeddings.dtype))

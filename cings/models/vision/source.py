@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.chat_template import takes_typed_parts
+from cings.layout.frames import takes_typed_parts
 from cings.layout.input_spec import own_template, with_image_token
 from cings.layout.placement import Layout
 from cings.models.repository import Repository
@@ -95,7 +95,7 @@ class VlmSource(ModelSource):
             stored = (read_json(file).get("chat_template") for file in files)
             template = next(filter(None, stored), own_template(self.tokenizer))
             if template and takes_typed_parts(self.tokenizer, template):
-                return Layout(template, typed_template=True)
+                return Layout(template, typed_template=True, generation_prompt=True)
         return super().layout
 
     @property
@@ -111,6 +111,10 @@ class VlmSource(ModelSource):
     def image_tokens(self) -> int:
         self._require_head_without_bias()
         return self.spec.positions
+
+    @property
+    def _network_config(self) -> PreTrainedConfig:
+        return self.config.get_text_config() if self.takes_images else self.config
 
     def _own_spec(self) -> TowerSpec:
         for option, own in self.vision_summary.items():
@@ -134,12 +138,6 @@ class VlmSource(ModelSource):
                 f"The output layer of {self.name} has a bias, for which transformers' LLaVA has no "
                 "place, so the VLM could not be exported. Choose another language model."
             )
-
-
-def open_model(name: str, trust_remote_code: bool, allow_pickle: bool) -> ModelSource:
-    """A language model or a VLM, whichever the folder or Hub id holds."""
-    source = ModelSource(name, trust_remote_code, allow_pickle)
-    return VlmSource(name, trust_remote_code, allow_pickle) if source.takes_images else source
 
 
 def _anchored(name: str | None) -> str | None:

@@ -12,9 +12,9 @@ from cings.data import reflection
 from cings.data.examples import Example, Passage
 from cings.data.source import DataSource
 from cings.decoding.self_rag import SelfRag
-from cings.layout.chat_template import self_rag_template
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
+from cings.layout.plain_template import self_rag_template
 from cings.layout.roles import Role
 from cings.models.vocabulary import make_room
 from command_line import CommandLine, assert_same_run, run_card
@@ -203,11 +203,8 @@ def test_a_trained_model_retrieves_when_it_should_and_picks_the_relevant_passage
     )
 
     card = run_card("run/export")
-    assert (
-        card["tokenizer"]
-        .decode(card["inputs"]["input_ids"][0])
-        .endswith("### Response:\n[Retrieval]<paragraph>" + card["context"] + "</paragraph>")
-    )
+    prompt, (shown,) = card["tokenizer"].decode(card["inputs"]["input_ids"][0]), card["documents"]
+    assert prompt.endswith(f"### Response:\n[Retrieval]<paragraph>{shown['text']}</paragraph>")
     # The released model has the tokens, and neither our record nor a chat template.
     cings("export", "--model", "run/export", "--out", "outside")
     for name in ("cings.json", "chat_template.jinja"):

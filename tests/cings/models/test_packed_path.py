@@ -13,6 +13,7 @@ from cings.models import attention
 from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
 from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
+from tiny_vlms import HYBRID
 
 WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
 PACKED = [
@@ -23,15 +24,20 @@ PACKED = [
     ("qwen2", WINDOWED | {"use_sliding_window": True}),
     ("qwen3", WINDOWED | {"use_sliding_window": True}),
     ("smollm3", WINDOWED | {"use_sliding_window": True, "no_rope_layers": [1, 0]}),
+    ("gemma2", WINDOWED | {"attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0}),
+    ("gemma3_text", {"final_logit_softcapping": 2.0}),
+    ("gpt_oss", WINDOWED),
+    ("mixtral", {"sliding_window": 4}),
+    ("olmo3", WINDOWED),
+    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
     ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
     ("llama", {"tie_word_embeddings": True, "attention_bias": True}),
 ]
 PLAIN = [
-    ("gemma2", {}),
+    ("qwen3_5_text", HYBRID),
+    ("cohere", {"logit_scale": 0.5}),
     ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2, "pad_token_id": 0}),
     ("mamba", {}),
-    ("gemma3_text", {"final_logit_softcapping": 2.0}),
-    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
 ]
 every_model = pytest.mark.parametrize(("architecture", "settings"), PACKED + PLAIN, ids=str)
 
@@ -75,6 +81,26 @@ def test_the_last_mlp_and_the_head_run_only_where_there_is_loss_and_nothing_is_p
     model(PackedBatch.of(rows))
     supervised = sum(row.loss_mask[1:].sum() for row in rows)
     assert seen == [23, supervised, supervised]
+
+
+def test_on_the_padded_path_the_head_runs_only_where_there_is_loss():
+    model, seen = LanguageModel(tiny.network(), STOP_IDS, packed=False), []
+    model.network.lm_head.register_forward_hook(lambda *call: seen.append(call[-1].shape[1]))
+    batch = PackedBatch.of(random_rows(20, 3))
+    model(batch)
+    assert seen == [len(batch.targets)]
+
+
+def test_a_rotary_embedding_that_changes_with_length_is_packed_only_below_that():
+    factors = {"short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    rope = {"rope_parameters": {"rope_type": "longrope", "rope_theta": 1e4, **factors}}
+    network, reference = (
+        tiny.network("phi3", original_max_position_embeddings=16, **rope) for _ in range(2)
+    )
+    model = LanguageModel(network, STOP_IDS)
+    assert model.takes_packed_path(16) and not model.takes_packed_path(17)
+    for rows in (random_rows(16, 5), random_rows(30), random_rows(4)):
+        assert_same_training(model, reference, rows)
 
 
 def test_editing_one_row_leaves_the_next_alone():

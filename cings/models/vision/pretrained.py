@@ -1,0 +1,89 @@
+"""Any VLM that transformers has, run whole and with its own processor."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+from transformers import AutoModelForImageTextToText, AutoProcessor, PreTrainedTokenizerBase
+
+from cings.data.images import LazyImage
+from cings.errors import CingsError
+from cings.layout.frames import takes_typed_parts
+from cings.layout.input_spec import InputSpec
+from cings.layout.placement import Layout
+from cings.models.language_model import Inputs, LanguageModel
+from cings.models.source import ModelSource
+from cings.models.vision.processor import PROCESSOR_FILES, ImageProcessing
+
+
+class PretrainedVlm(LanguageModel):
+    """Its own forward pass gives images their positions and masks, so batches are padded."""
+
+    def __init__(self, network: Any, images: ImageProcessing, stop_ids: Collection[int]) -> None:
+        super().__init__(network, stop_ids, packed=False)
+        self.images = images
+
+    def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
+        dtype = self.causal_lm.get_input_embeddings().weight.dtype
+        return {"input_ids": input_ids} | {
+            name: tensor.to(self.device, dtype if tensor.is_floating_point() else None)
+            for name, tensor in self.images.inputs(input_ids, images).items()
+        }
+
+
+@dataclass(frozen=True)
+class PretrainedVlmSource(ModelSource):
+    """`processor_options` are settings of its image processor."""
+
+    processor_options: dict[str, Any] | None = None
+
+    takes_images = True
+    is_packed = False
+    image_tokens = 1
+
+    @cached_property
+    def images(self) -> ImageProcessing:
+        owner = self if any(map(self.find, PROCESSOR_FILES)) else self.base
+        options = self.processor_options or {}
+        with owner.loading("processor"):
+            processor = AutoProcessor.from_pretrained(
+                owner.location, trust_remote_code=self.trust_remote_code, **options
+            )
+        own = getattr(processor, "image_processor", None)
+        known = getattr(getattr(own, "valid_kwargs", None), "__annotations__", {})
+        if unknown := sorted(options.keys() - known.keys()):
+            raise CingsError(
+                f"--model.processor_options: {self.name} has no {', '.join(unknown)}. "
+                f"It has {', '.join(sorted(known))}."
+            )
+        return ImageProcessing(processor, self.name)
+
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        tokenizer: PreTrainedTokenizerBase = self.images.processor.tokenizer
+        return tokenizer
+
+    @property
+    def layout(self) -> Layout:
+        layout = super().layout
+        template = layout.chat_template if self.record else self.images.processor.chat_template
+        if not (template and takes_typed_parts(self.tokenizer, template, self.images.placeholder)):
+            raise CingsError(f"{self.name} has no chat template that says where an image goes.")
+        is_exact = layout.generation_prompt or not self.record
+        return replace(
+            layout, chat_template=template, typed_template=True, generation_prompt=is_exact
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"processor_options": self.processor_options}
+
+    @cached_property
+    def input_spec(self) -> InputSpec:
+        return replace(super().input_spec, image_text=self.images)
+
+    @property
+    def _network_class(self) -> Any:
+        return AutoModelForImageTextToText
