@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import fmean
 from unittest import mock
 
+from lightning.pytorch import Callback
+
 from benchmarks.measure import cings, print_header, print_row
 from benchmarks.speed.record import read_timing
 
@@ -25,22 +27,44 @@ _COMMANDS = {
 }
 
 
+class Rivals(Callback):
+    """Busy programs, which run only during the loop, so that loading does not wait for them."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._running = count, ExitStack()
+
+    def on_train_start(self, *_: object) -> None:
+        for _number in range(self._count):
+            rival = subprocess.Popen([sys.executable, "-c", "while 1: pass"])
+            self._running.callback(self._running.enter_context(rival).kill)
+
+    def on_train_end(self, *_: object) -> None:
+        self._running.close()
+
+    def on_predict_start(self, *_: object) -> None:
+        self.on_train_start()
+
+    def on_predict_end(self, *_: object) -> None:
+        self._running.close()
+
+    def on_exception(self, *_: object) -> None:
+        self._running.close()
+
+
 def _speed(folder: Path, kind: str, rivals: int) -> float:
-    with ExitStack() as stack:
-        for _ in range(rivals):
-            rival = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
-            stack.callback(rival.kill)
-        cings(
-            *_COMMANDS[kind],
-            "--model.pretrained=HuggingFaceTB/SmolLM2-135M",
-            f"--data.path={folder}/train.jsonl",
-            f"--trainer.default_root_dir={folder}/{kind}",
-            "--trainer.accelerator=cpu",
-            "--trainer.enable_checkpointing=false",
-            "--overwrite",
-            f"--trainer.callbacks+=benchmarks.speed.recorders.{kind}",
-            f"--trainer.callbacks.folder={folder}",
-        )
+    cings(
+        *_COMMANDS[kind],
+        "--model.pretrained=HuggingFaceTB/SmolLM2-135M",
+        f"--data.path={folder}/train.jsonl",
+        f"--trainer.default_root_dir={folder}/{kind}",
+        "--trainer.accelerator=cpu",
+        "--trainer.enable_checkpointing=false",
+        "--overwrite",
+        "--trainer.callbacks+=benchmarks.busy.Rivals",
+        f"--trainer.callbacks.count={rivals}",
+        f"--trainer.callbacks+=benchmarks.speed.recorders.{kind}",
+        f"--trainer.callbacks.folder={folder}",
+    )
     return read_timing(folder / "timing.json").speed
 
 

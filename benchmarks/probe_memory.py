@@ -16,6 +16,7 @@ from cings.models.loading import load_model
 from cings.models.source import ModelSource
 from cings.probe.attention_rows import visit_attention
 from cings.probe.segments import AttentionTally, segments_of
+from cings.probe.sinks import query_count
 
 _MODEL, _ANSWER_TOKENS = "HuggingFaceTB/SmolLM2-135M", 16
 _LENGTHS = {"probe": (400, 2000, 4000), "eager": (400, 2000)}  # Eager needs 17 GB at 4,000.
@@ -33,11 +34,11 @@ def added_megabytes(method: str, length: int) -> float:
     before = _peak_megabytes()
     if method == "probe":
         scope = model.causal_lm.config
-        segments = segments_of(np.zeros(length, np.uint8), _ANSWER_TOKENS, sink_tokens=1)
-        tally = AttentionTally(
-            segments, range(scope.num_hidden_layers), range(scope.num_attention_heads)
-        )
-        visit_attention(model, prompt.tolist(), answer.tolist(), None, tally.add)
+        roles, ids = np.zeros(length, np.uint8), [*prompt.tolist(), *answer.tolist()]
+        segments, lead = segments_of(roles, _ANSWER_TOKENS, sink_tokens=1), query_count(roles)
+        layers, heads = range(scope.num_hidden_layers), range(scope.num_attention_heads)
+        tally = AttentionTally(segments, layers, heads, lead)
+        visit_attention(model, ids[: length - lead], ids[length - lead :], None, tally.add)
     else:
         model.causal_lm.set_attn_implementation("eager")
         model.causal_lm.base_model(torch.tensor([[*prompt, *answer]]), output_attentions=True)

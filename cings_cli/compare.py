@@ -1,6 +1,6 @@
 """`compare`: runs side by side, in the terminal and as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -18,6 +18,7 @@ from cings_cli.parser import Parser, path
 from cings_cli.terminal import printable
 
 _STYLES = {"better": "green", "worse": "red", "unclear": "dim", TRADE_OFF: "yellow"}
+_MOST_COLUMNS = 4
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -54,24 +55,34 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
 
 
 def _table(dataset: DatasetComparison) -> Table:
+    """A run has a line or, where the measures would not fit side by side, a column."""
+    is_wide = len(dataset.measures) > _MOST_COLUMNS
+    has_room = is_wide and len(dataset.scores) <= 2  # for an interval beside its difference
+    lines = list(_lines(dataset, gap=" " if has_room else "\n"))
+    headings, *rows = zip(*lines, strict=True) if is_wide else lines
     table = Table(box=None)
-    table.add_column("run", overflow="fold")
-    for heading in (*(measure.label for measure in dataset.measures), "words"):
-        table.add_column(heading, justify="right", overflow="fold")
+    for number, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _lines(dataset: DatasetComparison, gap: str) -> Iterator[list[Text]]:
+    yield list(map(Text, ("run", *(measure.label for measure in dataset.measures), "words")))
+    keys = (*(measure.key for measure in dataset.measures), "answer_words")
     for name, scores in dataset.scores.items():
-        keys = (*(measure.key for measure in dataset.measures), "answer_words")
-        table.add_row(Text(printable(name)), *(figures.score(scores.get(key)) for key in keys))
+        yield [Text(printable(name)), *(Text(figures.score(scores.get(key))) for key in keys)]
         if differences := dataset.differences.get(name):
             found = ((measure, differences[measure.key]) for measure in dataset.measures)
             cells = (
                 Text(
-                    f"{figures.change(one)}\n{figures.interval(one)}",
+                    f"{figures.change(one)}{gap}{figures.interval(one)}",
                     _STYLES.get(dataset.verdict(name, measure), ""),
                 )
                 for measure, one in found
             )
-            table.add_row(Text(printable(f"  vs {dataset.baseline}"), "dim"), *cells)
-    return table
+            yield [Text(printable(f"  vs {dataset.baseline}"), "dim"), *cells, Text()]
 
 
 def _average_table(average: Average) -> Table:

@@ -17,6 +17,7 @@ _CONTEXT.set_forkserver_preload(
         "peft",
         "open_clip",
         "torch.utils.tensorboard",
+        "torch._inductor.compile_fx",  # which bitsandbytes imports, for any run with LoRA
         *(f"transformers.models.{name}.modeling_{name}" for name in ("llama", "clip", "llava")),
     ]
 )

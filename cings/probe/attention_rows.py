@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from cings.data.images import LazyImage
 from cings.errors import CingsError
-from cings.models.attention import LayerSettings, WithinRows
+from cings.models.attention import LayerSettings, WithinRows, attention_weights
 from cings.models.cache_keyword import cache_keyword
 from cings.models.language_model import Inputs, LanguageModel
 
@@ -29,7 +29,8 @@ def visit_attention(
 ) -> None:
     ids = torch.tensor([[*prompt, *answer[:-1]]], device=model.device)
     inputs = model.inputs(ids, [image] if image else [])
-    (_packed if model.packed else _plain)(model, inputs, ids.shape[1], len(answer), visit)
+    path = _packed if model.takes_packed_path(ids.shape[1]) else _plain
+    path(model, inputs, ids.shape[1], len(answer), visit)
 
 
 def _packed(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit: Visit) -> None:
@@ -40,13 +41,10 @@ def _packed(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit:
     distance = positions[-rows:, None] - positions
 
     def attend(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
-        _, heads, _, size = query.shape
-        with torch.autocast(model.device.type, enabled=False):
-            grouped = query[0, :, -rows:].float().reshape(key.shape[1], -1, size)
-            scores = (grouped @ key[0].float().mT).view(heads, rows, length)
         hidden = (distance < 0) | (distance >= (layer.window or length))
-        scaled = scores * (layer.scale or size**-0.5)
-        visit(layer.index, scaled.masked_fill(hidden, -torch.inf).softmax(dim=-1))
+        with torch.autocast(model.device.type, enabled=False):
+            (weights,) = attention_weights(query[:, :, -rows:].float(), key.float(), hidden, layer)
+        visit(layer.index, weights)
         return within_row(query, key, value, layer)
 
     model.hidden_states(inputs, positions[None], attend)
@@ -55,10 +53,9 @@ def _packed(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit:
 def _plain(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit: Visit) -> None:
     """The prompt goes into transformers' cache, and only the answer through eager attention."""
     network, start = model.causal_lm, length - rows
-    prompt, answer = (
-        {name: x[:, part] for name, x in inputs.items()}
-        for part in (slice(start), slice(start, None))
-    )
+    by_token = {name: x for name, x in inputs.items() if x.shape[:2] == (1, length)}
+    prompt = inputs | {name: x[:, :start] for name, x in by_token.items()}
+    answer = {name: x[:, start:] for name, x in by_token.items()}
     keyword = cache_keyword(network.base_model)
     cache = {keyword: getattr(network.base_model(**prompt, use_cache=True), keyword, None)}
     usual = network.config._attn_implementation

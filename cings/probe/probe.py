@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -16,9 +16,9 @@ from cings.errors import CingsError, require_at_least
 from cings.layout.roles import Role
 from cings.models.vision.model import VisionLanguageModel
 from cings.probe.attention_rows import visit_attention
-from cings.probe.opening import opening_of
 from cings.probe.reliance import log_probabilities
 from cings.probe.segments import AttentionTally, rounded, segments_of
+from cings.probe.sinks import query_count
 
 _MAPPED_TOKENS = 40
 
@@ -32,13 +32,15 @@ class Probe:
     sink_tokens: int = 1
     maps: int = 4
     causal: bool = True
+    # It is among a run's settings, so that rows from before sinks were found are not continued.
+    finds_sinks: bool = field(default=True, init=False)
 
     def __post_init__(self) -> None:
         require_at_least(0, "--model.sink_tokens", self.sink_tokens)
         require_at_least(0, "--model.maps", self.maps)
 
     def scope(self, config: PreTrainedConfig) -> dict[str, Any]:
-        """The layers and heads that are averaged in this model, and the number of sinks."""
+        """The layers and heads that are averaged in this model, and the number of fixed sinks."""
         text = config.get_text_config()
         if not getattr(text, "num_attention_heads", None):
             raise CingsError(f"A {text.model_type} model has no attention to probe.")
@@ -72,15 +74,15 @@ class Probe:
         scope: dict[str, Any],
     ) -> dict[str, Any]:
         segments = segments_of(prompt.tokens.roles, len(answer), self.sink_tokens)
-        tally = AttentionTally(segments, scope["layers"], scope["heads"])
-        ids = prompt.tokens.ids.tolist()
-        visit_attention(generator.model, ids, answer, prompt.image, tally.add)
+        ids, lead = prompt.tokens.ids.tolist(), query_count(prompt.tokens.roles)
+        tally = AttentionTally(segments, scope["layers"], scope["heads"], lead)
+        start = len(ids) - lead
+        visit_attention(generator.model, ids[:start], ids[start:] + answer, prompt.image, tally.add)
         findings = tally.findings()
-        findings["opening"] = opening_of(prompt.tokens.roles, tally.weights, self.sink_tokens)
         if self.causal:
             findings["log_probability"] = log_probabilities(generator, prompt, answer, pool)
         if prompt.number < self.maps:
-            findings["map"] = _map(generator, prompt, answer, tally.weights, segments)
+            findings["map"] = _map(generator, prompt, answer, tally.weights, tally.segments)
         return findings
 
 
@@ -102,7 +104,7 @@ def _map(
         "segments": segments[:seen].tolist(),
         "weights": rounded(weights[: len(shown), :seen]),
     }
-    if prompt.image and isinstance(generator.model, VisionLanguageModel):
+    if prompt.image and not prompt.image.more and isinstance(generator.model, VisionLanguageModel):
         file = io.BytesIO()
         generator.model.tower.spec.as_seen(prompt.image).save(file, "JPEG")
         drawn["picture"] = base64.b64encode(file.getvalue()).decode()

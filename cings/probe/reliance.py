@@ -1,7 +1,6 @@
 """The causal measure: how far an answer's log-probability falls without its context."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -23,9 +22,7 @@ def log_probabilities(
         prompts["removed"] = generator.without_context(prompt)
     if donor := _context(prompt) and _donor(prompt, pool):
         example = prompt.example.with_passages(donor.example.turns[-1].passages)
-        prompts["swapped"] = generator.prompt(
-            replace(example, image=donor.example.image), donor.image
-        )
+        prompts["swapped"] = generator.prompt(example.with_images_of(donor.example), donor.image)
 
     def of(one: Prompt) -> float:
         ids = np.append(one.tokens.ids, np.array(answer, np.int32))
@@ -37,7 +34,7 @@ def log_probabilities(
 
 
 def _context(prompt: Prompt) -> set[object]:
-    return {*prompt.example.turns[-1].passages, prompt.example.image} - {""}
+    return {*prompt.example.turns[-1].passages, *prompt.example.images}
 
 
 def _donor(prompt: Prompt, pool: Sequence[Prompt]) -> Prompt | None:

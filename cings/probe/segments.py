@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 
 from cings.layout.roles import CONTEXT, OTHER, RESPONSE, SEGMENTS, SINK, Role
+from cings.probe.sinks import sinks_in
 
 
 def segments_of(roles: NDArray[np.uint8], answer_tokens: int, sink_tokens: int) -> Tensor:
@@ -20,35 +21,53 @@ def segments_of(roles: NDArray[np.uint8], answer_tokens: int, sink_tokens: int) 
 
 
 class AttentionTally:
-    """Takes one layer's weights at a time. `layers` and `heads` are those that are averaged."""
+    """Takes one layer's weights at a time. `layers` and `heads` are those that are averaged.
 
-    def __init__(self, segments: Tensor, layers: Sequence[int], heads: Sequence[int]) -> None:
-        self._membership = one_hot(segments, len(SEGMENTS)).float()
-        self._segments, self._layers, self._heads = segments, layers, list(heads)
-        self._by_head: list[Tensor] = []  # for each layer, [H, segments]
+    The first `lead` rows of the weights are the prompt's own, and only serve to find its sinks.
+    """
+
+    def __init__(
+        self, segments: Tensor, layers: Sequence[int], heads: Sequence[int], lead: int = 0
+    ) -> None:
+        self._segments, self._layers, self._heads, self._lead = segments, layers, list(heads), lead
+        self._by_head: list[Tensor] = []  # for each layer, [H, T]
+        self._of_prompt = torch.zeros(())  # [lead, T], summed over layers
         self.weights = torch.zeros(())  # [A, T]
 
     def add(self, layer: int, weights: Tensor) -> None:
-        self._by_head.append(self._sums(weights.mean(dim=1).cpu()))
+        of_prompt, of_answer = weights[:, : self._lead], weights[:, self._lead :]
+        self._of_prompt = self._of_prompt + of_prompt.mean(dim=0).cpu()
+        self._by_head.append(of_answer.mean(dim=1).cpu())
         if layer in self._layers:
-            self.weights = self.weights + weights[self._heads].mean(dim=0).cpu() / len(self._layers)
+            chosen = of_answer[self._heads].mean(dim=0).cpu()
+            self.weights = self.weights + chosen / len(self._layers)
+
+    @property
+    def segments(self) -> Tensor:
+        """All layers and heads decide on the sinks, so that a choice of some cannot move them."""
+        prompt_length = len(self._segments) - len(self.weights) + 1
+        found = sinks_in(self._of_prompt[:, :prompt_length] / len(self._by_head))
+        return self._segments.masked_fill(pad(found, (0, len(self.weights) - 1)), SINK)
 
     def findings(self) -> dict[str, Any]:
-        mass, by_head = self._sums(self.weights), torch.stack(self._by_head)
+        segments = self.segments
+        mass, by_head = _sums(self.weights, segments), _sums(torch.stack(self._by_head), segments)
         with_sinks = mass[:, :SINK] + one_hot(torch.tensor(OTHER), SINK) * mass[:, SINK:]
-        strongest = self.weights.masked_fill(self._segments == SINK, -1).argmax(dim=1)
+        strongest = self.weights.masked_fill(segments == SINK, -1).argmax(dim=1)
         return {
             "most": _shares(mass[:, :SINK].argmax(dim=1)),
             "most_with_sinks": _shares(with_sinks.argmax(dim=1)),
-            "peak": _shares(self._segments[strongest]),
+            "peak": _shares(segments[strongest]),
             "mass": dict(zip(SEGMENTS, mass.mean(dim=0).tolist(), strict=True)),
             "mass_by_layer": rounded(by_head.mean(dim=1)),
             "context_by_head": rounded(by_head[..., CONTEXT]),
+            "sinks": (segments == SINK).nonzero().flatten().tolist(),
         }
 
-    def _sums(self, weights: Tensor) -> Tensor:
-        # Autocast would round a product of narrower numbers.
-        return weights.double() @ self._membership.double()
+
+def _sums(weights: Tensor, segments: Tensor) -> Tensor:
+    # Autocast would round a product of narrower numbers.
+    return weights.double() @ one_hot(segments, len(SEGMENTS)).double()
 
 
 def rounded(values: Tensor) -> list[Any]:

@@ -13,9 +13,10 @@ from cings.runs.folder import RunFolder
 from cings.scoring.answers import contains, rouge_l
 from cings.scoring.bootstrap import CONFIDENCE, Difference, difference_of
 from cings.scoring.rules import QUESTIONS
+from cings.scoring.rules.questions import count_claiming
 from cings.scoring.scores import Scores
 
-_MEANINGS = {
+MEANINGS = {
     "gold": "The passage that holds the answer.",
     "distractors": "The same, among similar passages that do not.",
     "missing": "Similar passages alone. The model should refuse.",
@@ -44,6 +45,7 @@ class Condition:
     key: str
     figure: Difference | None
     change: Difference | None
+    claiming: int
     failures: list[Failure]
 
 
@@ -67,7 +69,7 @@ def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Ite
     folders = {one: AnswerFolder(run.scored / f"{name}-{one}") for one in entries}
     rows = {one: read_predictions(folder.predictions) for one, folder in folders.items()}
     gold = {row.id: row for row in rows.get("gold", ())}
-    for condition in filter(entries.__contains__, _MEANINGS):
+    for condition in filter(entries.__contains__, MEANINGS):
         own, key = rows[condition], _key(condition, entries[condition])
         (figures,) = QUESTIONS.resampled([QUESTIONS.by_unit(own, own)])
         shared, change = [row for row in own if row.id in gold], None
@@ -76,11 +78,12 @@ def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Ite
         faults = ((row, _fault(row, key, condition)) for row in own if not row.is_rejected)
         yield Condition(
             condition,
-            _MEANINGS[condition],
+            MEANINGS[condition],
             entries[condition],
             key,
             difference_of(figures[key][0], figures[key][1:]),
             change,
+            count_claiming(own),
             [Failure(row, fault, _pieces(row)) for row, fault in faults if fault],
         )
 

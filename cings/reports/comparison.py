@@ -9,6 +9,7 @@ import numpy as np
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
+from cings.reports.audit import MEANINGS
 from cings.reports.evaluated_run import EvaluatedRun
 from cings.reports.pairing import with_paired_names
 from cings.reports.refusing import Answers, helped_by_refusing, refusing_more
@@ -21,10 +22,13 @@ from cings.scoring.bootstrap import (
 from cings.scoring.measure import Measure
 from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
+from cings.scoring.rules.questions import count_claiming
 from cings.scoring.scores import Scores
 
 _FORMAT_VERSION = 1
 TRADE_OFF = "trade-off"
+# Without context, nothing can be supported, and a refusal is neither right nor wrong.
+_NEEDING_CONTEXT = ("unsupported_rate", "false_refusals", "citation_recall", "citation_precision")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class DatasetComparison:
     notes: list[str]
     rules: Rules
     answers: Answers
+    condition: str = ""  # if it is part of an audit
     refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
 
     def verdict(self, run: str, measure: Measure) -> str:
@@ -63,6 +68,8 @@ class DatasetComparison:
         return list(defined) or [self.rules.measures[0]]
 
     def _is_shown(self, key: str) -> bool:
+        if self.condition == "none" and key in _NEEDING_CONTEXT:
+            return False
         runs = self.scores.values()
         has_figure = key == "memorisation_ratio" or any(run.get(key) is not None for run in runs)
         return has_figure and all(key in run for run in runs)
@@ -110,11 +117,21 @@ def compare(runs: Sequence[EvaluatedRun]) -> Comparison:
             "To pair two yourself, name their folders, as in RUN/eval/NAME."
         )
     datasets = [_compare_on(name, runs) for name in sorted(set(names))]
-    plain = [one.answers for one in datasets if one.is_plain]
+    datasets.sort(key=_place)
+    plain = [one.answers for one in datasets if one.is_plain and one.condition != "none"]
     datasets = [_minding_refusals(one, plain) if one.is_plain else one for one in datasets]
     graded = (one for one in datasets if all("accuracy" in run for run in one.scores.values()))
     shared = [one for one in graded if one.is_plain and len(one.scores) == len(runs)]
+    # An audit's conditions ask the same questions, and some of them reward a refusal.
+    shared = [one for one in shared if not one.condition]
     return Comparison(runs, datasets, _average(shared) if len(shared) > 1 else None)
+
+
+def _place(dataset: DatasetComparison) -> tuple[str, int]:
+    """An audit's conditions stand in the order of its own page."""
+    if not dataset.condition:
+        return dataset.name, -1
+    return dataset.name.removesuffix(dataset.condition), list(MEANINGS).index(dataset.condition)
 
 
 def _minding_refusals(dataset: DatasetComparison, plain: Sequence[Answers]) -> DatasetComparison:
@@ -161,6 +178,7 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
     rows = [dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True)]
     rules = rules_of([row for rows in answers.values() for row in rows])
     scores = {run: rules.score(answers[run]) for run in answers}
+    audit = next(run.entry(dataset) for run in runs if run.name == baseline).get("audit", {})
     return DatasetComparison(
         name=dataset,
         baseline=baseline,
@@ -174,6 +192,7 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
         ],
         rules=rules,
         answers=answers,
+        condition=audit.get("condition", ""),
     )
 
 
@@ -219,6 +238,8 @@ def _notes(
         "on which the judge failed": scores[run.name].get("judge_failed_rows"),
     }
     notes = [f"{n:,} {'row' if n == 1 else 'rows'} {what}" for what, n in counts.items() if n]
+    if 0 < 2 * (claiming := count_claiming(rows)) < len(rows):
+        notes.append(f"only {claiming:,} of {len(rows):,} answers made a claim that was checked")
     if (own_name := run.datasets[dataset].root.name) != dataset:
         notes.append(f"these are its answers to {own_name}")
     if weights := run.staleness(dataset):

@@ -80,8 +80,8 @@ class Scorer:
             )
         return examined, scores
 
-    def checked(self, rows: Rows, device: str) -> list[Prediction]:
-        """For validation: only the rule, refusals and support, without metrics or the reader."""
+    def checked(self, rows: Rows, device: str | None) -> list[Prediction]:
+        """Only the rule, refusals and support, without metrics or the reader."""
         tools = Tools(self.options, self._judge, _no_image, device)
         rows = self._under_our_options(rows)
         return self._checker.examined(rows, tools) if self.options.faithfulness else rows

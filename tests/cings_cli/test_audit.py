@@ -88,13 +88,38 @@ def test_a_model_that_refuses_everything_is_better_in_no_condition(audit, served
     audit(*served, root="guesses")
     judge.reply = lambda request: "I cannot answer that."
     audit(*served, root="refuses")
-    cings("compare", "guesses", "refuses", "--out=report")
+    shown = cings("compare", "guesses", "refuses", "--out=report").out
+    assert "unsupported answers" in shown and read_json("report/report.json")["average"] is None
     datasets = read_json("report/report.json")["datasets"]
     assert "better" not in [
         one for found in datasets.values() for one in found["verdicts"]["refuses"].values()
     ]
     assert datasets["rows-missing"]["verdicts"]["refuses"]["correct_refusals"] == "trade-off"
     assert ">better<" not in Path("report/report.html").read_text().replace("\n  ", "")
+
+
+def test_refusing_without_context_is_no_fault_in_a_comparison(audit, served, judge, cings):
+    judge.reply = lambda request: "Ana"
+    audit(*served, root="guesses")
+    judge.reply = reader
+    audit(*served, root="reads")
+    cings("compare", "guesses", "reads", "--out=report")
+    datasets = read_json("report/report.json")["datasets"]
+    assert list(datasets) == [f"rows-{name}" for name in CONDITIONS]
+    assert datasets["rows-missing"]["verdicts"]["reads"]["correct_refusals"] == "better"
+    without = datasets["rows-none"]
+    assert without["scores"]["reads"]["refusal_rate"] == 100
+    assert not {"false_refusals", "unsupported_rate"} & without["verdicts"]["reads"].keys()
+
+
+def test_a_share_of_few_answers_says_so(audit, served, judge, cings):
+    first = ROWS[0]["question"]
+    judge.reply = lambda request: "Leopold did." if first in str(request) else "I don't know."
+    audit(*served, root="one")
+    audit(*served, root="two")
+    assert '<div class="quiet">of 1</div>' in Path("one/report.html").read_text()
+    shown = " ".join(cings("compare", "one", "two").out.split())
+    assert f"two: only 1 of {len(ROWS)} answers made a claim" in shown
 
 
 def test_the_page_shows_what_was_left_out_and_keeps_text_as_text(audit, served, judge):

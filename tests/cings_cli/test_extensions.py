@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, as a user outside the repository would save them."""
+"""The examples of docs/guides/extending.md, as a user outside the repository would save them."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from datamodules import TextDataModule
 from files import REPOSITORY, read_json, read_rows, write_rows
 from judge_server import material_of
 
-PAGE = (REPOSITORY / "docs/extending.md").read_text()
+PAGE = (REPOSITORY / "docs/guides/extending.md").read_text()
 METRIC = ("--metrics", "[quoting.py:quotes_context]")
 
 
@@ -131,7 +131,7 @@ def test_a_metric_can_ask_the_judge(cings, judge):
         ("--data.format", "bad.py:rows", "row 2: no column 'instruction'"),
         ("--model.decoder", "faq.py:read", "must be a cings.decoding.Decoder"),
         ("--model.loss", "faq.py:read", "must be a cings.losses.Loss"),
-        ("--model.loss", "focal", "must be one of cross_entropy, dpo"),
+        ("--model.loss", "focal", "must be one of cross_entropy, balanced, dpo"),
         ("--scoring.metrics", "[bad.py:f1]", "'f1' is taken"),
         ("--scoring.metrics", "[bad.py:length]", "gave 7 for the row"),
     ],

@@ -37,6 +37,8 @@ class Attention(Rules):
             counts |= {
                 key.format(name): share for name, share in row.findings.get(kind, {}).items()
             }
+        if "sinks" in row.findings:
+            counts |= {"sinks:rows": 1, "sinks:count": len(row.findings["sinks"])}
         nats = row.findings.get("log_probability", {})
         for change in nats.keys() & _CHANGES:
             counts |= {f"{change}:rows": 1, f"{change}:fall": nats["given"] - nats[change]}
@@ -47,6 +49,7 @@ class Attention(Rules):
         return {
             **{key: totals.percent(key, "probed") for key in (*keys, "sink_mass")},
             **{f"fall_if_{one}": totals[f"{one}:fall"] / totals[f"{one}:rows"] for one in _CHANGES},
+            "sinks": totals["sinks:count"] / totals["sinks:rows"],
             "accuracy": totals.percent("right", "rows"),
             "probed_rows": totals["probed"],
         }

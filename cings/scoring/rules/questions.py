@@ -125,6 +125,11 @@ def row_scores(row: Prediction) -> dict[str, float]:
     return {key: score(row.prediction, row.answers, row.rule) for key, score in ROW_SCORES.items()}
 
 
+def count_claiming(rows: Rows) -> int:
+    """The answers of which `unsupported_rate` is a share."""
+    return sum(bool(_support_counts(row.support)) for row in rows if not row.is_rejected)
+
+
 def _support_counts(found: Support | None) -> Counts:
     if not (found and found.has_claims):
         return {}

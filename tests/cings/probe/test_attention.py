@@ -1,9 +1,7 @@
 """The probe against transformers' eager attention, and on attention that is planted."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +11,9 @@ import tiny
 from cings.data.examples import Example, Passage
 from cings.layout.roles import Role
 from cings.probe.attention_rows import visit_attention
-from cings.probe.opening import opening_of, wider_sink
 from cings.probe.probe import Probe
 from cings.probe.segments import AttentionTally, segments_of
+from cings.probe.sinks import query_count, sinks_in
 from command_line import curves, events
 from files import FACTS, read_json, read_rows
 
@@ -69,21 +67,44 @@ def test_a_planted_sink_is_reported_apart():
     assert found["context_by_head"] == [[0, 0], [0.175, 0]]
 
 
-@pytest.mark.parametrize(
-    ("weights", "sink_tokens", "wanted"),
-    [
-        ([0.1, 0.1, 0.3, 0.4, 0.1], 1, 3),
-        ([0.1, 0.1, 0.3, 0.4, 0.1], 3, None),
-        ([0.3, 0.1, 0.1, 0.1, 0.4], 1, None),  # The later template is no part of the opening.
-    ],
-)
-def test_a_sink_that_has_spread_over_the_opening_is_found(weights, sink_tokens, wanted):
-    roles = np.array([*[Role.TEMPLATE] * 3, Role.CONTEXT, Role.TEMPLATE])
-    tally = AttentionTally(segments_of(roles, 1, sink_tokens), layers=[0], heads=[0])
-    tally.add(0, torch.tensor([[weights]]))
-    older = tally.findings()
-    newer = older | {"opening": opening_of(roles, tally.weights, sink_tokens)}
-    assert wider_sink([SimpleNamespace(findings=one) for one in (newer, older, {})]) == wanted
+def planted(sinks, length=200, rows=34):
+    """The last tokens look at the sinks, at themselves, and each at another token of a passage."""
+    weights = torch.ones(length, length).tril()
+    weights *= 0.15 / weights.sum(dim=1, keepdim=True)
+    weights += 0.1 * torch.eye(length) + 0.15 * torch.eye(length).roll(-100, dims=1).tril()
+    weights[:, sinks] += 0.6 / len(sinks)
+    return weights[None, -rows:]
+
+
+@pytest.mark.parametrize("sinks", [[0], [0, 1, 2, 3], [0, 30]], ids=str)
+@pytest.mark.parametrize("sink_tokens", [0, 1])
+@pytest.mark.parametrize("layers", [[0], [1], [0, 1]], ids=str)
+def test_sinks_are_found_wherever_they_are_and_whatever_the_options(sinks, sink_tokens, layers):
+    roles = np.array([*[Role.TEMPLATE] * 10, *[Role.CONTEXT] * 185, *[Role.MARKER] * 4])
+    tally = AttentionTally(segments_of(roles, 2, sink_tokens), layers, [0], query_count(roles))
+    tally.add(0, planted(sinks))
+    tally.add(1, planted([0]))
+    found = tally.findings()
+    assert found["sinks"] == sinks
+    assert found["most"]["context"] == found["most_with_sinks"]["other"] == 1
+
+
+@pytest.mark.parametrize("length", [2, 5, 12, 40, 300])
+def test_even_attention_has_no_sink(length):
+    weights = torch.ones(length, length).tril()
+    rows = weights[length - query_count(np.zeros(length, np.uint8)) :]
+    assert not sinks_in(rows / rows.sum(dim=1, keepdim=True)).any()
+
+
+def test_looking_for_sinks_changes_no_weight_of_the_answer():
+    generator = tiny.generator()
+    example = Example.from_question("Who?", [Passage("Ana built Zed.")], id="1", origin="")
+    prompt, layers = generator.prompt(example), []
+    (answer,), (row,) = generator.together([prompt]), Probe()(generator, [prompt], [prompt])
+    ids = prompt.tokens.ids.tolist()
+    visit_attention(generator.model, ids, answer, None, lambda _, weights: layers.append(weights))
+    mapped = torch.tensor(row.findings["map"]["weights"])
+    torch.testing.assert_close(mapped, torch.stack(layers).mean(dim=(0, 1)), atol=1e-4, rtol=0)
 
 
 @torch.no_grad()
@@ -140,13 +161,6 @@ def test_shares_are_taken_per_row_and_reach_tensorboard_and_the_page(cings, trai
     assert Path("report/report.html").read_text().count("data:image/png") == 4
     assert "changed: probe" in probe(cings, "run", *model, refused=True).err
     assert "from -2 to 1" in probe(cings, "bad", "--model.layers", "[2]", refused=True).err
-
-
-def test_following_the_advice_about_sinks_ends_it(cings, trained):
-    model = ("--model.pretrained", trained, "--model.causal", "false")
-    advice = probe(cings, "none", *model, "--model.sink_tokens", 0).err
-    tokens = re.search(r"--model.sink_tokens (\d+)", advice)[1]
-    assert "sink_tokens" not in probe(cings, "all", *model, "--model.sink_tokens", tokens).err
 
 
 def test_for_a_vlm_the_image_is_the_context(finished):

@@ -75,8 +75,6 @@ IN_THE_REPORTS = {
     "NQ": "nq",
     "NQ-Swap": "nq_swap",
     "nothing": "untrained",
-    "the standard objective": "standard",
-    "loss on the context too": "context supervised",
     "the passage in the user's turn": "input side",
 }
 INTERVAL = re.compile(r"([-+]?\d+\.\d) \[([-+]?\d+\.\d), ([-+]?\d+\.\d)\]")

@@ -227,7 +227,7 @@ def test_each_study_is_documented_and_trains_the_small_model_on_a_laptop(name):
     assert models == {"HuggingFaceTB/SmolLM2-135M"}
     study = Study.read([STUDIES / f"{name}.yaml"])
     assert papers_table(study) or study.paper["note"]
-    assert f"`{name}`" in (REPOSITORY / "docs/reproducing.md").read_text()
+    assert f"`{name}`" in (REPOSITORY / "docs/guides/reproducing.md").read_text()
 
 
 def test_a_level_wins_by_its_config_too_and_new_weights_make_a_new_run(small):
