@@ -19,7 +19,7 @@ from files import CONFIGS, REPOSITORY
 PUBLIC = {
     "cings": {
         "Answerer": """model device precision trust_remote_code allow_pickle decoder decoder_options
-        no_context_adapter""",
+        no_context_adapter prompt""",
         "evaluate": """engine rows metrics out name overwrite judge rule images max_new_tokens
         batch_size unanswerable version faithfulness checker refusals""",
         "ServedModel": "endpoint model prompt options",
@@ -46,13 +46,13 @@ PUBLIC = {
         "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
         lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
         decoder max_new_tokens trust_remote_code allow_pickle decoder_options no_context_adapter
-        probe_attention compile loss loss_options optimizer""",
+        probe_attention compile loss loss_options optimizer quantization router_aux_loss_coef""",
         "FsdpStrategy": "cpu_offload hybrid",
         "Trainer": "",
         "AttentionProbeModule": "pretrained layers heads sink_tokens maps causal kwargs",
         "PreferenceModule": "pretrained beta optimizer kwargs",
         "VlmModule": """pretrained freeze_language_model vision_tower vision_weights projector
-        image_size image_fit random_projector feature_cache kwargs""",
+        image_size image_fit random_projector feature_cache processor_options kwargs""",
     },
     "datamodules": {
         "TextDataModule": """path format subset columns context top_k benchmarks paths
@@ -100,7 +100,7 @@ def imports():
 
 
 def test_imports_run_downward_in_the_order_that_the_docs_give():
-    table = (REPOSITORY / "docs/architecture.md").read_text().partition("\n## ")[0]
+    table = (REPOSITORY / "docs/reference/architecture.md").read_text().partition("\n## ")[0]
     names = re.findall(r"^\| `([\w/.]+)` \|", table, re.MULTILINE)
     layers = [part_of(name.removesuffix(".py").replace("/", ".")) for name in reversed(names)]
     layers[layers.index("datamodules") : layers.index("datamodules")] = [
@@ -115,11 +115,18 @@ def test_imports_run_downward_in_the_order_that_the_docs_give():
     assert not [(one, other) for one, other in ours if layers.index(one) < layers.index(other)]
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_the_docs_link_and_point_to_files_that_exist():
-    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
+    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")):
         text = page.read_text()
-        for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {link}#{anchor}"
         for path in re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests)/[\w/.]+)`", text):
             assert (REPOSITORY / path).exists(), f"{page.name}: {path}"
 
