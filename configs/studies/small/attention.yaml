@@ -1,14 +1,19 @@
-# The attention probe on the first seed's models of accuracy.yaml. It goes on top of base.yaml.
+# The attention probe on the backbones of photographs.yaml. It goes on top of base.yaml.
 title: What SmolLM2-135M attends to
 steps:
-  fit: {}
-  probe: {}
+  fit: {data.limit: 320, model.learning_rate: 1.0e-4}
+  probe: {data.sample: 50}
+datasets:
+  # Reliance takes two more passes, so it is measured on one dataset.
+  - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad, model.causal: true}
+  - probe: {data.path: data/small/nq/test.jsonl, data.name: nq}
+  - probe: {data.path: data/small/nq_swap/test.jsonl, data.name: nq_swap}
 grid:
   model:
     standard:
-      fit: {data.objective: standard, model.learning_rate: 3.0e-5}
+      fit: {data.objective: standard}
       probe: {data.context_side: input, data.answer_marker: ""}
-    CInGS:
-      fit: {model.learning_rate: 3.0e-4}
+    CInGS: {}
+seeds: [1, 2, 3]
 measures: [context, response, other, context_mass]
 differences: {model: CInGS}

@@ -4,13 +4,14 @@ title: VLMs on SmolLM2-135M, with held-out photographs
 prepare:
   data/small/photographs/train/captions.json: &photographs >-
     synthesize photographs --out data/small/photographs
-    --data data/photos/flickr8k/photos.jsonl data/photos/coco/photos.jsonl
+    --data data/photos/coco/photos.jsonl data/photos/flickr8k/photos.jsonl
   data/small/photographs/train/conversations.json: *photographs
 steps:
   fit: {data.limit: 320, model.learning_rate: 1.0e-4}
   pretrain:
     <<: &briefly
       data.images: data/photos
+      data.limit: 900 # COCO's photographs come first, so all of them are used.
       data.global_batch_size: 4
       model.feature_cache: data/small/features
       trainer.max_epochs: 1
@@ -18,7 +19,6 @@ steps:
     model.vision_tower: ViT-B-32-quickgelu
     model.learning_rate: 1.0e-2
     data.path: data/small/photographs/train/captions.json
-    data.limit: 1177 # One caption of each photograph that has any.
   finetune:
     <<: *briefly
     model.learning_rate: 2.0e-4

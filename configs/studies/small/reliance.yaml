@@ -1,5 +1,4 @@
-# How far answers fall without their passage. It goes on top of attention.yaml, and is no part of
-# the plan.
+# How far answers fall without their passage. It goes on top of attention.yaml, and shares its runs.
 title: What SmolLM2-135M relies on
 defaults:
   probe: {model.causal: true}

@@ -1,8 +1,8 @@
-# Counts the template's whole opening as a sink. It goes on top of attention.yaml, whose results
-# prompted it, so it is no part of the plan.
+# Does the result depend on the number of fixed sinks? This counts the template's whole opening as
+# one. It goes on top of attention.yaml.
 title: What SmolLM2-135M attends to, beyond its template's opening
 steps:
-  fit: {}
-  probe: {model.sink_tokens: 4}
+  fit: {data.limit: 320, model.learning_rate: 1.0e-4}
+  probe: {data.sample: 50, model.sink_tokens: 4}
 datasets:
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad}
