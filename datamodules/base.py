@@ -1,5 +1,6 @@
 """What all our DataModules share: how rows are laid out, batched and named."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +32,8 @@ from cings.models.layout_choice import LayoutChoice
 from cings.models.vision.opening import open_model
 from cings.runtime.locations import default_cache_folder
 from cings.runtime.ranks import Rank
+
+logger = logging.getLogger("cings")
 
 
 class BaseDataModule(LightningDataModule):
@@ -268,6 +271,11 @@ class BaseDataModule(LightningDataModule):
         self._stage = stage
 
     def _suite(self, asking: Asking, stage: str) -> Suite:
+        if self._sample:
+            logger.warning(
+                "--data.sample is only for training and audits, so it is ignored. "
+                "To ask fewer questions, use --data.limit."
+            )
         shuffled = "-shuffled" if self._image_options.shuffles else ""
         suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
         need_answers = stage == "test" and self.test_needs_answers

@@ -48,6 +48,13 @@ def test_answers_and_scores_are_saved_and_score_agrees(cings):
     assert scored.json.items() <= printed["mine"].items()
 
 
+def test_a_sample_is_reported_as_ignored(cings):
+    outcome = cings.test("run", "--data.sample", 2)
+    assert outcome.json["facts"]["rows"] == len(FACTS)
+    assert "--data.sample is only for training and audits" in outcome.err
+    assert "--data.sample" not in cings.test("whole").err
+
+
 def test_without_context_the_model_cannot_tell_two_passages_apart(cings):
     cings.test("run")
     cings.test("run", "--data.context", "none")
