@@ -2,7 +2,7 @@
 title: What SmolLM2-135M attends to
 steps:
   fit: {data.limit: 320, model.learning_rate: 1.0e-4}
-  probe: {data.sample: 50}
+  probe: {data.limit: 50}
 datasets:
   # Reliance takes two more passes, so it is measured on one dataset.
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad, model.causal: true}

@@ -3,6 +3,6 @@
 title: What SmolLM2-135M attends to, beyond its template's opening
 steps:
   fit: {data.limit: 320, model.learning_rate: 1.0e-4}
-  probe: {data.sample: 50, model.sink_tokens: 4}
+  probe: {data.limit: 50, model.sink_tokens: 4}
 datasets:
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad}
