@@ -15,5 +15,6 @@ grid:
       probe: {data.context_side: input, data.answer_marker: ""}
     CInGS: {}
 seeds: [1, 2, 3]
-measures: [context, response, other, context_mass]
+measures: [context, response, other, context_mass, context_peak, context_with_sinks]
 differences: {model: CInGS}
+panels: [average context, average response, average other, average context_mass]

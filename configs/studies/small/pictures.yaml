@@ -1,4 +1,5 @@
-# Both LLaVA stages on the models of accuracy.yaml, with generated scenes. It goes on top of base.yaml.
+# Both LLaVA stages on the models of accuracy.yaml, with generated scenes in place of photographs.
+# It goes on top of base.yaml.
 title: VLMs on SmolLM2-135M, with POPE's questions
 prepare:
   data/small/scenes/captions.json: &scenes >-

@@ -5,3 +5,4 @@ defaults:
 datasets:
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad}
 measures: [fall_if_removed, fall_if_swapped]
+panels: [xquad fall_if_removed, xquad fall_if_swapped]

@@ -6,3 +6,5 @@ steps:
   probe: {data.limit: 50, model.sink_tokens: 4}
 datasets:
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad}
+seeds: [1]
+panels: [xquad context]

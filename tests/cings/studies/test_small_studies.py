@@ -9,8 +9,8 @@ from cings.studies.study import Study
 from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
-ON_THE_SAME_MODELS = ("adacad", "attention", "attention sinks", "attention reliance", "pictures")
-NAMES = ("choices", "choices further", "accuracy", *ON_THE_SAME_MODELS)
+PROBES = ("attention", "attention sinks", "attention reliance")
+NAMES = ("choices", "choices further", "accuracy", "adacad", "photographs", *PROBES)
 
 
 def configs(names):
@@ -27,9 +27,12 @@ def rebuild_report(cings, names):
     return read_json("report/report.json")
 
 
-def test_the_other_studies_use_the_models_of_the_first():
-    for names in ON_THE_SAME_MODELS:
-        assert {job for job in jobs(names) if job.step == "fit"} < set(jobs("accuracy"))
+def test_studies_share_their_models():
+    def models(names):
+        return {job for job in jobs(names) if job.step == "fit"}
+
+    assert set() < models("adacad") < models("pictures") < models("accuracy")
+    assert set() < models("attention sinks") < models("attention") == models("photographs")
 
 
 def test_every_kept_score_is_of_a_run_that_the_configs_still_describe():
@@ -64,9 +67,9 @@ TABLES = {
         ("accuracy", columns("none/{0}/{2}")),
         ("adacad", columns("{0}/{1}/average")),
         ("attention", columns("{0}/{1}", SEGMENTS)),
-        ("attention sinks", columns("{0}/xquad", SEGMENTS)),
+        ("attention", columns("{0}/average", "context_peak context_with_sinks")),
         ("attention reliance", columns("{0}/xquad", "fall_if_removed fall_if_swapped")),
-        ("pictures", columns("{0}/pope", "f1 accuracy yes_rate adversarial_f1")),
+        ("photographs", [*columns("{0}/pope", "f1 accuracy yes_rate"), "{0}/paired accuracy"]),
     ],
     "README.md": [("accuracy", columns("gold/{0}/average"))],
 }
