@@ -17,4 +17,4 @@ grid:
 seeds: [1, 2, 3]
 measures: [context, response, other, context_mass, context_peak, context_with_sinks]
 differences: {model: CInGS}
-panels: [average context, average response, average other, average context_mass]
+panels: [average context, average response, average other]
