@@ -2,7 +2,6 @@
 # one. It goes on top of attention.yaml.
 title: What SmolLM2-135M attends to, beyond its template's opening
 steps:
-  fit: {data.limit: 320, model.learning_rate: 1.0e-4}
   probe: {data.limit: 50, model.sink_tokens: 4}
 datasets:
   - probe: {data.path: data/small/xquad/test.jsonl, data.name: xquad}
