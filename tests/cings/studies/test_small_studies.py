@@ -10,7 +10,7 @@ from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
 PROBES = ("attention", "attention sinks", "attention reliance")
-NAMES = ("choices", "choices further", "accuracy", "adacad", "photographs", *PROBES)
+NAMES = ("choices", "choices further", "accuracy", "adacad", "retrieval", "photographs", *PROBES)
 
 
 def configs(names):
