@@ -82,16 +82,21 @@ def _result(
         found = (
             _resampled(own, keys, seed) if own[0].counts else _approximated(own, len(cells), seed)
         )
-        is_comparable = own[0].task not in VLM_RULES and is_percentage(own[0].scores)
         for key, figures in found.items():
             series[dataset, key] = figures[::2] - figures[1::2] if cells[1:] else figures
-            averaged[key] += [series[dataset, key]] * is_comparable
+            averaged[key] += [series[dataset, key]] * _can_be_averaged(own[0])
     for key, parts in averaged.items():
         if len(parts) == len(datasets) > 1:
             series[AVERAGE, key] = np.mean(parts, axis=0)
     estimates = {column: one for column in series if (one := _over_seeds(series[column]))}
     scores = {name: sheet.scores for name, sheet in runs[0].items()}
     return CellResult(levels, len(seeds), estimates, scores)
+
+
+def _can_be_averaged(sheet: Sheet) -> bool:
+    """An audit's conditions ask the same questions, and one of them rewards a refusal."""
+    is_audit = "audit" in sheet.scores
+    return sheet.task not in VLM_RULES and is_percentage(sheet.scores) and not is_audit
 
 
 def _run(jobs: Sequence[Job], sheets: Sheets) -> _Run:

@@ -11,6 +11,7 @@ from cings.scoring.rules import QUESTIONS
 from cings.studies.estimates import difference, estimate
 from cings.studies.jobs import Cell, Job
 from cings.studies.sheets import Sheets
+from files import read_json
 
 pytestmark = pytest.mark.usefixtures("cings")
 
@@ -76,3 +77,12 @@ def test_a_perplexity_is_in_no_average_and_has_no_binomial_interval():
     found = estimate(Cell({}, [[job]]), ["score"], Sheets())
     assert list(found.estimates) == [("a", "score"), ("b", "score")]
     assert (bounds(found), bounds(found, "b")) == (around(50, 4.9), (50, 50, 50))
+
+
+def test_the_conditions_of_an_audit_are_in_no_average():
+    jobs, run = finished_job("run", gold=400, missing=0), RunFolder(Path("run"))
+    for condition in ("gold", "missing"):
+        entry = read_json(run.metrics)[condition]
+        run.set_scores(condition, entry | {"audit": {"condition": condition}})
+    found = estimate(Cell({}, [jobs]), ["score"], Sheets())
+    assert list(found.estimates) == [("gold", "score"), ("missing", "score")]
