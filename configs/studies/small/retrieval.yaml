@@ -80,6 +80,18 @@ grid:
     recipe:
       fit: *recipe
 seeds: [1, 2, 3]
-measures: [accuracy, f1, rouge_l, refusal_rate, unsupported_rate, answer_words]
+measures: [
+  xquad-gold accuracy, xquad-gold answer_words,
+  xquad-distractors accuracy, xquad-distractors f1, xquad-distractors false_refusals,
+  xquad-missing correct_refusals, xquad-swapped accuracy, xquad-none accuracy,
+  clapnq-gold rouge_l,
+  clapnq-distractors rouge_l, clapnq-distractors false_refusals, clapnq-distractors unsupported_rate,
+  clapnq-missing correct_refusals, clapnq-swapped accuracy, clapnq-none rouge_l,
+  aws f1, aws false_refusals, aws unsupported_rate,
+  dolly rouge_l, dolly answer_words,
+]
 differences: {model: recipe}
-panels: [xquad-gold f1, xquad-distractors f1, aws f1]
+panels: [
+  xquad-distractors accuracy, xquad-missing correct_refusals, xquad-distractors false_refusals,
+  clapnq-distractors rouge_l, aws f1, dolly rouge_l,
+]

@@ -53,11 +53,33 @@ def columns(row, measures="accuracy exact_match"):
     return [f"{row} {measure}" for measure in measures.split()]
 
 
+def of_model(places):
+    return [f"{{0}}/{place.strip()}" for place in places.split(",")]
+
+
+SHORT_ANSWERS = of_model(
+    """xquad-gold accuracy, xquad-distractors accuracy, xquad-swapped accuracy, xquad-none accuracy,
+    xquad-distractors f1, xquad-missing correct_refusals, xquad-distractors false_refusals"""
+)
+LONG_ANSWERS = of_model(
+    """clapnq-gold rouge_l, clapnq-distractors rouge_l, clapnq-swapped accuracy,
+    clapnq-none rouge_l, clapnq-distractors unsupported_rate, clapnq-missing correct_refusals,
+    clapnq-distractors false_refusals"""
+)
+ELSEWHERE = of_model(
+    "aws f1, aws unsupported_rate, aws false_refusals, dolly rouge_l, dolly answer_words"
+)
+HEADLINE = of_model(
+    "xquad-distractors accuracy, xquad-missing correct_refusals, xquad-distractors false_refusals"
+)
 SEGMENTS = "context response other context_mass"
 # For each table with intervals, in order: its study, and where each column's figures come from, as
 # levels/dataset measure. {0} is a row's first cell, which an empty one takes from the row above.
 TABLES = {
     "docs/results.md": [
+        ("retrieval", SHORT_ANSWERS),
+        ("retrieval", LONG_ANSWERS),
+        ("retrieval", ELSEWHERE),
         ("accuracy", columns("gold/{0}/{2}")),
         ("accuracy", columns("{0}/CInGS minus {1}/average")),
         (
@@ -71,14 +93,15 @@ TABLES = {
         ("attention reliance", columns("{0}/xquad", "fall_if_removed fall_if_swapped")),
         ("photographs", [*columns("{0}/pope", "f1 accuracy yes_rate"), "{0}/paired accuracy"]),
     ],
-    "README.md": [("accuracy", columns("gold/{0}/average"))],
+    "README.md": [("retrieval", HEADLINE)],
 }
 IN_THE_REPORTS = {
     "XQuAD": "xquad",
     "NQ": "nq",
     "NQ-Swap": "nq_swap",
-    "nothing": "untrained",
-    "the passage in the user's turn": "input side",
+    "in the assistant's turn": "recipe",
+    "in the user's turn": "user's turn",
+    "no training": "as it is",
 }
 INTERVAL = re.compile(r"([-+]?\d+\.\d) \[([-+]?\d+\.\d), ([-+]?\d+\.\d)\]")
 
