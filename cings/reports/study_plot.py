@@ -65,7 +65,9 @@ def _draw(axes: Axes, table: Table, column: str, x: int, as_lines: bool) -> None
         else:
             bars = axes.bar(at - 0.4 + (number + 0.5) * width, means, 0.92 * width, **style)  # type: ignore[arg-type]
             axes.bar_label(bars, fmt="%.1f", size=7 if len(places) * len(colours) <= 8 else 6)
-    axes.set_xticks(range(len(places)), places, rotation=20 * (len("".join(places)) > 36))
+    axes.set_xticks(range(len(places)), places)
+    if len("".join(places)) > 36:
+        axes.set_xticklabels(places, rotation=20, ha="right", rotation_mode="anchor")
     axes.margins(y=0.12)
     if varying:
         axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
