@@ -8,11 +8,11 @@ HERE = Path(__file__).parent
 PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
 LORA = ["peft>=0.22,<1"]
 QLORA = [*LORA, "bitsandbytes>=0.49"]
-RETRIEVAL = ["faiss-cpu>=1.8"]
+RETRIEVAL = ["faiss-cpu>=1.9"]
 DOCUMENTS = ["mammoth>=1.11", "markdownify>=1.2", "pypdfium2>=5"]
 GENERAL = ["lm_eval[hf]>=0.4.13,<0.5"]
 JUDGE = ["openai>=1.60", "anyio>=4"]
-AMBER = ["nltk>=3.8.1", "spacy>=3.8"]
+AMBER = ["nltk>=3.8.1", "spacy>=3.8.2"]
 VISION = ["open_clip_torch>=4.3,<5", "torchvision"]
 
 setup(
@@ -44,8 +44,8 @@ setup(
         "jsonargparse[signatures]>=4.54,<5",
         "lightning>=2.6.6,<3",
         "markdown-it-py>=3",
-        "matplotlib>=3.8",
-        "numpy",
+        "matplotlib>=3.9",
+        "numpy>=2",  # pyarrow needs it, and does not say so
         "openpyxl>=3.1",
         "pillow>=11.3",
         "protobuf",  # with sentencepiece, for models that ship only a tokenizer.model

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cings.batches.asking import Asking, ResultNames
+from cings.data.context_choice import ContextChoice
 from cings.data.examples import Example
 from cings.data.folder import DataFolder
 from cings.data.native_rows import native_row
@@ -96,7 +97,9 @@ def answers_to(
 ) -> list[Prediction | None]:
     """Unscored, and kept so that a stopped command goes on. A row that is too long has None."""
     numbered = [native_row(row) | {"id": number} for number, row in enumerate(rows)]
-    asking = _asking(engine, DataSource(name, rows=numbered), None, max_new_tokens, _BATCH_SIZE)
+    context = ContextChoice("gold" if any(row.has_context for row in rows) else "none")
+    source = DataSource(name, rows=numbered, context=context)
+    asking = _asking(engine, source, None, max_new_tokens, _BATCH_SIZE)
     suite = asking.suite(ResultNames(name), need_answers=False)
     (result,) = Evaluation(suite, engine, None, where).run().values()
     found = {row.id: row for row in result.predictions}

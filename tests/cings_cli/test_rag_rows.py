@@ -161,8 +161,9 @@ def test_pairs_from_a_models_own_answers_and_from_swaps(made, judge, cings):
 
     judge.reply = reply
     options = ("--model=theirs", "--endpoint", judge.url, "--overwrite=false")
-    lost = made(*options, kind="pairs").json["lost"]
-    assert list(lost.values()) == [1, 1, 1, 1]
+    said = made(*options, kind="pairs")
+    assert list(said.json["lost"].values()) == [1, 1, 1, 1]
+    assert "without_context: 40 rows" in said.err and "No row has context" not in said.err
     pairs = by_kind("pairs")
     for row in pairs["own_answers"]:
         assert (row["response"], row["rejected"]) == (f"In {row['answers'][0]}.", "In 1999.")

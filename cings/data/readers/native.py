@@ -197,7 +197,9 @@ def _given_response(
     if last.response:
         record.notes.append(_REPLACED)
     if is_text and (response := record.optional_text(*RESPONSE)).strip():
-        if answers and not any(one.casefold() in response.casefold() for one in answers):
+        holds_gold = any(one.casefold() in response.casefold() for one in answers)
+        is_pair = record.peek("rejected")[1] is not None  # Its response is a model's on purpose.
+        if answers and not (holds_gold or is_pair):
             record.notes.append(
                 "the response, which is what is trained on, holds none of the answers. If it is "
                 "a system's reply, train on the gold with --data.columns '{answer: NAME}'"

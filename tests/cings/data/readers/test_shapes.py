@@ -183,6 +183,19 @@ def test_named_columns_win_over_every_shape(name):
     assert gist(example) == ("Why?", ["Because."], "So.", ("So.",))
 
 
+@pytest.mark.parametrize(
+    ("response", "rejected", "is_reported"),
+    [("Bo", "", True), ("It was ana.", "", False), ("Bo", "Cy", False)],
+)
+def test_a_response_without_the_answer_is_reported_unless_it_is_in_a_pair(
+    response, rejected, is_reported
+):
+    row = {"question": Q, "context": GOLD, "answers": ["Ana"]}
+    (example,), census = read(row | {"response": response, "rejected": rejected})
+    assert example.turns[-1].response == response
+    assert ("holds none of the answers" in str(census)) == is_reported
+
+
 UNANSWERABLE = [
     {"question": Q, "context": OTHER, "answerable": False},
     {"question": Q, "context": OTHER, "answers": []},
