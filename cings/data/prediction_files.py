@@ -21,6 +21,9 @@ from cings.errors import CingsError, abridged
 logger = logging.getLogger("cings")
 
 _COLUMNS = ("id", "prediction", "answers", "answer", "original_answers", "question", "context")
+_NAMING = (
+    "Name the system's answer, and any gold one, as in --columns '{prediction: A, answer: B}'."
+)
 
 
 def read_predictions(
@@ -33,9 +36,11 @@ def read_predictions(
     for record in with_unique_ids(_records(path, columns or {}, encoding)):
         if need_answers:
             require_clear_gold(record)
+        if not isinstance(record.fields.get("output"), list):  # KILT's answers are there.
+            record.require("prediction", advice=_NAMING)
         prediction = Prediction.from_record(record)
         if need_answers and not (prediction.has_gold or prediction.support):
-            record.require("answers", "answer")
+            record.require("answers", "answer", advice=_NAMING)
             raise record.error("'answers' is empty, so the row cannot be scored")
         predictions.append(prediction)
         leftovers.add(record)

@@ -62,7 +62,7 @@ class Judge:
         keys = [(one.history, one.text, one.image and one.image.digest) for one in questions]
         distinct, known = dict(zip(keys, questions, strict=True)), len(self.failures)
         self._rejections = []
-        settled = self._endpoint.for_each(list(distinct.values()), self._settle, "Judging")
+        settled = self._endpoint.for_each(list(distinct.values()), self._settle, "Asking")
         verdicts = dict(zip(distinct, settled, strict=True))
         if len(self._rejections) == len(distinct) > 1:
             raise CingsError(f"The judge rejected every request: {self._rejections[0]}")

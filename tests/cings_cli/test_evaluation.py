@@ -176,6 +176,12 @@ def test_predictions_need_no_answers_and_can_be_scored_later(cings):
     assert cings(*score, "--references", write_rows("gold.jsonl", FACTS[::-1])).json["score"] == 100
 
 
+@pytest.mark.parametrize("row", [{"answer": "Ana"}, {"prediction": "Ana", "gold": "Ana"}])
+def test_score_says_how_to_name_a_column_that_it_misses(cings, row):
+    error = cings("score", "--predictions", write_rows("log.jsonl", [row]), refused=True).err
+    assert "log.jsonl, line 1: no column" in error and "--columns '{prediction: " in error
+
+
 @pytest.mark.parametrize(
     ("ids", "message"),
     [

@@ -11,7 +11,6 @@ from cings.data.readers.messages import Message, holds_messages, messages_in, sy
 from cings.data.readers.reader import Reader
 from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record, is_filled
-from cings.errors import CingsError
 
 QUESTION = ("instruction", "question", "query", "prompt")
 MESSAGES = ("messages", "conversations", "conversation")
@@ -51,7 +50,7 @@ class NativeReader(Reader):
 
     def read(self, record: Record) -> Iterator[Example | Dropped]:
         if not self.has_question(record):
-            raise CingsError(f"{record.missing(*QUESTION, 'messages')}\n{NAMING_COLUMNS}")
+            raise record.missing(*QUESTION, "messages", advice=NAMING_COLUMNS)
         require_clear_gold(record)
         try:
             yield self._reason_to_drop(record) or self._example(record)
@@ -127,7 +126,7 @@ class NativeReader(Reader):
     def _require_answer_column(self, record: Record, last: Turn) -> None:
         # `retrieve` writes no answers for a question that has none.
         if not (last.response or record.has("ctxs", "answerable", "is_impossible")):
-            record.require(*RESPONSE, *ANSWERS)
+            record.require(*RESPONSE, *ANSWERS, advice=NAMING_COLUMNS)
 
 
 def require_clear_gold(record: Record) -> None:

@@ -52,9 +52,10 @@ class Record:
     def error(self, cause: str) -> CingsError:
         return CingsError(f"{self.origin}: {cause}.")
 
-    def missing(self, *names: str) -> CingsError:
-        wanted = " or ".join(map(repr, names))
-        return self.error(f"no column {wanted}; the row has {', '.join(self.fields) or 'none'}")
+    def missing(self, *names: str, advice: str = "") -> CingsError:
+        wanted, present = " or ".join(map(repr, names)), ", ".join(self.fields) or "none"
+        error = self.error(f"no column {wanted}; the row has {present}")
+        return CingsError(f"{error}\n{advice}") if advice else error
 
     def unused(self) -> Iterator[str]:
         """The fields that hold something and were not read, under the source's names."""
@@ -115,9 +116,9 @@ class Record:
     def has(self, *names: str) -> bool:
         return not self.fields.keys().isdisjoint(names)
 
-    def require(self, *names: str) -> None:
+    def require(self, *names: str, advice: str = "") -> None:
         if not self.has(*names):
-            raise self.missing(*names)
+            raise self.missing(*names, advice=advice)
 
     def peek(self, *names: str) -> tuple[str, Any]:
         """The column that would be used, and its value. It is not marked as read."""

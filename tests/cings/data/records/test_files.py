@@ -149,6 +149,7 @@ BROKEN = {
     "latin.jsonl": (LINES.encode("latin-1"), "latin.jsonl is not UTF-8"),
     "column.jsonl": (LINES + '{"text": "x"}', "column.jsonl, line 3: no column 'instruction' or"),
     "answer.jsonl": ('{"question": "x"}', "answer.jsonl, line 1: no column 'response' or"),
+    "named.jsonl": ('{"question": "x", "antwort": "y"}', "antwort.\nName your columns with"),
     "list.jsonl": (LINES + "[1]", "list.jsonl, line 3: expected an object"),
     "type.json": ('[{"question": [1], "answer": 1}]', "row 1: 'question' should be text"),
     "twice.jsonl": ('{"answer": "x", "answer": "y"}', "line 1: an object repeats a key"),
