@@ -32,6 +32,7 @@ def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
             f"--data.validation_size {size:g} leaves none of the {len(examples):,} rows to train "
             "on. Rows that share an image, a passage or a split_group are held out together."
         )
+    _warn_if_far_more("validation", int(held.sum()), wanted)
     return held
 
 
@@ -65,12 +66,25 @@ def split(
                 f"Of {len(examples):,} rows, {len(part):,} are left for `{name}`, which needs "
                 f"{wanted:,}. Rows that share a passage or a split_group stay together."
             )
+        if size:
+            _warn_if_far_more(name, len(part), wanted)
     return parts
 
 
 def group_of(example: Example) -> str:
     """A `split_group` for rows that are made from this one."""
     return example.split_group or f"{_topic(example):016x}"
+
+
+def _warn_if_far_more(name: str, taken: int, wanted: int) -> None:
+    if taken > 2 * wanted:
+        logger.warning(
+            "`%s` gets %d rows and not %d, since rows that share an image, a passage or a "
+            "split_group stay together.",
+            name,
+            taken,
+            wanted,
+        )
 
 
 def _count(size: float, rows: int) -> int:

@@ -40,6 +40,13 @@ def test_a_sample_does_not_depend_on_the_order_of_the_file(cings):
     assert [path.name for path in Path("out").iterdir()] == ["test.jsonl"]
 
 
+def test_large_documents_that_swell_a_part_are_reported(cings):
+    assert "stay together" not in split(cings, "--test", 5, out="near").err
+    made = [row | {"split_group": n % 2} for n, row in enumerate(read_rows("rows.jsonl"))]
+    two_documents = write_rows("two.jsonl", made)
+    assert "`test` gets 50 rows and not 20" in split(cings, data=two_documents).err
+
+
 def test_too_few_rows_are_refused_before_anything_is_written(cings):
     assert "0 are left for `train`" in split(cings, "--test", 99, refused=True).err
     assert not Path("out").exists()
