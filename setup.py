@@ -88,6 +88,7 @@ setup(
             "gguf",
             "hypothesis",
             "mypy",
+            "openai>=1.98",  # for `transformers serve`
             "pytest",
             "pytest-xdist",
             "python-docx",

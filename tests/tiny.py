@@ -105,7 +105,8 @@ def network(architecture="llama", vocab_size=64, **settings):
         "eos_token_id": 1,
     }
     config = AutoConfig.for_model(architecture, **sizes | _EXPERTS.get(architecture, {}) | settings)
-    return AutoModelForCausalLM.from_config(config).eval()
+    attention = {"attn_implementation": "eager"} if architecture == "gemma2" else {}  # for its cap
+    return AutoModelForCausalLM.from_config(config, **attention).eval()
 
 
 def save_model(folder, style="llama3", architecture="llama", **settings):

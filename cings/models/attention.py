@@ -13,7 +13,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, PreTrainedConfig
+from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
 IMPLEMENTATION = "cings_packed"
 
@@ -78,6 +78,12 @@ def obstacle_to_packing(config: PreTrainedConfig) -> str | None:
         if getattr(text, setting, None):
             return f"packed attention does not implement {setting}"
     return None
+
+
+def keep_soft_cap(network: PreTrainedModel) -> None:
+    """Before 5.21, transformers gives Gemma 2 an attention that ignores its cap on the scores."""
+    if getattr(network.config.get_text_config(), "attn_logit_softcapping", None):
+        network.set_attn_implementation("eager")
 
 
 def longest_packed_row(config: PreTrainedConfig) -> float:

@@ -64,6 +64,11 @@ def loading_options(config: PreTrainedConfig, bits: int | None) -> dict[str, Any
     return {"device_map": "cpu", "quantization_config": BitsAndBytesConfig(**nf4)}
 
 
+def forget_quantized_layout(network: nn.Module) -> None:
+    """For unpacked weights. Before 5.24, transformers tries to pack them again to save them."""
+    vars(network).pop("_weight_conversions", None)
+
+
 def compute_in(network: nn.Module, dtype: torch.dtype) -> None:
     for layer in network.modules():
         if hasattr(layer, "compute_dtype"):

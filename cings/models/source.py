@@ -25,8 +25,14 @@ from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
 from cings.layout.input_spec import InputSpec, default_layout
 from cings.layout.placement import Layout
 from cings.models.adapter import Adapter
-from cings.models.attention import obstacle_to_packing
-from cings.models.quantization import Quantization, compute_in, loading_options, quantized_bits
+from cings.models.attention import keep_soft_cap, obstacle_to_packing
+from cings.models.quantization import (
+    Quantization,
+    compute_in,
+    forget_quantized_layout,
+    loading_options,
+    quantized_bits,
+)
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.repository import Repository
 from cings.models.text_part import causal_class_name, is_multimodal
@@ -177,6 +183,9 @@ class ModelSource(Repository):
         network = self.base.load_weights(self._network_class, dtype=dtype, **options)
         if self.bits and dequantize:
             network = network.dequantize(dtype)
+        if options and not getattr(network, "is_quantized", False):
+            forget_quantized_layout(network)
+        keep_soft_cap(network)
         compute_in(network, dtype)
         if self.adapter_config is None:
             return network

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import pytest
+import transformers
+from packaging.version import Version
 
 from benchmarks.speed import answering_peers, training_peers
 from benchmarks.speed.contest import agreement
@@ -10,6 +12,9 @@ from benchmarks.speed.record import read_job, read_timing
 from files import CONFIGS, write_rows
 from tiny_vision import CHATS
 
+needs_recent_transformers = pytest.mark.skipif(
+    Version(transformers.__version__) < Version("5.23"), reason="the peers' options are newer"
+)
 STEADY = ("--model.schedule=constant", "--model.warmup_ratio=0", "--trainer.max_steps=2")
 
 
@@ -26,6 +31,7 @@ def assert_same_work(peer, **settings):
     assert ours.operations > 0
 
 
+@needs_recent_transformers
 @pytest.mark.parametrize("peer", [training_peers.trl, training_peers.trainer])
 def test_trainers_have_our_losses(cings, peer):
     cings.fit("run", *STEADY, *recorder("Training"))
@@ -59,7 +65,9 @@ def test_llava_has_our_losses(stage_one, frozen):
     [
         ("greedy", answering_peers.generate, {"rows_per_pass": 2}),
         ("greedy", answering_peers.generate, {"rows_per_pass": 1, "prompt_lookup_num_tokens": 4}),
-        ("greedy", answering_peers.continuous_batching, {}),
+        pytest.param(
+            "greedy", answering_peers.continuous_batching, {}, marks=needs_recent_transformers
+        ),
         ("adacad", answering_peers.adacad, {"use_cache": True}),
         ("adacad", answering_peers.adacad, {"use_cache": False}),
     ],

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
+from transformers import AutoModelForCausalLM
 
 import tiny
 from cings.batches.packing import PackedBatch
@@ -12,6 +13,7 @@ from cings.decoding.generator import generate
 from cings.models import attention
 from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
+from cings.models.source import ModelSource
 from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
 from tiny_vlms import HYBRID
 
@@ -89,6 +91,15 @@ def test_on_the_padded_path_the_head_runs_only_where_there_is_loss():
     batch = PackedBatch.of(random_rows(20, 3))
     model(batch)
     assert seen == [len(batch.targets)]
+
+
+def test_a_loaded_model_keeps_its_soft_cap_on_the_padded_path(tmp_path):
+    folder = tiny.save_model(tmp_path, architecture="gemma2", attn_logit_softcapping=0.5)
+    network = ModelSource(str(folder)).load_network(torch.float32)
+    reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    assert_same_training(
+        LanguageModel(network, STOP_IDS, packed=False), reference, random_rows(13, 7)
+    )
 
 
 def test_a_rotary_embedding_that_changes_with_length_is_packed_only_below_that():
