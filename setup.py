@@ -88,7 +88,7 @@ setup(
             "gguf",
             "hypothesis",
             "mypy",
-            "openai>=1.98",  # for `transformers serve`
+            "openai>=2",  # for `transformers serve`
             "pytest",
             "pytest-xdist",
             "python-docx",
