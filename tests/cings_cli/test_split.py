@@ -45,6 +45,8 @@ def test_large_documents_that_swell_a_part_are_reported(cings):
     made = [row | {"split_group": n % 2} for n, row in enumerate(read_rows("rows.jsonl"))]
     two_documents = write_rows("two.jsonl", made)
     assert "`test` gets 50 rows and not 20" in split(cings, data=two_documents).err
+    rows = ("--data.path", two_documents, "--data.columns", "{question: Q, context: Text}")
+    assert "`validation` gets 50 rows" in cings.inspect(*rows, "--data.validation_size=5").err
 
 
 def test_too_few_rows_are_refused_before_anything_is_written(cings):

@@ -89,12 +89,6 @@ def test_questions_about_one_passage_are_held_out_together(size, rows):
     assert np.array_equal(held_out(EXAMPLES[::-1], size)[::-1], held_out(EXAMPLES, size))
 
 
-@pytest.mark.parametrize(("size", "is_reported"), [(1, True), (2, False)])
-def test_holding_out_over_twice_the_rows_is_reported(size, is_reported, caplog):
-    held_out(EXAMPLES, size)
-    assert ("`validation` gets 3 rows" in caplog.text) == is_reported
-
-
 def test_holding_out_everything_is_refused():
     with pytest.raises(CingsError, match="leaves none of the 30 rows"):
         held_out(EXAMPLES, 28)
