@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from statistics import fmean
 
 from cings.data.examples import Example
 from cings.retrieval.index import Hit
@@ -44,7 +43,7 @@ def recall(
     }
     cutoffs = [*(k for k in _CUTOFFS if k < top_k), top_k]
     return {
-        f"{name}@{k}": 100 * fmean(any(flags[:k]) for flags in rows)
+        f"{name}@{k}": 100 * sum(any(flags[:k]) for flags in rows) / len(rows)
         for name, rows in found.items()
         if rows
         for k in cutoffs

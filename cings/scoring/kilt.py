@@ -1,7 +1,6 @@
 """KILT's own downstream scores. Its `accuracy` is strict equality, not the paper's containment."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from cings.data.predictions import Prediction
 from cings.scoring.answers import normalise, word_f1
@@ -9,7 +8,8 @@ from cings.scoring.scores import Scores
 
 
 def score_kilt(rows: Sequence[Prediction]) -> Scores:
-    accuracy, em, f1 = (100 * fmean(column) for column in zip(*map(_row_scores, rows), strict=True))
+    columns = zip(*map(_row_scores, rows), strict=True)
+    accuracy, em, f1 = (100 * sum(column) / len(rows) for column in columns)
     return {"score": em, "rows": len(rows), "accuracy": accuracy, "em": em, "f1": f1}
 
 

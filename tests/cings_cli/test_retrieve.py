@@ -163,6 +163,12 @@ def test_recall_is_left_out_where_answers_are_sentences():
     assert (recall(short, hits, 1), recall(long, hits, 1)) == ({"recall@1": 100}, {})
 
 
+def test_a_whole_percentage_has_no_rounding_error():
+    rows = [Example.from_question("Who?", answers=("Ana",), id="1", origin="")] * 100
+    hits = [[Hit(Document("1", "", text), 1.0)] for text in ["Ana"] * 57 + ["Bo"] * 43]
+    assert recall(rows, hits, 1) == {"recall@1": 57}
+
+
 def test_bm25_ranks_by_its_formula_over_all_shards(retrieve, monkeypatch):
     monkeypatch.setattr("cings.retrieval.index._ROWS_AT_ONCE", 2)
     texts = [" ".join(random.Random(n).choices("123456789", k=1 + n % 4)) for n in range(23)]
