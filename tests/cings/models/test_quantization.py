@@ -88,6 +88,7 @@ def test_what_cannot_work_is_refused(cings, base_model):
 
 
 def test_no_kernel_is_asked_of_the_hub():
+    pytest.importorskip("kernels", reason="bitsandbytes asks for one only through `kernels`")
     if not torch.cpu._is_avx512_bf16_supported():
         pytest.skip("bitsandbytes asks for one only on a CPU with bf16")
     program = """
