@@ -158,6 +158,12 @@ def test_kilts_rules_on_our_own_predictions(cings):
     )
 
 
+def test_a_whole_percentage_has_no_rounding_error(cings):
+    rows = [{"prediction": said, "answer": "Ana"} for said in ["Ana"] * 57 + ["Bo"] * 43]
+    scores = cings("score", "--task", "kilt", "--predictions", write_rows("a.jsonl", rows)).json
+    assert [scores[name] for name in ("accuracy", "em", "f1")] == [57, 57, 57]
+
+
 def test_a_cache_that_fails_while_it_is_filled_is_named():
     write_rows("wiki.json", PAGES)
     source = knowledge()
