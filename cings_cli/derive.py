@@ -74,6 +74,10 @@ def _make(kind: str, options: Namespace, writer: Judge | None) -> Outcome:
 
 
 def _questions(options: Namespace, writer: Judge) -> Outcome:
+    if options.checker != "judge":
+        from cings_cli.process import prepare_process  # A judge needs no torch.
+
+        prepare_process()
     scoring = ScoringOptions(faithfulness=True, checker=options.checker)
     scorer = Scorer(scoring, writer.options, allow_pickle=options.allow_pickle)
     writing = QuestionWriting(writer, scorer, options.limit, options.per_passage, options.seed)

@@ -37,6 +37,10 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     )
     chosen = {one.name: options.get(one.name) for one in fields(ScoringOptions)}
     scoring = ScoringOptions(**chosen | {"faithfulness": options.task == "faithfulness"})
+    if options.task == "d_f1" or (scoring.faithfulness and scoring.checker != "judge"):
+        from cings_cli.process import prepare_process  # The other tasks need no torch.
+
+        prepare_process()
     scorer = Scorer(scoring, JudgeOptions(**options.judge))
     scores = answers.score(scorer, options.out and RunFolder(options.out))
     if options.plot and (plot := position_plot({options.predictions.stem: scores})):

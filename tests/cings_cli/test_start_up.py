@@ -58,12 +58,39 @@ def test_idle_threads_soon_sleep_unless_the_user_says_otherwise(users, spins):
         assert os.environ.get("GOMP_SPINCOUNT") == spins
 
 
-@pytest.mark.parametrize(("users", "threads"), [({}, 1), ({"OMP_NUM_THREADS": "3"}, 3)])
-def test_there_are_no_more_threads_than_a_quota_grants(users, threads):
+@pytest.fixture
+def three_threads_on_one_core(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # which joblib takes as it does a quota
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
-    with mock.patch.dict(os.environ, {"LOKY_MAX_CPU_COUNT": "1", **users}, clear=True):
-        prepare_process()
-    found = torch.get_num_threads()
+    yield
     torch.set_num_threads(before)
-    assert found == threads
+
+
+@pytest.mark.usefixtures("three_threads_on_one_core")
+@pytest.mark.parametrize(("users", "threads"), [({}, 1), ({"OMP_NUM_THREADS": "3"}, 3)])
+def test_there_are_no_more_threads_than_a_quota_grants(users, threads):
+    with mock.patch.dict(os.environ, users):
+        prepare_process()
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.usefixtures("three_threads_on_one_core")
+@pytest.mark.parametrize("job", ["faithfulness", "d_f1", "questions"])
+def test_a_checker_or_reader_keeps_to_the_quota(cings, judge, entailment_model, span_reader, job):
+    text = "The Arden bridge was built by Ana Okoro in 1901, and it carries two lanes of traffic."
+    question, answer = "Who built the Arden bridge?", "Ana Okoro"
+    model = ("--reader", span_reader) if job == "d_f1" else ("--checker", entailment_model)
+    if job == "questions":
+        judge.reply = lambda request: f"Question: {question} Answer: {answer}"
+        corpus = write_rows("corpus.jsonl", [{"text": text}])
+        command = ("synthesize", job, "--corpus", corpus, "--out=data", *judge.options)
+    else:
+        gold = {"question": question, "answers": [answer]}
+        row = gold | {"context": text, "prediction": answer}
+        row |= {"disambiguations": [gold]} if job == "d_f1" else {}
+        command = ("score", "--task", job, "--predictions", write_rows("rows.jsonl", [row]))
+    cings(*command, *model)
+    assert torch.get_num_threads() == 1
