@@ -32,8 +32,8 @@ def plausible(request):
 class JudgeServer(LoopbackServer):
     """`script` is used up first, then `reply(request)` answers.
 
-    An item is text, (text, finish reason), an HTTP status, (status, message), a raw body as a
-    dict, SILENCE or TRICKLE.
+    An item is text, (text, finish reason), an HTTP status, (status, message or raw body), a raw
+    body as a dict, SILENCE or TRICKLE.
     """
 
     def __init__(self):
@@ -59,7 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
                     self.wfile.write(b" ")
                     time.sleep(0.05)
         elif isinstance(item, tuple) and isinstance(item[0], int):
-            self._send(item[0], {"error": {"message": item[1]}})
+            status, said = item
+            self._send(status, said if isinstance(said, dict) else {"error": {"message": said}})
         elif isinstance(item, int):
             self._send(item, {"error": {"message": f"No, {self.headers['Authorization']}"}})
         elif isinstance(item, dict):

@@ -36,6 +36,11 @@ _ABOUT_EVERY_REQUEST = re.compile(
     r"|not.(found|supported)|does not (exist|support)",
     re.IGNORECASE,
 )
+_ABOUT_TOKEN_IDS = re.compile(r"prompt.*\bstring", re.IGNORECASE)
+_NEEDS_TOKEN_IDS = (
+    "This server does not take token ids, in which an export gets its own layout. "
+    "Serve it with llama-server, or test its folder without a server."
+)
 _REJECTIONS_BEFORE_GIVING_UP = 3
 
 
@@ -153,7 +158,11 @@ class Endpoint:
                 seconds, flag = self._options.timeout, self._options.flag("timeout")
                 cause = f"No reply within {seconds:g} s ({flag})."
             except openai.APIStatusError as error:
-                cause, wait = self._cause(error), _asked_wait(error.response.headers)
+                # The SDK's own text leaves out an error's code, and FastAPI's `detail`.
+                cause = self._cause(f"Error code: {error.status_code} - {error.body or 'no text'}")
+                wait = _asked_wait(error.response.headers)
+                if "prompt" in request and _ABOUT_TOKEN_IDS.search(cause):
+                    raise CingsError(f"{cause}\n{_NEEDS_TOKEN_IDS}") from error
                 if self._learnt_from(cause, dialect, has_schema=bool(schema)):
                     continue
                 self._require_passing(error.status_code, cause)
@@ -225,7 +234,7 @@ class Endpoint:
         if not (status in (408, 409, 429) or status >= 500) or "insufficient_quota" in cause:
             raise self._failure(cause)
 
-    def _cause(self, error: BaseException) -> str:
+    def _cause(self, error: BaseException | str) -> str:
         text = " ".join(str(error).split()) or type(error).__name__
         return (text.replace(self._key, "[key]") if self._key else text)[:500]
 

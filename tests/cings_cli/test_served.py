@@ -71,6 +71,19 @@ def test_a_rejected_row_is_counted_and_is_in_no_score(served, judge):
     assert "rejected 1 rows" in outcome.err and outcome.json["facts"]["empty_rows"] == 0
 
 
+@pytest.mark.parametrize(
+    ("status", "body", "cause"),
+    [
+        (404, {"detail": "Only Zed is served."}, "Only Zed is served."),
+        (429, {"error": {"message": "Pay.", "code": "insufficient_quota"}}, "insufficient_quota"),
+    ],
+)
+def test_a_servers_reason_is_heeded_wherever_it_gives_it(served, judge, status, body, cause):
+    judge.reply = lambda request: (status, body)
+    assert cause in served("--endpoint.concurrency=1", refused=True).err
+    assert len(judge.requests) == 1
+
+
 def test_the_old_flags_give_the_old_prompt(served, judge):
     served("--data.context_side=input", "--data.answer_marker=", "--data.limit=1")
     assert (
@@ -116,6 +129,12 @@ def test_llama_server_gives_an_exports_own_answers_and_reads_our_prompt(cings, t
     assert said("exact") == said("local") == [row["answers"][0] for row in FACTS]
     shown = cings.inspect("--prompts", "--data.prompt=rag", "--data.limit=1").out
     assert f"a: {chat['prompt_tokens']} tokens" in shown
+
+
+def test_a_server_that_takes_no_token_ids_is_explained(cings, trained):
+    with transformers_server(trained) as url:
+        asked = ("--model.pretrained", trained, "--model.endpoint", url)
+        assert "does not take token ids" in cings.test("run", *asked, refused=True).err
 
 
 @pytest.mark.parametrize("server", [llama_server, transformers_server])
