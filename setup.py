@@ -34,7 +34,7 @@ setup(
     package_data={"": ["*.yaml", "templates/*", "py.typed"]},
     entry_points={"console_scripts": ["cings = cings_cli:main"]},
     install_requires=[
-        "bm25s>=0.3",
+        "bm25s>=0.3",  # for its stop words
         "datasets>=5.2,<6",
         "filelock",
         "fsspec[http]",

@@ -63,7 +63,7 @@ def main() -> None:
         micro_batch = min(_PASS_TOKENS, run.batch * run.row_tokens // run.gpus)
         work = Workload(
             micro_batch,
-            micro_batch,
+            supervised_share=1,
             compute_bytes=2,
             ranks=run.gpus,
             shards=run.gpus,

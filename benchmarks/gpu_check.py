@@ -26,7 +26,7 @@ from cings.runtime.storage import readable_size, write_text
 
 _TEST_SECONDS, _ALL_SECONDS, _SECONDS_TO_END = 300, 450, 10
 _LIBRARIES = ("torch", "transformers", "lightning", "peft")
-_OPTIONAL = ("datasets", "open_clip", "trl")
+_OPTIONAL = ("datasets", "open_clip", "trl", "liger_kernel")
 _BYTES_FOR_1B = 70e9
 
 
@@ -73,7 +73,7 @@ def _benchmark(on_gpu: bool, folder: str) -> list[str]:
     is_large = on_gpu and torch.cuda.get_device_properties(0).total_memory > _BYTES_FOR_1B
     model, batch = ("1b", 64) if is_large else ("135m", 16) if on_gpu else ("toy", 4)
     command = ["benchmarks.speed", "squad", "qa", "--only", "default", f"--folder={folder}"]
-    sizes = [f"--model={model}", f"--batch={batch}", f"--answered_rows={4 * batch}"]
+    sizes = [f"--model={model}", f"--batch={batch}", f"--answered_rows={12 * batch}"]
     return [*command, *sizes, "--steps=5", "--rounds=1"]
 
 

@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from callbacks.checkpoint_io import FolderCheckpointIO
 from cings.errors import require_at_least
 from cings.runs.checkpoint_series import CheckpointSeries
+from cings.runtime.ranks import Rank
 
 
 @dataclass
@@ -49,7 +50,7 @@ class SaveCheckpoints(Checkpoint):
         is_due = any(period and step % period == 0 for period in periods)
         is_late = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
         # Clocks differ, and all ranks must save together.
-        is_late = trainer.strategy.reduce_boolean_decision(is_late, all=False)
+        is_late = bool(Rank.of(trainer).largest(is_late))
         if is_due or is_late or step == trainer.max_steps or trainer.should_stop:
             self.save(trainer)
 

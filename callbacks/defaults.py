@@ -37,7 +37,6 @@ def default_callbacks(
     scoring: ScoringOptions | None = None,
     config: str = "",
     progress_bar: bool = True,
-    saves_memory: bool = True,
 ) -> list[Callback]:
     """With these, any Trainer leaves checkpoints, an export, answers and scores in `root`.
 
@@ -50,7 +49,6 @@ def default_callbacks(
         scoring: The models that some benchmarks' rules need.
         config: YAML that repeats the run, to keep beside its results.
         progress_bar: False leaves the bar out, for a Trainer that has another or none.
-        saves_memory: Recompute activations if the run would not fit otherwise.
     """
     run = RunFolder(Path(root).expanduser())
     saver = SaveCheckpoints(run.checkpoints, checkpoints) if checkpoints else None
@@ -59,7 +57,7 @@ def default_callbacks(
         SharedFolderCheck(run),
         FolderLock(run),
         SampleGenerations(),
-        Plan(saves_memory),
+        Plan(),
         Throughput(),
         RunStart(run, config, checkpoint=None, continuing=False, overwrite=overwrite),
         Export(run),

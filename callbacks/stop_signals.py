@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+
+from cings.runtime.ranks import Rank
 
 logger = logging.getLogger("cings")
 
@@ -57,8 +58,7 @@ class StopSignals(Callback):
     def _save_if_signalled(self, trainer: Trainer) -> None:
         if not self._save or trainer.state.fn != "fit":
             return
-        own = torch.tensor(self._received, device=trainer.strategy.root_device)
-        self._agreed = int(trainer.strategy.reduce(own, reduce_op="max"))
+        self._agreed = int(Rank.of(trainer).largest(self._received))
         if self._agreed:
             self._save(trainer)
 

@@ -33,15 +33,15 @@ class Throughput(Callback):
         step: TrainingStep,
         *_: Any,
     ) -> None:
-        if pl_module.device.type != "cpu":
-            torch.accelerator.synchronize()
         assert self._since is not None
         now = time.perf_counter()
         self._tokens += step.tokens
         self._seconds += now - self._since
-        pl_module.log("train/tokens_per_second", step.tokens / (now - self._since), prog_bar=True)
+        # Lightning would put plain numbers on the device, and wait to read them back.
+        speed = torch.tensor(step.tokens / (now - self._since))
+        pl_module.log("train/tokens_per_second", speed, prog_bar=True)
         self._peak_gb = peak_memory_gb(pl_module.device)
-        pl_module.log("train/peak_memory_gb", self._peak_gb)
+        pl_module.log("train/peak_memory_gb", torch.tensor(self._peak_gb))
         self._since = now
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -1,7 +1,9 @@
 """Settings that must be made before torch loads. A user's own variables win."""
 
 import os
+import sys
 from pathlib import Path
+from types import ModuleType
 
 
 def tune_libraries() -> None:
@@ -10,6 +12,8 @@ def tune_libraries() -> None:
         os.environ.setdefault(name, "64")
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
+    # Where TensorFlow is installed, TensorBoard would load it. This is its switch against that.
+    sys.modules.setdefault("tensorboard.compat.notf", ModuleType("notf"))
     # An idle OpenMP thread spins for milliseconds, on a core that the thread it awaits may need.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")

@@ -13,10 +13,10 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch._dynamo.exc import BackendCompilerFailed
 
 from cings.errors import CingsError, first_line
+from cings.runtime.devices import is_out_of_memory
 from lightning_modules.planning import memory_advice
 
-# On a CPU, torch tells these apart from other RuntimeErrors only by their text.
-_OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
+# On a CPU, torch tells this apart from other RuntimeErrors only by its text.
 _LOST_CONNECTION = "gloo/transport"
 
 
@@ -30,7 +30,7 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
         if torch.distributed.is_initialized() and "nccl" in torch.distributed.get_backend():
             atexit.register(_exit_at_once)
         cause = first_line(error)
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or _OUT_OF_HOST_MEMORY in cause:
+        if is_out_of_memory(error):
             raise CingsError(f"Out of memory. {memory_advice(trainer)} ({cause})") from error
         if isinstance(error, torch.distributed.DistError) or _LOST_CONNECTION in cause:
             raise CingsError(

@@ -15,6 +15,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from callbacks import default_callbacks
 from callbacks.checkpoint_io import FolderCheckpointIO
 from cings.batches.asking import Suite
+from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
 from cings.errors import CingsError
 from cings.evaluation.evaluation import Destination
 from cings.runs.folder import RunFolder
@@ -107,13 +108,10 @@ class _Stage(ConfiguredCommand):
         kwargs["plugins"] = [*_as_list(options.plugins), FolderCheckpointIO(fitting)]
         if self.command == "predict":
             kwargs["logger"] = False
-        tokens = self.config.data.get("micro_batch_tokens", 0)
+        tokens = self.config.data.get("micro_batch_tokens") or USUAL_MICRO_BATCH_TOKENS
         build = partial(self._trainer, **kwargs)
-        return trainer_that_fits(build, self.model, fitting, self._is_automatic, tokens)
-
-    @property
-    def _is_automatic(self) -> bool:
-        return self.config.trainer.strategy == "auto"
+        is_automatic = self.config.trainer.strategy == "auto"
+        return trainer_that_fits(build, self.model, fitting, is_automatic, tokens)
 
     def _trainer(self, **kwargs: Any) -> Trainer:
         try:
@@ -140,7 +138,6 @@ class _Stage(ConfiguredCommand):
             scoring=built.scoring,
             config=self.resolved_config(),
             progress_bar=options.enable_progress_bar is not False and not has_bar,
-            saves_memory=self._is_automatic,
         )
         return [*ours, *given, last]
 

@@ -15,7 +15,7 @@ from transformers import PreTrainedTokenizerBase
 from cings.batches.asking import Asking, ResultNames, Suite
 from cings.batches.packing import RowGroup
 from cings.batches.prompts import EvaluationBatch, EvaluationBatches
-from cings.batches.steps import EpochSummary, TrainingSteps
+from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary, TrainingSteps
 from cings.batches.training_rows import Tokenised, TrainingRows
 from cings.data.disk_lists import mapped
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
@@ -62,9 +62,11 @@ class BaseDataModule(LightningDataModule):
             most of its rows had reasoning.
         max_length: Tokens per training row, or per prompt. Context is cut to fit.
         global_batch_size: Rows per optimizer step, over all ranks.
-        micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result.
+        micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result. By
+            default as many as a GPU has room for, or up to 2,048 on a CPU.
         validation_size: Rows to hold out from training or, below 1, their share.
-        eval_batch_size: The most rows to generate for at once.
+        eval_batch_size: The most rows to generate for at once. By default as many as a GPU has
+            room for, or up to 32 on a CPU.
         name: The dataset's name in the run folder, by default the file's. For benchmarks, a suffix.
         cache_dir: Where tokenised rows are kept. By default ~/.cache/cings.
         folder: Where benchmarks' files are looked for before the Hub.
@@ -93,9 +95,9 @@ class BaseDataModule(LightningDataModule):
         chat_template: str | None = None,
         max_length: int = 4096,
         global_batch_size: int = 128,
-        micro_batch_tokens: int = 2048,
+        micro_batch_tokens: int | None = None,
         validation_size: float = 0,
-        eval_batch_size: int = 32,
+        eval_batch_size: int | None = None,
         name: str | None = None,
         cache_dir: str | None = None,
         folder: str = DEFAULT_FOLDER,
@@ -131,7 +133,8 @@ class BaseDataModule(LightningDataModule):
         self._sample = sample
         self._max_length = max_length
         self._global_batch_size = global_batch_size
-        self._micro_batch_tokens = micro_batch_tokens
+        self.chosen_tokens = micro_batch_tokens
+        self.micro_batch_tokens = micro_batch_tokens or USUAL_MICRO_BATCH_TOKENS  # until a plan
         self._validation_size = validation_size
         self._eval_batch_size = eval_batch_size
         self._names = ResultNames(name)
@@ -196,7 +199,7 @@ class BaseDataModule(LightningDataModule):
         self._stage = None
 
     def train_dataloader(self) -> TrainingSteps:
-        sizes = self._global_batch_size, self._micro_batch_tokens
+        sizes = self._global_batch_size, self.micro_batch_tokens
         place = self._rank, self._position()
         return TrainingSteps(self._training, *sizes, self.seed, *place, self._padded)
 
@@ -204,7 +207,7 @@ class BaseDataModule(LightningDataModule):
         return EvaluationBatches(self._validation, self._rank) if self._validation else []
 
     def test_dataloader(self) -> EvaluationBatches:
-        return EvaluationBatches(self.suite.batches(), self._rank)
+        return EvaluationBatches(self.suite.batches(self._gpus), self._rank)
 
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
@@ -213,7 +216,8 @@ class BaseDataModule(LightningDataModule):
         """The prompts for a model that needs no Trainer. It takes this DataModule's layout."""
         model.lay_out(self._layout)
         self._max_new_tokens, self._result_suffix = max_new_tokens, ""
-        return self._suite(self._asking(self.selection, model.input_spec), stage)
+        asking = self._asking(self.selection, model.input_spec)
+        return self._suite(replace(asking, batch_size=asking.batch_size or model.batch_size), stage)
 
     def laid_out(self, fitting: bool) -> InputSpec:
         """The connected model's input, with this DataModule's choices of layout."""
@@ -308,8 +312,9 @@ class BaseDataModule(LightningDataModule):
             if layout != self.input_spec.layout:
                 self.input_spec = self._laid_out[True] = replace(self.input_spec, layout=layout)
                 asking = replace(asking, input_spec=self.input_spec)
+        tokens = self.chosen_tokens or USUAL_MICRO_BATCH_TOKENS
         self._validation = replace(rows, objective=self.objective).validation_batches(
-            held, asking, self._micro_batch_tokens, self._padded
+            held, asking, tokens, self._padded, self._gpus
         )
         if not validate_only:
             self.epoch = self.train_dataloader().summary()
@@ -336,6 +341,11 @@ class BaseDataModule(LightningDataModule):
     @property
     def _takes_pairs(self) -> bool:
         return self.holds_pairs or self._loss.takes_pairs
+
+    @property
+    def _gpus(self) -> int:
+        is_on_gpus = self.trainer and self.trainer.strategy.root_device.type == "cuda"
+        return self._rank.total if is_on_gpus else 0
 
     @property
     def _rank(self) -> Rank:

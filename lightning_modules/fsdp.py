@@ -23,6 +23,8 @@ from cings.runtime.ranks import Rank
 class FsdpStrategy(ModelParallelStrategy):
     """Shards a module's `language_model`, over all ranks or, if `hybrid`, within each node."""
 
+    keeps_gathered = False  # A plan that has room for the whole model in bf16 sets this.
+
     def __init__(self, cpu_offload: bool = False, hybrid: bool = False) -> None:
         super().__init__()
         self.cpu_offload = cpu_offload
@@ -68,12 +70,16 @@ class FsdpStrategy(ModelParallelStrategy):
             if part is not self._language_model:
                 part.to(self.root_device)
         place(self._language_model, self.root_device, self.cpu_offload)
+        for block in self._language_model.blocks:
+            block.set_reshard_after_forward(not self.keeps_gathered)
 
     def backward(
         self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any
     ) -> Tensor:
         # Only a step's last micro-batch comes with the optimizer, and only it crosses nodes.
-        self._language_model.set_requires_all_reduce(optimizer is not None or not self._hybrid)
+        model, is_last = self._language_model, optimizer is not None
+        model.set_requires_all_reduce(is_last or not self._hybrid)
+        model.set_reshard_after_backward(is_last or not self.keeps_gathered)
         return super().backward(closure_loss, optimizer, *args, **kwargs)
 
     def validation_step(self, *args: Any, **kwargs: Any) -> Any:

@@ -1,28 +1,69 @@
-"""Estimates a run's memory on a Trainer's devices, and chooses between DDP and FSDP by it."""
+"""Fits a run to a Trainer's devices: DDP or FSDP, the micro-batch, recomputing and compiling."""
 
 import logging
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 from lightning.pytorch import Trainer
 
+from cings.batches.asking import Suite
+from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary
 from cings.models.budget import Budget
-from cings.models.memory import Workload, stored_bytes
-from cings.runtime.devices import device_memory, host_memory
+from cings.models.compilation import compiling_pays
+from cings.models.experts import has_experts
+from cings.models.language_model import LanguageModel
+from cings.models.lora import Lora
+from cings.models.memory import Workload, count_weights, stored_bytes
+from cings.models.source import ModelSource
+from cings.runtime.devices import device_memory, free_memory, host_memory
 from cings.runtime.precision import autocast_dtype
+from cings.runtime.ranks import Rank
 from cings.runtime.storage import readable_size
-from lightning_modules.text import TextModule
 
 logger = logging.getLogger("cings")
 
+_LARGEST_MICRO_BATCH = 2**17  # Beyond it, a wide MLP's tensors would need 64-bit indices.
+
+
+class Planned(Protocol):
+    """What planning needs of a module. None leaves an option to the plan."""
+
+    activation_checkpointing: bool | None
+    compile_option: bool | None
+
+    @property
+    def source(self) -> ModelSource: ...
+
+    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel: ...
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    """The same on all ranks. None of it changes what a run learns.
+
+    `work` has the fullest micro-batch that is expected, and `micro_batch_tokens` is its limit.
+    """
+
+    budget: Budget
+    work: Workload
+    micro_batch_tokens: int
+    compiled: bool
+
 
 def trainer_that_fits(
-    build: Callable[..., Trainer], model: TextModule, fitting: bool, is_automatic: bool, tokens: int
+    build: Callable[..., Trainer], model: Planned, fitting: bool, is_automatic: bool, tokens: int
 ) -> Trainer:
-    """`tokens` are those of a micro-batch. Only a built Trainer knows its devices."""
+    """`tokens` are those of a micro-batch. Only a built Trainer knows its devices.
+
+    The ranks cannot yet talk to each other, so this goes by the devices' whole size.
+    """
     trainer = build()
-    budget, work = budget_of(trainer, model, fitting), workload_of(trainer, model, fitting, tokens)
+    size = device_memory(trainer.strategy.root_device, trainer.num_devices)
+    budget = _budget(trainer, model, fitting, stated_memory(trainer) or size)
+    work = _workload(trainer, model, fitting, tokens)
     can_shard = trainer.precision != "16-mixed" and not model.source.bits
     if is_automatic and trainer.world_size > 1 and can_shard:
         crowding = host_shortage(budget, trainer.num_devices) if fitting else ""
@@ -30,29 +71,99 @@ def trainer_that_fits(
             logger.info("%s, so it is sharded over %d devices.", reason, trainer.world_size)
             trainer = build(strategy="fsdp")
     # What cannot fit whatever its rows is refused now, before any of them are downloaded.
-    if not budget.fits(workload_of(trainer, model, fitting)):
-        budget.require_fit(workload_of(trainer, model, fitting, tokens))
+    if not budget.fits(_workload(trainer, model, fitting, 0)):
+        budget.require_fit(_workload(trainer, model, fitting, tokens))
     return trainer
 
 
-def budget_of(trainer: Any, model: TextModule, fitting: bool) -> Budget:
-    stated = getattr(trainer, "device_memory_gb", None)
-    room = (
-        stated * 1e9 if stated else device_memory(trainer.strategy.root_device, trainer.num_devices)
+def plan_training(
+    trainer: Trainer, model: Planned, epoch: EpochSummary, chosen_tokens: int | None
+) -> TrainingPlan:
+    """Every rank calls this, before the weights load."""
+    device, stated = trainer.strategy.root_device, stated_memory(trainer)
+    own = (
+        free_memory(device) if device.type == "cuda" else device_memory(device, trainer.num_devices)
     )
+    room = -Rank.of(trainer).largest(-own)
+    budget = _budget(trainer, model, True, stated or room)
+    sizing = replace(budget, device_bytes=room) if stated == math.inf else budget
+    # A CPU shares its memory with other programs, and gains nothing from filling it.
+    fills_memory = device.type == "cuda" or stated not in (None, math.inf)
+    most = chosen_tokens or (_LARGEST_MICRO_BATCH if fills_memory else USUAL_MICRO_BATCH_TOKENS)
+
+    work = replace(
+        _workload(trainer, model, True, max(epoch.longest_row, min(most, epoch.largest_share))),
+        supervised_share=epoch.supervised_tokens / epoch.tokens,
+        longest_row=epoch.longest_row,
+    )
+    least = work if chosen_tokens else work.with_tokens(epoch.longest_row)
+    if model.activation_checkpointing is None and budget.is_tight(least):
+        if trainer.is_global_zero:
+            logger.info("%s, so it recomputes its activations.", budget.describe(least))
+        work = replace(work, recomputed=True)
+    if work.shards and fills_memory:
+        gathered = replace(work, keeps_gathered=True)
+        has_room = (
+            not sizing.is_tight(gathered) if chosen_tokens else sizing.can_keep_gathered(work)
+        )
+        work = gathered if has_room else work
+    limit = chosen_tokens or sizing.with_largest_micro_batch(work.with_tokens(most)).tokens
+    work = work.with_tokens(max(epoch.longest_row, min(limit, work.tokens)))
+    compiled = _compiles(trainer, model, budget.model, *_training_cost(trainer, epoch, limit))
+    return TrainingPlan(budget, work, limit, compiled)
+
+
+def compiles_answering(trainer: Trainer, model: Planned, suite: Suite) -> bool:
+    if model.compile_option is not None or trainer.strategy.root_device.type != "cuda":
+        return bool(model.compile_option)
+    batches = suite.batches(trainer.world_size)
+    tokens = sum(len(prompt.tokens.ids) for batch in batches for prompt in batch.prompts)
+    passes = sum(batch.limits.answer for batch in batches)  # Some row usually takes them all.
+    return _compiles(trainer, model, model.outline(str(trainer.precision), False), tokens, passes)
+
+
+def stated_memory(trainer: Trainer) -> float | None:
+    """In bytes."""
+    gigabytes = getattr(trainer, "device_memory_gb", None)
+    return gigabytes and gigabytes * 1e9
+
+
+def _training_cost(trainer: Trainer, epoch: EpochSummary, limit: int) -> tuple[float, float]:
+    """The whole run's tokens and passes, so that a resumed run chooses as it first did."""
+    epochs = [trainer.max_epochs, trainer.max_steps / epoch.steps]
+    length = min((one for one in epochs if one and one > 0), default=0)
+    passes = max(epoch.steps * trainer.world_size, epoch.tokens / limit)
+    return 3 * length * epoch.tokens, 3 * length * passes  # Backward costs two forward passes.
+
+
+def _compiles(
+    trainer: Trainer, model: Planned, outline: LanguageModel, tokens: float, passes: float
+) -> bool:
+    """`tokens` and `passes` go forward, on all ranks together."""
+    if model.compile_option is not None:
+        return model.compile_option
+    flops = 2 * count_weights(outline.network) * tokens / trainer.world_size
+    block_passes = len(outline.blocks) * passes / trainer.world_size
+    # The others' blocks would fall apart into many graphs, or need one for each shape.
+    is_suited = outline.packed and not (has_experts(outline.decoder) or model.source.bits)
+    pays = is_suited and compiling_pays(trainer.strategy.root_device, flops, block_passes)
+    return not Rank.of(trainer).largest(not pays)
+
+
+def _budget(trainer: Trainer, model: Planned, fitting: bool, room: float) -> Budget:
     return Budget(partial(model.outline, str(trainer.precision), fitting), room)
 
 
-def workload_of(trainer: Trainer, model: TextModule, fitting: bool, tokens: int = 0) -> Workload:
+def _workload(trainer: Trainer, model: Planned, fitting: bool, tokens: int) -> Workload:
     return Workload(
         tokens=tokens,
-        supervised_tokens=tokens,
+        supervised_share=1,
         compute_bytes=autocast_dtype(str(trainer.precision)).itemsize,
         ranks=trainer.world_size,
         shards=getattr(trainer.strategy, "shards", None),
         cpu_offload=getattr(trainer.strategy, "cpu_offload", False),
         can_offload=trainer.strategy.root_device.type == "cuda",
-        recomputed=model.activation_checkpointing,
+        recomputed=bool(model.activation_checkpointing),
         trains=fitting,
     )
 

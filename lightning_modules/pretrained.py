@@ -1,6 +1,8 @@
 """A module's weights over its life: loaded for each stage, trained, saved, restored, exported."""
 
+import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +13,7 @@ import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
 
-from cings.batches.packing import PackedBatch
+from cings.batches.packing import PackedBatch, TrainingStep
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError
 from cings.layout.input_spec import InputSpec
@@ -19,6 +21,7 @@ from cings.layout.placement import Layout
 from cings.losses import CrossEntropy, Dpo, loss_name
 from cings.losses.loss import PerToken
 from cings.models.build import Build, require_same_shapes, trained_weights
+from cings.models.compilation import Compiler
 from cings.models.experts import has_router_loss
 from cings.models.export import export_model
 from cings.models.language_model import LanguageModel, token_cross_entropy
@@ -29,11 +32,18 @@ from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.runs.checkpoint import Checkpoint, checkpoint_stamp
 from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
+from cings.runtime.devices import report_shortage, to_device
 from cings.runtime.precision import frozen_dtype
 from cings.runtime.ranks import Rank
 from datamodules.base import BaseDataModule
 from lightning_modules.fsdp import FsdpStrategy
 from lightning_modules.hyperparameters import plain, restored_options
+from lightning_modules.planning import (
+    TrainingPlan,
+    compiles_answering,
+    plan_training,
+    stated_memory,
+)
 from lightning_modules.token_loss import TokenLossModule
 
 _START_AFRESH = "Export it, and start a new module from that export"
@@ -49,18 +59,21 @@ class PretrainedModule(TokenLossModule):
         optimization: Optimization,
         engine: LocalEngine,
         lora: Lora,
-        tuning: Tuning,
         packed: bool,
         export_dtype: str,
-        router_aux_loss_coef: float | None = None,
+        router_aux_loss_coef: float | None,
+        activation_checkpointing: bool | None,
+        compile: bool | None,
     ) -> None:
         super().__init__(optimization)
         self._router_coefficient = router_aux_loss_coef
         self._resumed: Layout | None = None
         self.engine = engine
-        self.activation_checkpointing = tuning.recomputed
+        self.activation_checkpointing = activation_checkpointing
+        self.compile_option = compile
+        self._plan: TrainingPlan | None = None
         self._lora = lora
-        self._chosen_tuning = tuning
+        self._chosen_tuning = Tuning()
         self._packed = packed
         self._export_dtype = export_dtype
         self._build: Build | None = None
@@ -119,6 +132,14 @@ class PretrainedModule(TokenLossModule):
             raise CingsError("This module has not been trained, so it has nothing to save.")
         return self._learnt
 
+    @property
+    def plan(self) -> TrainingPlan:
+        """For the present `fit`. All ranks make it together, once the rows are known."""
+        if not self._plan:
+            data = self.datamodule
+            self._plan = plan_training(self.trainer, self, data.epoch, data.chosen_tokens)
+        return self._plan
+
     def expect_checkpoint(self, checkpoint: Checkpoint | None) -> None:
         """Lightning names the next stage's checkpoint only after the weights have loaded.
 
@@ -136,12 +157,22 @@ class PretrainedModule(TokenLossModule):
     def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Any:
         return self.language_model(batch, per_token)
 
+    def for_a_step(self, step: TrainingStep) -> AbstractContextManager[None]:
+        return self.language_model.for_a_step(step)
+
+    def recompute(self) -> bool:
+        if self.activation_checkpointing is False or self.language_model.recomputes:
+            return False
+        report_shortage("and recomputes its activations")
+        self.language_model.recomputes = True
+        return True
+
     def auxiliary_losses(self, batch: PackedBatch) -> dict[str, Tensor]:
         if not self.language_model.keeps_router_logits:
             return {}
         losses = self.language_model.take_router_losses(batch)
-        tokens = losses.new_tensor([n if n > 1 else 0 for n in batch.lengths])  # A filler has one.
-        return {"router_loss": self._router_weight * losses * tokens}
+        tokens = torch.tensor([n if n > 1 else 0 for n in batch.lengths])  # A filler has one.
+        return {"router_loss": self._router_weight * losses * to_device(tokens, losses.device)}
 
     def connect(self, data: BaseDataModule) -> None:
         data.connect(self.input_spec)
@@ -153,6 +184,17 @@ class PretrainedModule(TokenLossModule):
     def setup(self, stage: str) -> None:
         if stage == "fit" and self._expected:
             self._expected.record.require_same_run(self.record, self._expected.folder)
+        if stage == "fit":
+            self.datamodule.micro_batch_tokens = self.plan.micro_batch_tokens
+            if isinstance(self.trainer.strategy, FsdpStrategy):
+                self.trainer.strategy.keeps_gathered = self.plan.work.keeps_gathered
+        is_answering = stage in ("test", "predict")
+        self._compiles = (
+            compiles_answering(self.trainer, self, self.datamodule.suite)
+            if is_answering
+            else stage == "fit" and self.plan.compiled
+        )
+        self.engine.device_bytes = stated_memory(self.trainer) or math.inf
 
     def configure_model(self) -> None:
         is_tuned = self._is_fitting or self._has_own_weights
@@ -160,6 +202,9 @@ class PretrainedModule(TokenLossModule):
         dtype, tuning = frozen_dtype(self.trainer.precision), self._tuning if is_tuned else None
         self._load(Build(self.source, chat_tokenizer, dtype, self._packed, tuning))
         model = self.language_model.train(self._is_fitting)
+        model.recomputes = self._is_fitting and self.plan.work.recomputed
+        model.compiler = Compiler(bool(self.compile_option)) if self._compiles else None
+        model.compiles_answering = not self._is_fitting
         model.keeps_router_logits = bool(self._router_weight) and has_router_loss(model.decoder)
         if self._router_coefficient and not model.keeps_router_logits:
             raise CingsError(f"{self.source.name} has no router for --model.router_aux_loss_coef.")
@@ -263,7 +308,7 @@ class PretrainedModule(TokenLossModule):
             del self.language_model
             self._build = None
             self.engine.detach()
-        model = build.load()
+        model = build.load(torch.get_default_device())  # Lightning sets it, unless it shards.
         if trained:
             fresh = trained_weights(model)
             require_same_shapes(trained, fresh, f"These rows need other weights. {_START_AFRESH}")
@@ -290,12 +335,7 @@ class PretrainedModule(TokenLossModule):
     def _tuning(self) -> Tuning:
         dropout = self.loss.allows_dropout
         lora = self._lora if dropout else replace(self._lora, dropout=0.0)
-        return replace(
-            self._chosen_tuning,
-            lora=lora if lora.rank else None,
-            dropout=dropout,
-            recomputed=self.activation_checkpointing,
-        )
+        return replace(self._chosen_tuning, lora=lora if lora.rank else None, dropout=dropout)
 
     @property
     def _defining_options(self) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from cings.evaluation.results import Result
 from cings.evaluation.validation import Validation
 from cings.extensions import configured
 from cings.losses import LOSSES, Loss, loss_name
-from cings.models.loading import Tuning
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, OptimizerName, Schedule
 from cings.models.quantization import Quantization
@@ -59,7 +58,8 @@ class TextModule(PretrainedModule):
         lora_alpha: Adapters are scaled by alpha / rank.
         lora_dropout: Dropout on the adapters' input.
         lora_targets: Names of the layers to adapt. By default every linear layer but the head.
-        activation_checkpointing: Recompute activations, trading time for memory.
+        activation_checkpointing: Recompute activations, trading time for memory. By default only
+            if the run would not fit otherwise.
         packed: Run without padding where that is exact. False takes the plain, padded path.
         export_dtype: The number format of a full export.
         decoder: How answers are generated: greedy, cad, adacad, corg, self_rag or FILE.py:CLASS.
@@ -69,7 +69,8 @@ class TextModule(PretrainedModule):
         decoder_options: The decoder's settings, as in {alpha: 0.5}.
         no_context_adapter: A second LoRA adapter, which answers the rows that have no context.
         probe_attention: Run the attention probe in each validation, and log its figures.
-        compile: Train through torch.compile, which pays for its start-up in a long run.
+        compile: Train or answer through torch.compile. By default on a GPU, if the run is long
+            enough to pay for the start-up.
         loss: What training minimises: cross_entropy, balanced, dpo or FILE.py:CLASS.
         loss_options: The loss's settings, as in {beta: 0.1}.
         optimizer: What takes the steps.
@@ -93,7 +94,7 @@ class TextModule(PretrainedModule):
         lora_alpha: int = 32,
         lora_dropout: float = 0.05,
         lora_targets: list[str] | None = None,
-        activation_checkpointing: bool = False,
+        activation_checkpointing: bool | None = None,
         packed: bool = True,
         export_dtype: Literal["float32", "bfloat16", "float16"] = "float32",
         decoder: str = "greedy",
@@ -103,7 +104,7 @@ class TextModule(PretrainedModule):
         decoder_options: dict[str, float] | None = None,
         no_context_adapter: str | None = None,
         probe_attention: bool = False,
-        compile: bool = False,
+        compile: bool | None = None,
         loss: str = "cross_entropy",
         loss_options: dict[str, float] | None = None,
         optimizer: OptimizerName = "adamw",
@@ -120,10 +121,11 @@ class TextModule(PretrainedModule):
             ),
             LocalEngine(source, decoder, decoder_options, no_context_adapter),
             Lora(lora_rank, lora_alpha, lora_dropout, lora_targets),
-            Tuning(compiled=compile, recomputed=activation_checkpointing),
             packed,
             export_dtype,
             router_aux_loss_coef,
+            activation_checkpointing,
+            compile,
         )
         self.save_hyperparameters(logger=False)
         self.loss = configured(Loss, LOSSES, loss, loss_options or {})  # type: ignore[type-abstract]
@@ -147,7 +149,7 @@ class TextModule(PretrainedModule):
 
     def configure_callbacks(self) -> Sequence[Callback] | Callback:
         callbacks = super().configure_callbacks()
-        self._is_training = self._is_fitting
+        self._is_training, self._plan = self._is_fitting, None
         if self._is_fitting and self.datamodule.holds_pairs and not self.loss.takes_pairs:
             raise CingsError("Pairs need DPO: set --model.loss dpo, or use PreferenceModule.")
         self._check_quantization()
@@ -183,7 +185,7 @@ class TextModule(PretrainedModule):
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         for micro_batch in batch.micro_batches:
             losses = self(micro_batch)
-            self.finite_sum([(micro_batch, losses)])
+            self.require_finite([(micro_batch, losses)])
             self._validation.add_losses(losses)
         rows = self.engine.answer(batch)
         self._validation.add_answers(rows)
@@ -194,8 +196,8 @@ class TextModule(PretrainedModule):
         self._log_figures("val", figures, prog_bar=True)
         if collapse and not self.trainer.sanity_checking:
             logger.warning("After %d steps, the model %s", self.global_step, collapse)
-        if self._is_fitting:
-            self.log_step_number(self.global_step)
+        if self._is_fitting:  # Lightning's own count slips when a run resumes at an epoch's end.
+            self.log("step", float(self.global_step), reduce_fx="max", sync_dist=True)
 
     def on_predict_start(self) -> None:
         self._check_weights()

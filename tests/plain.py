@@ -42,7 +42,7 @@ def plain_answer(network, prompt, max_new_tokens):
 
 
 def gradient(network, losses):
-    parts = torch.autograd.grad(losses.mean(), list(network.parameters()))
+    parts = torch.autograd.grad(losses.mean(), [w for w in network.parameters() if w.requires_grad])
     return torch.cat([part.flatten() for part in parts])
 
 

@@ -37,8 +37,8 @@ PUBLIC = {
     "cings.losses": {"CrossEntropy": "", "Dpo": "beta", "Loss": "", "Role": ""},
     "callbacks": {
         "CheckpointPolicy": "every_minutes every_steps keep",
-        "default_callbacks": """root overwrite checkpoints metrics judge scoring config progress_bar
-        saves_memory""",
+        "default_callbacks": """root overwrite checkpoints metrics judge scoring config
+        progress_bar""",
     },
     "cings.decoding": dict.fromkeys(["Decoder", "Generator", "Prediction", "Prompt"], ""),
     "cings_cli": {"main": "arguments"},

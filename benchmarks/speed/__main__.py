@@ -28,7 +28,7 @@ def _parser(on_gpu: bool) -> argparse.ArgumentParser:
     add("--tower", default="ViT-L-14-quickgelu")
     add("--only", nargs="+", metavar="RUN", help="Beside cings, just the runs of these names.")
     add("--rounds", type=int, default=3)
-    add("--batch", type=int, default=64 if on_gpu else 8, help="Rows in a step of text.")
+    add("--batch", type=int, default=128 if on_gpu else 8, help="Rows in a step of text.")
     add("--steps", type=int, default=12 if on_gpu else 4, help="The first is not timed.")
     add("--answered_rows", type=int, default=768 if on_gpu else 96)
     add("--folder", type=Path, default=Path("runs/speed"), help="For models and generated rows.")

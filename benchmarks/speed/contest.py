@@ -62,6 +62,7 @@ class Contest:
 
     def _cings(self, more: Sequence[str]) -> Timing:
         recorder = "Training" if self._workload.command[0] == "fit" else "Answering"
+        steps = self._workload.steps
         timing = self._run(
             "run",
             *self._workload.command,
@@ -71,6 +72,7 @@ class Contest:
             "--overwrite",
             f"--trainer.callbacks+=benchmarks.speed.recorders.{recorder}",
             f"--trainer.callbacks.folder={self._folder}",
+            *([f"--trainer.callbacks.steps={steps}"] if steps else []),
             *self._options,
         )
         assert timing

@@ -16,8 +16,12 @@ def main(folder: str, function: str, options: str, *flags: str) -> None:
     if "--borrow" in flags:
         tune_libraries()
         keep_freed_memory()
-    from benchmarks.speed.record import read_job, write  # This loads torch, which must come later.
+    import torch  # which reads those settings as it loads
 
+    from benchmarks.speed.record import read_job, write
+
+    # With cuDNN's attention, which plans anew for each length, a peer would be far from its best.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     peer = pkgutil.resolve_name(f"benchmarks.speed.{function}")
     job = read_job(Path(folder, "job.json"))
     write(peer(job, **json.loads(options)), Path(folder, "timing.json"))

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.record import IGNORED, WARM_UP_STEPS, Job, Timing, now, write
 from cings.batches.packing import PackedBatch, TrainingStep
-from cings.batches.prompts import EvaluationBatch, Prompt
+from cings.batches.prompts import USUAL_BATCH_SIZE, EvaluationBatch, Prompt
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.decoding.generator import Generator
@@ -40,6 +40,12 @@ class _Recorder(Callback):
 
 
 class Training(_Recorder):
+    """It stops the run after so many `steps`."""
+
+    def __init__(self, folder: str, steps: int | None = None) -> None:
+        super().__init__(folder)
+        self._steps = steps
+
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._ends: list[float] = []
         self._losses: list[float] = []
@@ -47,6 +53,7 @@ class Training(_Recorder):
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self._losses.append(float(trainer.callback_metrics["train/loss"]))
         self._ends.append(now(module.device))
+        trainer.should_stop = len(self._ends) == self._steps
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         epoch: Any = module.datamodule.train_dataloader()
@@ -107,7 +114,7 @@ class Answering(_Recorder):
             module,
             replace(timing, operations=operations),
             rows,
-            limits.batch,
+            limits.batch or USUAL_BATCH_SIZE,
             max_new_tokens=limits.answer,
             stop_ids=model.stop_ids,
         )

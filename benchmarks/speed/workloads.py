@@ -31,6 +31,7 @@ class Workload:
     variants: dict[str, list[str]] = field(default_factory=dict)  # of our command
     primed: tuple[str, ...] = ()  # variants that first run untimed, to fill a cache
     is_whole: bool = False  # The clock runs from the process's start to its end.
+    steps: int | None = None  # after which a training is stopped
 
     def only(self, names: Collection[str]) -> Self:
         settings = {name: own for name, own in self.settings.items() if name in names}
@@ -38,7 +39,8 @@ class Workload:
         return replace(self, settings=settings, variants=variants)
 
 
-def _fit(config: str, model: str, batch: int, scale: Scale) -> list[str]:
+def _fit(config: str, model: str, batch: int) -> list[str]:
+    """A long run, of which the first steps are timed. Its sizes are those that a user gets."""
     return [
         "fit",
         f"--config=configs/{config}.yaml",
@@ -47,21 +49,16 @@ def _fit(config: str, model: str, batch: int, scale: Scale) -> list[str]:
         "--model.schedule=constant",
         "--model.warmup_ratio=0",
         f"--data.global_batch_size={batch}",
-        f"--trainer.max_steps={scale.steps}",
+        "--trainer.max_epochs=1000",
         "--trainer.enable_checkpointing=false",
-        *(["--data.micro_batch_tokens=16384"] if scale.on_gpu else []),
     ]
 
 
 def _text(materials: Materials, scale: Scale, rows: str, lora: bool = False) -> Workload:
-    command = [*_fit("text_cings", materials.base, scale.batch, scale), *materials.rows(rows)]
-    if lora:  # The passes are such that an 8B model fits.
-        command += [
-            "--config=configs/lora.yaml",
-            *["--data.micro_batch_tokens=4096"] * scale.on_gpu,
-        ]
+    command = [*_fit("text_cings", materials.base, scale.batch), *materials.rows(rows)]
+    command += ["--config=configs/lora.yaml"] if lora else []
     has_trl, is_thorough = find_spec("trl") is not None, rows == "squad" or scale.on_gpu
-    fast = {"frozen_bf16": True, "activation_checkpointing": False}
+    fast = {"frozen_bf16": True, "gradient_checkpointing": False}
     most = {"rows_per_pass": 8}  # the default of both peers
     settings: dict[str, Options] = {
         "default": most,
@@ -73,17 +70,22 @@ def _text(materials: Materials, scale: Scale, rows: str, lora: bool = False) -> 
         settings |= {
             "padded batches": fast | most,
             "grouped by length": fast | most | {"train_sampling_strategy": "group_by_length"},
-            "one row, recomputing": fast | {"rows_per_pass": 1, "activation_checkpointing": True},
+            "one row, recomputing": fast | {"rows_per_pass": 1, "gradient_checkpointing": True},
         }
         variants["cings, recomputing"] = ["--model.activation_checkpointing=true"]
         variants["cings, short passes"] = ["--data.micro_batch_tokens=512"]
-        variants["cings, compiled"] = ["--model.compile=true"]
+        other = "not compiled" if scale.on_gpu else "compiled"
+        variants[f"cings, {other}"] = [f"--model.compile={not scale.on_gpu}"]
     if is_thorough and has_trl:
         settings["padding-free"] = fast | most | {"padding_free": True}
     if scale.on_gpu:
         settings["compiled"] = fast | most | {"torch_compile": True}
+        variants["cings, FSDP"] = ["--trainer.strategy=fsdp"]
+    if scale.on_gpu and find_spec("liger_kernel"):  # Its kernels are for GPUs only.
+        liger = settings["grouped by length"] | {"use_liger_kernel": True}
+        settings |= {f"Liger, {n} rows a pass": liger | {"rows_per_pass": n} for n in (8, 16, 32)}
     peer = "training_peers.trl" if has_trl else "training_peers.trainer"
-    return Workload(command, peer, settings, ("padded batches",), variants)
+    return Workload(command, peer, settings, ("padded batches",), variants, steps=scale.steps)
 
 
 def _whole_fit(materials: Materials, scale: Scale) -> Workload:
@@ -91,24 +93,27 @@ def _whole_fit(materials: Materials, scale: Scale) -> Workload:
     steady = _text(materials, replace(scale, steps=6 * scale.steps), "squad")
     names = ("grouped by length", "padded batches")
     settings = {name: steady.settings[name] | {"save_strategy": "epoch"} for name in names}
-    command = [*steady.command, "--trainer.enable_checkpointing=true"]
+    length = f"--trainer.max_steps={steady.steps}"
+    command = [*steady.command, length, "--trainer.enable_checkpointing=true"]
     return Workload(command, steady.peer, settings, names, is_whole=True)
 
 
 def _vlm(materials: Materials, scale: Scale, config: str, rows: str) -> Workload:
-    command = _fit(config, materials.vlm, scale.batch // 2, scale) + materials.rows(rows)
+    command = _fit(config, materials.vlm, scale.batch // 2) + materials.rows(rows)
     fast = {"frozen_bf16": True, "dataloader_num_workers": 4 * scale.on_gpu}
-    cached = "cings, from cached features"
+    cached, other = "cings, from cached features", "16 rows" if scale.on_gpu else "one row"
+    sharded = {"cings, FSDP": ["--trainer.strategy=fsdp"]} if scale.on_gpu else {}
     return Workload(
         [*command, "--model.vision_tower=null"],
         "training_peers.trainer",
         {
             "default": {"rows_per_pass": 8},
             "frozen parts in bf16": fast | {"rows_per_pass": 8},
-            "the same, one row a pass": fast | {"rows_per_pass": 1},
+            f"the same, {other} a pass": fast | {"rows_per_pass": 16 if scale.on_gpu else 1},
         },
-        variants={cached: [f"--model.feature_cache={materials.folder}/features"]},
+        variants={cached: [f"--model.feature_cache={materials.folder}/features"]} | sharded,
         primed=(cached,),
+        steps=scale.steps,
     )
 
 
@@ -123,17 +128,17 @@ def _predict(config: str, model: str, rows: int, answer_tokens: int) -> list[str
 
 
 _ORDINARY_PROMPT = ("--data.context_side=input", "--data.answer_marker=")
-_BATCH_SIZES: dict[str, Options] = {
-    "default": {},
-    "8 rows a batch": {"rows_per_pass": 8},
-    "2 rows a batch": {"rows_per_pass": 2},
-}
+
+
+def _batch_sizes(scale: Scale) -> dict[str, Options]:
+    sizes = (128, 256, 768) if scale.on_gpu else (8, 2)
+    return {"default": {}} | {f"{n} rows a batch": {"rows_per_pass": n} for n in sizes}
 
 
 def _qa(materials: Materials, scale: Scale) -> Workload:
     command = _predict("text_eval", materials.trained, scale.answered_rows, 32)
     command += materials.rows("questions")
-    return Workload(command, "answering_peers.generate", _BATCH_SIZES | _servers(scale))
+    return Workload(command, "answering_peers.generate", _batch_sizes(scale) | _servers(scale))
 
 
 def _servers(scale: Scale) -> dict[str, Options]:
@@ -154,7 +159,7 @@ def _long(materials: Materials, scale: Scale) -> Workload:
     """An instruction model answers from five passages, in up to 64 tokens."""
     command = _predict("text_eval", materials.chatting, scale.answered_rows // 8, 64)
     command += [materials.rewritten(5, "{} Answer in detail."), *_ORDINARY_PROMPT]
-    return Workload(command, "answering_peers.generate", _BATCH_SIZES | _servers(scale))
+    return Workload(command, "answering_peers.generate", _batch_sizes(scale) | _servers(scale))
 
 
 def _quote(materials: Materials, scale: Scale) -> Workload:
@@ -183,7 +188,7 @@ def _pope(materials: Materials, scale: Scale) -> Workload:
     command = _predict("vlm_eval", materials.vlm, scale.answered_rows // 24 * 6, 2)
     command += [*materials.rows("pope"), "--data.captions=false"]
     command += ["--data.format=pope"] if materials.given["pope"] else []
-    return Workload(command, "answering_peers.generate", _BATCH_SIZES)
+    return Workload(command, "answering_peers.generate", _batch_sizes(scale))
 
 
 WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {

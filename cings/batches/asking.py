@@ -66,8 +66,8 @@ class Suite:
     def shortfall(self) -> str:
         return listed(self.unavailable) if self.unavailable else ""
 
-    def batches(self) -> list[EvaluationBatch]:
-        return [batch for dataset in self.datasets for batch in dataset.batches()]
+    def batches(self, gpus: int) -> list[EvaluationBatch]:
+        return [batch for dataset in self.datasets for batch in dataset.batches(gpus)]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Asking:
     input_spec: InputSpec | None
     max_new_tokens: int | None
     max_length: int
-    batch_size: int
+    batch_size: int | None
 
     def suite(self, names: ResultNames, need_answers: bool) -> Suite:
         selection, prepared = self.images.selection, {}
@@ -119,10 +119,10 @@ class Asking:
         )
         return Suite({one.name: one for one in datasets}, is_audit=True)
 
-    def batches(self, held_out: list[Example]) -> list[EvaluationBatch]:
+    def batches(self, held_out: list[Example], gpus: int) -> list[EvaluationBatch]:
         """For validation, whose rows have been checked and counted with those for training."""
         census = Census("Validation prompts")
-        batches = list(self._prompts("", held_out, census).batches())
+        batches = list(self._prompts("", held_out, census).batches(gpus))
         if census.cut.count or census.dropped:
             census.report()
         return batches

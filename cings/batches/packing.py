@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cings.data.images import LazyImage
 from cings.layout.roles import Role
+from cings.runtime.devices import to_device
 
 
 class TrainingRow(NamedTuple):
@@ -38,27 +39,36 @@ RowGroup = tuple[TrainingRow, ...]
 class PackedBatch:
     """A micro-batch: rows laid end to end without padding. It has T tokens, S of them targets."""
 
-    names: tuple[str, ...]
-    lengths: tuple[int, ...]
+    rows: tuple[TrainingRow, ...]  # They stay on the host, so reading them waits for no device.
     input_ids: Tensor  # [T]
     roles: Tensor  # [T]
     position_ids: Tensor  # [T], restarting with each row
     predict_at: Tensor  # [S], the positions whose next token carries loss
-    images: tuple[LazyImage, ...]  # of the rows that have one, in order
 
     @classmethod
     def of(cls, rows: Sequence[TrainingRow]) -> PackedBatch:
         positions = np.concatenate([np.arange(len(row.ids)) for row in rows])
         supervised = np.concatenate([row.loss_mask for row in rows]) & (positions > 0)
         return cls(
-            names=tuple(row.name for row in rows),
-            lengths=tuple(len(row.ids) for row in rows),
+            rows=tuple(rows),
             input_ids=torch.from_numpy(np.concatenate([row.ids for row in rows])).long(),
             roles=torch.from_numpy(np.concatenate([row.roles for row in rows])),
             position_ids=torch.from_numpy(positions),
             predict_at=torch.from_numpy(np.flatnonzero(supervised) - 1),
-            images=tuple(row.image for row in rows if row.image),
         )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(row.name for row in self.rows)
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return tuple(len(row.ids) for row in self.rows)
+
+    @property
+    def images(self) -> tuple[LazyImage, ...]:
+        """Of the rows that have one, in order."""
+        return tuple(row.image for row in self.rows if row.image)
 
     @property
     def targets(self) -> Tensor:
@@ -76,22 +86,32 @@ class PackedBatch:
     def to(self, device: torch.device) -> PackedBatch:
         return replace(
             self,
-            input_ids=self.input_ids.to(device),
-            roles=self.roles.to(device),
-            position_ids=self.position_ids.to(device),
-            predict_at=self.predict_at.to(device),
+            input_ids=to_device(self.input_ids, device),
+            roles=to_device(self.roles, device),
+            position_ids=to_device(self.position_ids, device),
+            predict_at=to_device(self.predict_at, device),
         )
 
 
 @dataclass(frozen=True)
 class TrainingStep:
-    """This rank's share of one optimizer step. The names and counts cover all ranks."""
+    """This rank's share of one optimizer step. The names and counts cover all ranks.
+
+    `within` gives the same rows in micro-batches of at most so many tokens. `next_images` are
+    those of this rank's share of the following step, which can be read in the meantime.
+    """
 
     micro_batches: tuple[PackedBatch, ...]
     dropout_seed: int
     names: tuple[str, ...]
     tokens: int
     targets_by_role: dict[Role, int]
+    within: Callable[[int], tuple[PackedBatch, ...]]
+    next_images: tuple[LazyImage, ...] = ()
+
+    @property
+    def images(self) -> tuple[LazyImage, ...]:
+        return tuple(image for batch in self.micro_batches for image in batch.images)
 
     @property
     def supervised_tokens(self) -> int:

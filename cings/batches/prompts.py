@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,9 @@ from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Tokens
 from cings.runtime.ranks import Rank
 
-_PROMPT_TOKENS_PER_BATCH = 16_384
+# A batch's answers are saved together, and these rows and prompt tokens take about a minute.
+USUAL_BATCH_SIZE, _TOKENS_ON_A_CPU = 32, 2**14
+_ROWS_ON_A_GPU, _TOKENS_ON_A_GPU = 2**13, 2**22
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,14 @@ class Prompt:
 
 
 class Limits(NamedTuple):
-    """The most tokens in an answer and in a prompt, and the most prompts in a batch."""
+    """The most tokens in an answer and in a prompt, and the most prompts in a batch.
+
+    Without the last, the device decides.
+    """
 
     answer: int
     prompt: int
-    batch: int
+    batch: int | None
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,11 @@ class EvaluationSet:
     dropped_rows: int
     facts: Mapping[str, Any] = field(default_factory=dict)
 
-    def batches(self) -> Iterator[EvaluationBatch]:
-        for group in by_length(self.prompts, self.limits.batch):
+    def batches(self, gpus: int = 0) -> Iterator[EvaluationBatch]:
+        """A GPU by default gets more rows than it has room for, to refill itself from."""
+        rows = self.limits.batch
+        is_dealt = gpus and not rows
+        for group in _dealt(self.prompts, gpus) if is_dealt else by_length(self.prompts, rows):
             prompts = tuple(self.prompts[n] for n in group)
             yield EvaluationBatch(prompts, self.limits, dataset=self.name, pool=self.prompts)
 
@@ -122,26 +131,41 @@ class EvaluationBatches:
         return iter(self._batches)
 
 
-def by_length(prompts: Sequence[Prompt], max_rows: int) -> list[list[int]]:
-    """Batches of indices of prompts, the longest first, so that lack of memory shows at once.
-
-    Questions about one image follow each other, and share a batch if they fit in one.
-    """
-    bundles = defaultdict(list)
-    for index in sorted(range(len(prompts)), key=lambda index: -len(prompts[index].tokens.ids)):
-        bundles[prompts[index].example.image or index].append(index)
+def by_length(prompts: Sequence[Prompt], max_rows: int | None) -> list[list[int]]:
+    """Batches of indices of prompts. Questions about one image share a batch if they fit in one."""
     groups: list[list[int]] = []
     room = 0
-    for bundle in bundles.values():
-        longest = max(1, len(prompts[bundle[0]].tokens.ids))
+    for bundle in bundles(prompts):
+        longest = len(prompts[bundle[0]].tokens.ids)
         room = room if len(bundle) <= room else 0
         for index in bundle:
             if not room:
                 groups.append([])
-                room = max(1, min(max_rows, _PROMPT_TOKENS_PER_BATCH // longest))
+                room = max_rows or rows_on_a_cpu(longest)
             groups[-1].append(index)
             room -= 1
     return groups
+
+
+def bundles(prompts: Sequence[Prompt]) -> list[list[int]]:
+    """Indices of prompts by image, the longest first, so that lack of memory shows at once."""
+    by_image = defaultdict(list)
+    for index in sorted(range(len(prompts)), key=lambda index: -len(prompts[index].tokens.ids)):
+        by_image[prompts[index].example.image or index].append(index)
+    return list(by_image.values())
+
+
+def rows_on_a_cpu(longest: int) -> int:
+    """More at once would be no faster."""
+    return max(1, min(USUAL_BATCH_SIZE, _TOKENS_ON_A_CPU // max(1, longest)))
+
+
+def _dealt(prompts: Sequence[Prompt], gpus: int) -> list[list[int]]:
+    """Equally many batches for each GPU, which all get long and short prompts alike."""
+    tokens = sum(len(prompt.tokens.ids) for prompt in prompts)
+    count = gpus * math.ceil(max(len(prompts) / _ROWS_ON_A_GPU, tokens / _TOKENS_ON_A_GPU) / gpus)
+    ordered = bundles(prompts)
+    return [list(chain(*ordered[first::count])) for first in range(min(count, len(ordered)))]
 
 
 def _digest(parts: Iterable[bytes]) -> str:

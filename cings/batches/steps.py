@@ -4,8 +4,9 @@ import hashlib
 import heapq
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, count
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +15,22 @@ from cings.batches.packing import PackedBatch, RowGroup, TrainingRow, TrainingSt
 from cings.layout.roles import Role
 from cings.runtime.ranks import Rank
 
+# A larger micro-batch gains nothing on a CPU, and on a GPU less than a row's padding costs.
+USUAL_MICRO_BATCH_TOKENS = 2048
+
 
 @dataclass(frozen=True)
 class EpochSummary:
-    """`micro_batch_tokens` is about the most that a micro-batch will hold.
+    """`largest_share` is about the most tokens that one rank gets in a step.
 
     `digest` is equal only for steps that learn the same from the same rows, however divided.
     """
 
     rows: int
+    steps: int
     tokens: int
     supervised_tokens: int
-    micro_batch_tokens: int
+    largest_share: int
     longest_row: int
     digest: str
 
@@ -51,18 +56,11 @@ class TrainingSteps:
 
     def __iter__(self) -> Iterator[TrainingStep]:
         epoch, first_step = self.position()
-        order, size = self._order(epoch), self.global_batch_size
-        for step in range(first_step, len(self)):
-            groups = [self.groups[index] for index in order[step * size : (step + 1) * size]]
-            seeds = np.random.SeedSequence([self.seed, epoch, step, self.rank.index])
-            roles = np.concatenate(list(map(_target_roles, chain(*groups))))
-            yield TrainingStep(
-                micro_batches=self._own_share(groups),
-                dropout_seed=int(seeds.generate_state(1)[0]),
-                names=tuple(group[0].name for group in groups),
-                tokens=sum(map(_length, groups)),
-                targets_by_role={role: int((roles == role).sum()) for role in Role},
-            )
+        order = self._order(epoch)
+        steps = (self._step(order, epoch, number) for number in range(first_step, len(self)))
+        for step, following in pairwise(chain(steps, [None])):
+            assert step
+            yield replace(step, next_images=following.images) if following else step
 
     def summary(self) -> EpochSummary:
         digest = hashlib.sha256(f"{self.global_batch_size} {self.seed}".encode())
@@ -77,12 +75,12 @@ class TrainingSteps:
         rows_per_rank = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
         shares = np.resize(lengths[self._order(epoch=0)], (len(self), rows_per_rank))
         largest = rows_per_rank * lengths.max() if self.padded else shares.sum(axis=1).max()
-        fullest = max(lengths.max(), min(self.micro_batch_tokens, largest))
         return EpochSummary(
             len(lengths),
+            len(self),
             int(lengths.sum()),
             supervised,
-            int(fullest),
+            int(max(lengths.max(), largest)),
             int(lengths.max()),
             digest.hexdigest()[:16],
         )
@@ -90,12 +88,26 @@ class TrainingSteps:
     def _order(self, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng([self.seed, epoch]).permutation(len(self.groups))
 
-    def _own_share(self, groups: list[RowGroup]) -> tuple[PackedBatch, ...]:
+    def _step(self, order: NDArray[np.int64], epoch: int, number: int) -> TrainingStep:
+        size = self.global_batch_size
+        groups = [self.groups[index] for index in order[number * size : (number + 1) * size]]
+        seeds = np.random.SeedSequence([self.seed, epoch, number, self.rank.index])
+        roles = np.concatenate(list(map(_target_roles, chain(*groups))))
+        return TrainingStep(
+            micro_batches=self._own_share(groups, self.micro_batch_tokens),
+            dropout_seed=int(seeds.generate_state(1)[0]),
+            names=tuple(group[0].name for group in groups),
+            tokens=sum(map(_length, groups)),
+            targets_by_role={role: int((roles == role).sum()) for role in Role},
+            within=partial(self._own_share, groups),
+        )
+
+    def _own_share(self, groups: list[RowGroup], budget: int) -> tuple[PackedBatch, ...]:
         """All ranks get equally many micro-batches, since a sharded forward pass needs them all."""
         groups = sorted(groups, key=_length, reverse=True)
         shares = _balanced(groups, self.rank.total)
         divide = _padded_batches if self.padded else _micro_batches
-        by_rank = [divide(share, self.micro_batch_tokens) for share in shares]
+        by_rank = [divide(share, budget) for share in shares]
         own, filler = by_rank[self.rank.index], TrainingRow.filler(groups[0][-1].ids[-1])
         return tuple(map(PackedBatch.of, own + [[filler]] * (max(map(len, by_rank)) - len(own))))
 
@@ -110,7 +122,9 @@ def _padded_batches(groups: Sequence[RowGroup], budget: int) -> list[list[Traini
     batches: list[list[TrainingRow]] = []
     width = 0
     for group in sorted(groups, key=_longest, reverse=True):
-        if not batches or (len(batches[-1]) + len(group)) * width > budget:
+        is_short = 4 * _longest(group) < 3 * width
+        room = min(budget, USUAL_MICRO_BATCH_TOKENS) if is_short else budget
+        if not batches or (len(batches[-1]) + len(group)) * width > room:
             batches.append([])
             width = _longest(group)
         batches[-1] += group

@@ -70,16 +70,16 @@ class TrainingRows:
         return 2 * count > len(rows)
 
     def validation_batches(
-        self, held: Sequence[Tokenised], asking: Asking, micro_batch_tokens: int, padded: bool
+        self, held: Sequence[Tokenised], asking: Asking, tokens: int, padded: bool, gpus: int
     ) -> list[EvaluationBatch]:
         """Each has rows to take the loss of, and prompts to answer as `test` would."""
         if not held:
             return []
         examples = self.images.as_evaluated([example for example, _ in held])
         rows = [self.group((one, row[1]))[0] for one, row in zip(examples, held, strict=True)]
-        batches = asking.batches(self._with_chosen_context(examples))
+        batches = asking.batches(self._with_chosen_context(examples), gpus)
         return [
-            replace(batch, micro_batches=pack(rows[n :: len(batches)], micro_batch_tokens, padded))
+            replace(batch, micro_batches=pack(rows[n :: len(batches)], tokens, padded))
             for n, batch in enumerate(batches)
         ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -83,6 +83,10 @@ class LazyImage:
             raise CingsError(f"{self.name} is none of {', '.join(_FORMATS)}.") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise CingsError(f"{self.name} cannot be read: {first_line(error)}") from error
+
+
+def single_images(of_rows: Iterable[LazyImage]) -> list[LazyImage]:
+    return [one for image in of_rows for one in image.each]
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:

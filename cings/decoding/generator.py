@@ -1,8 +1,12 @@
 """All that a decoder has to work with: a model, its layout, and the one token loop."""
 
+import math
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -10,20 +14,24 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 from torch.nn.utils.rnn import pad_sequence
 
-from cings.batches.prompts import Prompt, by_length
+from cings.batches.prompts import Prompt, bundles, rows_on_a_cpu
 from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
-from cings.decoding.kv_cache import KvCache
+from cings.decoding.kv_cache import PREFILL_TOKENS, KvCache
 from cings.decoding.prompt_lookup import PromptLookup
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.language_model import LanguageModel
+from cings.models.memory import decoding_bytes, prefill_bytes
 
 # From the numbers of the prompts that go on, and their logits [B, V], to their next tokens [B].
 Choose = Callable[[list[int], Tensor], Tensor]
 _Extend = Callable[[int, Sequence[int]], bool]
+# A pass for more rows than this keeps the device busy without drafts.
+_MOST_ROWS_WITH_DRAFTS = 64
+_PREFILL_SHARE = 0.25  # of the memory, at most
 
 
 def likeliest(rows: list[int], logits: Tensor) -> Tensor:
@@ -32,11 +40,14 @@ def likeliest(rows: list[int], logits: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Generator:
+    """It answers at most `batch_size` rows at once, and as many as `memory` bytes have room for."""
+
     model: LanguageModel
     chat_tokenizer: ChatTokenizer
     max_new_tokens: int
     prompt_limit: int
-    batch_size: int
+    batch_size: int | None
+    memory: float = math.inf
 
     @property
     def encoder(self) -> ChatTokenizer:
@@ -58,17 +69,40 @@ class Generator:
 
     def together(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
         """Continue the prompts in one batch."""
-        ids = [prompt.tokens.ids.tolist() for prompt in prompts]
-        images = [prompt.image for prompt in prompts if prompt.image]
-        return generate(self.model, ids, self.max_new_tokens, images, choose)
+        return self._generate(prompts, choose, len(prompts))
 
     def in_batches(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
-        """The same for any number of prompts, in batches of similar length."""
+        """The same for any number of prompts. One that has to wait starts when another ends."""
         answers: dict[int, list[int]] = {}
-        for group in by_length(prompts, self.batch_size):
+        for group in self.groups(prompts, refilled=True):
             batch = [prompts[n] for n in group]
-            answers |= zip(group, self.together(batch, _renumbered(choose, group)), strict=True)
+            slots = self._rows_at_once(max(len(one.tokens.ids) for one in batch))
+            own = self._generate(batch, _renumbered(choose, group), slots)
+            answers |= zip(group, own, strict=True)
         return [answers[n] for n in range(len(prompts))]
+
+    def groups(self, prompts: Sequence[Prompt], refilled: bool) -> list[list[int]]:
+        """Numbers of prompts that fit at once or, if `refilled`, that suit one KV cache in turn."""
+        groups: list[list[int]] = []
+        slots, longest, refills = 0, 0, False
+        for number in chain(*bundles(prompts)):
+            length = len(prompts[number].tokens.ids)
+            # Every row of a cache has room for the longest, which would be wasted on a short one.
+            is_alike = 2 * length + self.max_new_tokens > longest
+            if not groups or (len(groups[-1]) >= slots and not (refills and is_alike)):
+                groups.append([])
+                slots, longest = self._rows_at_once(length), length
+                refills = refilled and self._is_packed(length)
+            groups[-1].append(number)
+        return groups
+
+    def half_the_memory(self, prompts: Sequence[Prompt]) -> float:
+        """Half of what these prompts take, or 0 if they are answered one by one already."""
+        longest = max((len(prompt.tokens.ids) for prompt in prompts), default=0)
+        prefill = min(self._prefill_tokens(longest), len(prompts) * longest)
+        rows = min(len(prompts), self._rows_at_once(longest))
+        taken = rows * self._row_bytes(longest) + prefill * prefill_bytes(self.model, longest)
+        return min(taken, self.memory) / 2 if rows > 1 else 0
 
     def passages_seen(self, prompt: Prompt) -> tuple[Passage, ...]:
         return prompt.passages_seen(self.chat_tokenizer)
@@ -86,6 +120,31 @@ class Generator:
     def greedy(self, prompts: Sequence[Prompt]) -> list[Prediction]:
         return list(map(self.prediction, prompts, self.in_batches(prompts)))
 
+    def _generate(self, prompts: Sequence[Prompt], choose: Choose, slots: int) -> list[list[int]]:
+        ids = [prompt.tokens.ids.tolist() for prompt in prompts]
+        images = [prompt.image for prompt in prompts if prompt.image]
+        tokens = self._prefill_tokens(max(map(len, ids), default=0))
+        return generate(self.model, ids, self.max_new_tokens, images, choose, slots, tokens)
+
+    def _rows_at_once(self, longest: int) -> int:
+        is_gpu = self.model.device.type == "cuda"
+        most = self.batch_size or (sys.maxsize if is_gpu else rows_on_a_cpu(longest))
+        room = self.memory - self._prefill_tokens(longest) * prefill_bytes(self.model, longest)
+        return max(1, int(min(most, room / self._row_bytes(longest))))
+
+    def _prefill_tokens(self, longest: int) -> int:
+        room = _PREFILL_SHARE * self.memory / prefill_bytes(self.model, longest)
+        return int(max(0, min(PREFILL_TOKENS, room)))
+
+    def _row_bytes(self, longest: int) -> float:
+        held = decoding_bytes(self.model, longest + self.max_new_tokens)
+        if self._is_packed(longest):
+            return held
+        return held + longest * prefill_bytes(self.model, longest)  # All rows are read in one pass.
+
+    def _is_packed(self, longest: int) -> bool:
+        return self.model.takes_packed_path(longest + self.max_new_tokens)
+
 
 @torch.no_grad()
 def generate(
@@ -94,9 +153,15 @@ def generate(
     max_new_tokens: int,
     images: Sequence[LazyImage] = (),
     choose: Choose = likeliest,
+    slots: int = sys.maxsize,
+    prefill_tokens: int = PREFILL_TOKENS,
 ) -> list[list[int]]:
-    """The tokens that follow each prompt, without the stop token."""
+    """The tokens that follow each prompt, without the stop token.
+
+    The packed path answers `slots` prompts at once, and reads `prefill_tokens` in one pass.
+    """
     answers: list[list[int]] = [[] for _ in prompts]
+    lookup = lru_cache(None)(lambda row: PromptLookup(prompts[row]))
 
     def extend(row: int, tokens: Sequence[int]) -> bool:
         """Whether the answer goes on after these."""
@@ -108,14 +173,16 @@ def generate(
 
     def draft(row: int, rows: int) -> list[int]:
         # Any other way of choosing is promised one set of logits for each row and step.
-        room = max_new_tokens - len(answers[row]) - 1 if choose is likeliest else 0
-        return lookups[row].draft(answers[row], rows, room)
+        if choose is not likeliest or rows > _MOST_ROWS_WITH_DRAFTS:
+            return []
+        return lookup(row).draft(answers[row], rows, max_new_tokens - len(answers[row]) - 1)
 
-    if prompts and model.takes_packed_path(max(map(len, prompts)) + max_new_tokens):
-        lookups = list(map(PromptLookup, prompts))
-        _packed(KvCache(model, prompts, images, max_new_tokens), choose, extend, draft)
-    elif prompts:
-        _padded(model, prompts, max_new_tokens, images, choose, extend)
+    with model.weights_cast_once():
+        if prompts and model.takes_packed_path(max(map(len, prompts)) + max_new_tokens):
+            sizes = max_new_tokens, slots, prefill_tokens
+            _packed(KvCache(model, prompts, images, *sizes), choose, extend, draft)
+        elif prompts:
+            _padded(model, prompts, max_new_tokens, images, choose, extend)
     return answers
 
 
@@ -123,13 +190,14 @@ def _packed(
     cache: KvCache, choose: Choose, extend: _Extend, draft: Callable[[int, int], list[int]]
 ) -> None:
     """One pass checks a row's whole draft, of which it keeps what the model would have said."""
-    drafts: dict[int, list[int]] = {row: [] for row in cache.rows}
+    drafts: dict[int, list[int]] = defaultdict(list)
     while cache.rows:
         chosen = iter(choose(cache.rows, cache.logits).tolist())
         unread, rejected = [], []
         for row in cache.rows:
-            own = list(islice(chosen, len(drafts[row]) + 1))
-            agreed = next(n for n, token in enumerate(own) if [token] != drafts[row][n : n + 1])
+            own, agreed = list(islice(chosen, len(drafts[row]) + 1)), 0
+            while agreed < len(drafts[row]) and own[agreed] == drafts[row][agreed]:
+                agreed += 1
             rejected.append(len(drafts[row]) - agreed)
             goes_on = extend(row, own[: agreed + 1])
             drafts[row] = draft(row, len(cache.rows)) if goes_on else []
@@ -156,12 +224,14 @@ def _padded(
             live[:] = [row for row, token in pairs if extend(row, [token])]
         return one_hot(chosen, logits.shape[1]).to(logits.dtype)
 
-    rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
-    ones = [torch.ones_like(row) for row in rows]
-    input_ids = pad_sequence(rows, batch_first=True, padding_side="left")
+    rows = list(map(torch.tensor, prompts))
+    input_ids, is_real = (
+        pad_sequence(each, batch_first=True, padding_side="left").to(model.device)
+        for each in (rows, list(map(torch.ones_like, rows)))
+    )
     model.causal_lm.generate(
         **{"input_ids": input_ids} | model.inputs(input_ids, images),
-        attention_mask=pad_sequence(ones, batch_first=True, padding_side="left"),
+        attention_mask=is_real,
         max_new_tokens=max_new_tokens,
         logits_processor=[dictate],
         synced_gpus=False,  # Sharded ranks are kept in step by `in_lockstep`.

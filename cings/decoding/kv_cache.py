@@ -1,15 +1,19 @@
 """The KV cache of the packed path, which gives next-token logits for many growing rows at once.
 
 The prefill runs without padding, and computes a shared prefix once. Keys and values go into
-buffers that are allocated once, and a row that has ended costs nothing more. Shape letters are
-those of `models.attention`.
+buffers that are allocated once, and a row that has ended leaves its slot to a prompt that waits.
+Shape letters are those of `models.attention`.
 """
 
+import sys
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -18,12 +22,17 @@ from cings.decoding.prefix_caching import plan_prefill
 from cings.models.attention import LayerSettings, WithinRows, attend_by_products
 from cings.models.language_model import LanguageModel
 from cings.models.prepacking import PrepackedWeights
+from cings.runtime.devices import to_device
+
+PREFILL_TOKENS = 2**15  # A longer pass would be no faster.
+_REFILL_SHARE = 0.25  # of the slots must be free, so that a prefill is worth its pass
+_MASK_ALIGNMENT = 16  # A GPU's kernel would pad any other mask, in every layer.
 
 
 class KvCache:
     """`logits` score what follows each token that was last read, in the order of `rows`.
 
-    After the prefill that is one token for each prompt. `rows` holds the prompts' numbers.
+    After its prefill that is one token for a prompt. `rows` holds the prompts' numbers.
     """
 
     def __init__(
@@ -32,40 +41,86 @@ class KvCache:
         prompts: Sequence[Sequence[int]],
         images: Sequence[LazyImage],
         max_new_tokens: int,
+        slots: int = sys.maxsize,
+        prefill_tokens: int = PREFILL_TOKENS,
     ) -> None:
-        self._model = model
+        self._model, self._prompts = model, prompts
+        shown = (n for n, row in enumerate(prompts) if images and model.image_id in row)
+        self._images = dict(zip(shown, images, strict=True))
         self._weights = PrepackedWeights(model)
-        prefill = plan_prefill(prompts, images, model.image_id)
-        self._lengths = list(map(len, prompts))
-        self._within_rows = WithinRows(self._lengths, model.device, prefill.lengths)
-        self._capacity = max(self._lengths) + max_new_tokens
+        self._slots, self._prefill_tokens = min(slots, len(prompts)), prefill_tokens
+        self._capacity = _aligned(max(map(len, prompts)) + max_new_tokens, model.device)
         self._buffers: dict[int, Tensor] = {}  # per layer, keys and values: [2, B, K, capacity, D]
-
-        ids, positions, self._sources, ends = (
-            torch.as_tensor(numbers, device=model.device)
-            for numbers in (prefill.ids, prefill.positions, prefill.sources, prefill.lengths)
-        )
-        inputs = model.inputs(ids[None], prefill.images)
-        last = ends.cumsum(0) - 1
-        hidden = model.hidden_states_at(last, inputs, positions[None], self._attend_in_prefill)
-        self.rows = list(range(len(prompts)))
-        self.logits = model.logits(hidden)
+        self._waiting = deque(range(len(prompts)))
+        self._lengths: list[int] = []
+        self.rows: list[int] = []
+        self.logits = torch.cat(self._refill())
 
     def advance(self, tokens: Sequence[Sequence[int]], rejected: Sequence[int] = ()) -> None:
         """Each row forgets its last `rejected` tokens, and reads its new ones, or else ends."""
+        del self.logits  # They would double the peak of memory.
         for slot, count in enumerate(rejected):
             self._lengths[slot] -= count
         if not all(tokens):
             tokens = [tokens[slot] for slot in self._drop([not own for own in tokens])]
-        if not self.rows:
-            return
-        step = _Step(tokens, self._lengths, self._model.device)
+        logits = [self._decode(tokens)] if tokens else []
+        if self._slots - len(self.rows) >= min(len(self._waiting), _REFILL_SHARE * self._slots):
+            logits += self._refill()
+        if logits:
+            self.logits = torch.cat(logits) if len(logits) > 1 else logits[0]
+
+    def _refill(self) -> list[Tensor]:
+        """The logits of each prefill that it takes to fill the free slots."""
+        passes: list[list[int]] = []
+        room = 0
+        for _ in range(min(len(self._waiting), self._slots - len(self.rows))):
+            length = len(self._prompts[row := self._waiting.popleft()])
+            if length > room:
+                passes.append([])
+                room = self._prefill_tokens
+            passes[-1].append(row)
+            room -= length
+        return list(map(self._prefill, passes))
+
+    def _prefill(self, rows: list[int]) -> Tensor:
+        model, prompts = self._model, [self._prompts[row] for row in rows]
+        images = [self._images[row] for row in rows if row in self._images]
+        plan, lengths = plan_prefill(prompts, images, model.image_id), list(map(len, prompts))
+        ids, positions, last, sources, *places = _on_device(
+            model.device,
+            plan.ids,
+            plan.positions,
+            np.cumsum(plan.lengths) - 1,
+            plan.sources,
+            np.arange(len(self.rows), len(self.rows) + len(rows)).repeat(lengths),
+            plan.positions[plan.sources],
+        )
+        within_rows = WithinRows(lengths, model.device, plan.lengths)
+
+        def attend(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
+            if len(sources) > key.shape[2]:
+                key, value = (states.index_select(2, sources) for states in (key, value))
+            self._store(layer.index, key, value, *places)
+            return within_rows(query, key, value, layer)
+
+        inputs = model.inputs(ids[None], plan.images)
+        hidden = model.hidden_states_at(last, inputs, positions[None], attend)
+        self.rows += rows
+        self._lengths += lengths
+        return model.logits(hidden)
+
+    def _decode(self, tokens: Sequence[Sequence[int]]) -> Tensor:
+        count = sum(map(len, tokens))
+        # Compiled blocks need two tokens. A second is forgotten, as a rejected draft would be.
+        read = [[*tokens[0]] * 2] if count == 1 and self._model.active_compiler else tokens
+        step = _Step(read, self._lengths, self._model.device)
         attend = partial(self._attend_in_decoding, step)
-        inputs = {"input_ids": step.ids[None]}
         with self._weights.for_a_pass_of(len(step.ids)):
+            inputs = {"input_ids": step.ids[None]}
             hidden = self._model.hidden_states(inputs, step.positions[None], attend)
-            self.logits = self._model.logits(hidden[0])
+            logits = self._model.logits(hidden[0, :count])
         self._lengths = [old + len(new) for old, new in zip(self._lengths, tokens, strict=True)]
+        return logits
 
     def _drop(self, ended: Sequence[bool]) -> list[int]:
         """Fill the gaps with rows from the end, so that few rows are copied. Returns the order."""
@@ -74,37 +129,35 @@ class KvCache:
         movers = [slot for slot in range(live, len(ended)) if not ended[slot]]
         order = list(range(live))
         for gap, mover in zip(gaps, movers, strict=True):
-            order[gap], length = mover, self._lengths[mover]
+            order[gap] = mover
+        if gaps:
+            longest = max(self._lengths[slot] for slot in movers)
+            targets, origins = _on_device(self._model.device, np.array(gaps), np.array(movers))
             for buffer in self._buffers.values():
-                buffer[:, gap, :, :length] = buffer[:, mover, :, :length]
-        self._buffers = {layer: buffer[:, :live] for layer, buffer in self._buffers.items()}
+                used = buffer[:, :, :, :longest]
+                used.index_copy_(1, targets, used.index_select(1, origins))
         self._lengths = [self._lengths[slot] for slot in order]
         self.rows = [self.rows[slot] for slot in order]
         return order
 
-    def _attend_in_prefill(
-        self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
-    ) -> Tensor:
-        lengths = self._within_rows.lengths
-        if len(self._sources) > key.shape[2]:
-            key, value = (states.index_select(2, self._sources) for states in (key, value))
-        buffer = value.new_zeros(2, len(lengths), value.shape[1], self._capacity, value.shape[3])
-        for row, states in enumerate(torch.cat([key, value]).split(lengths, dim=2)):
-            buffer[:, row, :, : lengths[row]] = states
-        self._buffers[layer.index] = buffer
-        return self._within_rows(query, key, value, layer)
+    def _store(self, layer: int, key: Tensor, value: Tensor, slots: Tensor, at: Tensor) -> None:
+        if layer not in self._buffers:
+            _, heads, _, size = value.shape
+            self._buffers[layer] = value.new_zeros(2, self._slots, heads, self._capacity, size)
+        for buffer, states in zip(self._buffers[layer], (key, value), strict=True):
+            buffer[slots, :, at] = states[0].transpose(0, 1).to(buffer.dtype)
 
     def _attend_in_decoding(
         self, step: "_Step", query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
     ) -> Tensor:
-        keys, values = self._buffers[layer.index][:, :, :, : step.longest]
+        self._store(layer.index, key, value, step.slots, step.positions)
+        keys, values = self._buffers[layer.index][:, : len(self.rows), :, : step.longest]
         rows, key_heads, _, size = keys.shape
-        keys[step.slots, :, step.positions] = key[0].transpose(0, 1).to(keys.dtype)
-        values[step.slots, :, step.positions] = value[0].transpose(0, 1)
 
         # Query heads that share a key head pose as a sequence, so the keys are never repeated.
         group = query.shape[1] // key_heads
-        padded = query[0, :, step.padded].to(keys.dtype).transpose(0, 1)  # [B, H, Q, D]
+        by_row = query[0, :, step.padded] if step.has_drafts else query[0, :, :, None]
+        padded = by_row.to(keys.dtype).transpose(0, 1)  # [B, H, Q, D]
         mask = step.mask(layer.window, group, keys.dtype)
         if layer.has_kernel:
             grouped = padded.reshape(rows, key_heads, -1, size)
@@ -112,7 +165,8 @@ class KvCache:
         else:
             hidden = mask[:, :, : padded.shape[2]] < 0
             output = attend_by_products(padded, keys, values, hidden, layer)
-        return output.reshape(padded.shape)[step.slots, :, step.offsets][None]
+        output = output.reshape(padded.shape)
+        return (output[step.slots, :, step.offsets] if step.has_drafts else output[:, :, 0])[None]
 
 
 class _Step:
@@ -125,17 +179,12 @@ class _Step:
         starts, slots = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
         offsets = np.arange(counts.sum()) - starts[slots]
         padded = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
-        arrays = (
-            np.concatenate(tokens),
-            np.array(lengths)[slots] + offsets,
-            slots,
-            offsets,
-            padded,
+        ids, positions = np.fromiter(chain(*tokens), np.int64), np.array(lengths)[slots] + offsets
+        self.ids, self.positions, self.slots, self.offsets, self.padded = _on_device(
+            device, ids, positions, slots, offsets, padded
         )
-        self.ids, self.positions, self.slots, self.offsets, self.padded = (
-            torch.from_numpy(array).to(device) for array in arrays
-        )
-        self.longest = int((counts + lengths).max())
+        self.has_drafts = len(ids) > len(tokens)
+        self.longest = _aligned(int((counts + lengths).max()), device)
         self._masks: dict[int | None, Tensor] = {}
 
     def mask(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor:
@@ -147,3 +196,11 @@ class _Step:
             scores = torch.zeros_like(distance, dtype=dtype).masked_fill(is_hidden, -torch.inf)
             self._masks[window] = scores.repeat(1, group, 1)[:, None]
         return self._masks[window]
+
+
+def _aligned(length: int, device: torch.device) -> int:
+    return length if device.type == "cpu" else length + -length % _MASK_ALIGNMENT
+
+
+def _on_device(device: torch.device, *arrays: NDArray[np.int64]) -> list[Tensor]:
+    return [to_device(torch.from_numpy(array), device) for array in arrays]

@@ -27,7 +27,6 @@ from cings.runtime.precision import frozen_dtype, resolve_precision
 
 logger = logging.getLogger("cings")
 
-_PROMPTS_PER_BATCH = 16  # for decoders that ask about each passage apart
 _Image = str | PathLike[str] | Image
 
 
@@ -67,7 +66,8 @@ class Answerer(LocalEngine):
         super().__init__(source, decoder, decoder_options, second)
         input_spec = LayoutChoice(prompt=prompt).applied(source.input_spec, fitting=False)
         self.prepare(input_spec, resolve_precision(precision, target.type))
-        loaded = load_model(source, self.input_spec.chat_tokenizer, frozen_dtype(self._precision))
+        dtype = frozen_dtype(self._precision)
+        loaded = load_model(source, self.input_spec.chat_tokenizer, dtype, device=target)
         self.attach(loaded)
         loaded.to(target)
 
@@ -101,7 +101,7 @@ class Answerer(LocalEngine):
                 example, image=shown.name, more_images=tuple(more), image_sizes=tuple(sizes)
             )
         limit = self.input_spec.prompt_limit(sys.maxsize, max_new_tokens)
-        limits = Limits(max_new_tokens, limit, _PROMPTS_PER_BATCH)
+        limits = Limits(max_new_tokens, limit, None)
         generator = Generator(self._model, self.input_spec.chat_tokenizer, *limits)
         prompt = generator.prompt(example, shown)
         (prediction,) = self.answer(EvaluationBatch((prompt,), limits))

@@ -7,26 +7,30 @@ from typing import Any
 
 import torch
 
-from cings.batches.prompts import EvaluationBatch, Prompt
+from cings.batches.prompts import USUAL_BATCH_SIZE, EvaluationBatch, Prompt
 from cings.data.native_rows import native_row
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.extensions import code_digest
 from cings.layout.input_spec import InputSpec
-from cings.runtime.devices import open_device
+from cings.runtime.devices import default_device_type
 
 AnswerFunction = Callable[[list[dict[str, Any]]], Sequence[str]]
 
 
 class Engine(ABC):
-    """An engine with an `input_spec` gets its prompts as tokens, and any other as text."""
+    """An engine with an `input_spec` gets its prompts as tokens, and any other as text.
+
+    By default it gets `batch_size` rows at a time. None leaves that to its device.
+    """
 
     input_spec: InputSpec | None = None
+    batch_size: int | None = USUAL_BATCH_SIZE
 
     @property
     def device(self) -> torch.device:
         """Where the models that score its answers may run."""
-        return open_device(None)
+        return torch.device(default_device_type())
 
     @property
     @abstractmethod

@@ -1,12 +1,13 @@
 """A model in this process, with the user's choice of decoder."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 
-from cings.batches.prompts import EvaluationBatch
+from cings.batches.prompts import EvaluationBatch, Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.contrastive import AdaCad, Cad
 from cings.decoding.corg import Corg
@@ -18,9 +19,12 @@ from cings.engines.routing import Routing
 from cings.errors import CingsError
 from cings.extensions import code_digest, configured, is_own
 from cings.layout.input_spec import InputSpec
+from cings.models.budget import COMFORTABLE_SHARE
 from cings.models.language_model import LanguageModel
+from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
+from cings.runtime.devices import free_memory, is_out_of_memory, release_memory, report_shortage
 
 DECODERS: dict[str, type[Decoder]] = {
     "greedy": Greedy,
@@ -39,6 +43,8 @@ class LocalEngine(Engine):
     """
 
     input_spec: InputSpec
+    batch_size = None
+    device_bytes = math.inf  # to plan for, if that is less than the device has
     weights: str | None = None
     weights_training: dict[str, Any] | None = None
 
@@ -71,6 +77,7 @@ class LocalEngine(Engine):
         if self.routing:
             self.routing.attach(model)
         self._model = model
+        self._memory_limit = math.inf  # until memory has run out
 
     def detach(self) -> None:
         del self._model
@@ -100,9 +107,42 @@ class LocalEngine(Engine):
         return self.weights_training or self.source.training
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
-        generator = Generator(self._model, self.input_spec.chat_tokenizer, *batch.limits)
+        """If memory runs out, the batch starts again with half as much."""
+        while True:
+            with self._model.weights_cast_once():
+                memory = min(self._memory_limit, COMFORTABLE_SHARE * self._free_memory())
+                chat_tokenizer = self.input_spec.chat_tokenizer
+                generator = Generator(self._model, chat_tokenizer, *batch.limits, memory)
+                try:
+                    return self._answer(generator, batch)
+                except (RuntimeError, MemoryError) as error:
+                    # Sharded ranks would be left waiting within a pass.
+                    is_safe = is_out_of_memory(error) and not is_sharded(self._model)
+                    if not (is_safe and (less := generator.half_the_memory(batch.prompts))):
+                        raise
+            report_shortage("with fewer rows at once")
+            self._memory_limit = less
+            release_memory()
+
+    def _answer(self, generator: Generator, batch: EvaluationBatch) -> list[Prediction]:
         if self._probe:
             return self._probe(generator, batch.prompts, batch.pool)
         if self.routing:
-            return self.routing(self._decoder, generator, batch.prompts)
-        return self._decoder(generator, batch.prompts)
+            return self.routing(self._decode, generator, batch.prompts)
+        return self._decode(generator, batch.prompts)
+
+    def _decode(self, generator: Generator, prompts: Sequence[Prompt]) -> list[Prediction]:
+        if isinstance(self._decoder, Greedy):
+            return self._decoder(generator, prompts)
+        # Any other may answer all its prompts together, each with a twin.
+        answers: dict[int, Prediction] = {}
+        for group in replace(generator, memory=generator.memory / 2).groups(
+            prompts, refilled=False
+        ):
+            rows = self._decoder(generator, [prompts[n] for n in group])
+            answers |= zip(group, rows, strict=True)
+        return [answers[n] for n in range(len(prompts))]
+
+    def _free_memory(self) -> float:
+        held = torch.cuda.memory_allocated(self.device) if self.device.type == "cuda" else 0
+        return min(free_memory(self.device), self.device_bytes - held)

@@ -1,11 +1,10 @@
 """One base model with two adapters: one for rows with context, and one for rows without."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
-from cings.decoding.decoder import Decoder
 from cings.decoding.generator import Generator
 from cings.errors import CingsError
 from cings.models.language_model import LanguageModel
@@ -46,7 +45,10 @@ class Routing:
         self.no_context.adapter.add_to(model.network, _NO_CONTEXT)
 
     def __call__(
-        self, decoder: Decoder, generator: Generator, prompts: Sequence[Prompt]
+        self,
+        decoder: Callable[[Generator, Sequence[Prompt]], list[Prediction]],
+        generator: Generator,
+        prompts: Sequence[Prompt],
     ) -> list[Prediction]:
         """Each adapter answers its rows of the batch in turn, over the same base weights."""
         answers: dict[int, Prediction] = {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from cings.batches.prompts import EvaluationBatch, Prompt
+from cings.batches.prompts import USUAL_BATCH_SIZE, EvaluationBatch, Prompt
 from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
 from cings.errors import CingsError
@@ -37,7 +37,10 @@ class ServedModel(Engine):
         prompt: str | Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
-        self._endpoint = Endpoint(ServerOptions(**options).reaching(endpoint, model))
+        server = ServerOptions(**options)
+        self._endpoint = Endpoint(server.reaching(endpoint, model))
+        # A batch ends with its slowest reply, so it must be several times the calls at once.
+        self.batch_size = max(USUAL_BATCH_SIZE, 4 * server.concurrency)
         self._export = ModelSource(model) if is_export(model) else None
         if self._export and (self._export.takes_images or self._export.layout.typed_template):
             raise CingsError(f"{model} is a VLM, so name it as its server does, not by its folder.")

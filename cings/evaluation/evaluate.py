@@ -27,8 +27,6 @@ from cings.scoring.metric import MetricLike
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
 
-_BATCH_SIZE = 32
-
 
 def evaluate(
     engine: Engine | AnswerFunction,
@@ -42,7 +40,7 @@ def evaluate(
     rule: MatchRule = "squad",
     images: str | PathLike[str] | None = None,
     max_new_tokens: int = 300,
-    batch_size: int = _BATCH_SIZE,
+    batch_size: int | None = None,
     unanswerable: Unanswerable = "drop",
     version: str | None = None,
     faithfulness: bool = False,
@@ -62,7 +60,7 @@ def evaluate(
         rule: How answers are matched: `squad` or `strict`.
         images: The folder or zip that holds the rows' images. By default the file's folder.
         max_new_tokens: The most tokens in a model's answer.
-        batch_size: The most rows to answer at once.
+        batch_size: The most rows to answer at once. By default as many as suit the engine.
         unanswerable: `keep` asks the questions that their context does not answer too.
         version: Names the system behind a function. Its saved answers are continued only if they
             have the same one, since nothing else shows what it calls.
@@ -99,7 +97,7 @@ def answers_to(
     numbered = [native_row(row) | {"id": number} for number, row in enumerate(rows)]
     context = ContextChoice("gold" if any(row.has_context for row in rows) else "none")
     source = DataSource(name, rows=numbered, context=context)
-    asking = _asking(engine, source, None, max_new_tokens, _BATCH_SIZE)
+    asking = _asking(engine, source, None, max_new_tokens, None)
     suite = asking.suite(ResultNames(name), need_answers=False)
     (result,) = Evaluation(suite, engine, None, where).run().values()
     found = {row.id: row for row in result.predictions}
@@ -111,12 +109,13 @@ def _asking(
     source: DataSource,
     images: str | PathLike[str] | None,
     max_new_tokens: int,
-    batch_size: int,
+    batch_size: int | None,
 ) -> Asking:
     folder = Path(images).expanduser() if images else None
     selection = Selection(source, DataFolder(), images=folder)
     row_images = RowImages(selection, default_cache_folder(), ImageOptions())
-    return Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, batch_size)
+    size = batch_size or engine.batch_size
+    return Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, size)
 
 
 def _refuse_unknown_answers(folder: AnswerFolder) -> None:

@@ -96,7 +96,8 @@ class Evaluation:
         folders = (self._folder(one.name).root for one in self.suite.datasets)
         with self.destination.run.owned(list(folders)) if self.destination else nullcontext():
             self.start()
-            for batch in with_progress(self.suite.batches(), "Answering", unit="batches"):
+            batches = self.suite.batches(gpus=int(self.engine.device.type == "cuda"))
+            for batch in with_progress(batches, "Answering", unit="batches"):
                 self.answer(batch)
             return self.finish()
 

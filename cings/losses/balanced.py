@@ -26,8 +26,8 @@ class Balanced(Loss):
 
     def __call__(self, model: Model, batch: PackedBatch) -> Tensor:
         rows = batch.target_rows
-        others = torch.bincount(rows)[rows] - 1
-        is_first = rows.diff(prepend=rows.new_tensor([-1])) > 0
+        others = rows.new_zeros(len(batch.rows)).index_add(0, rows, torch.ones_like(rows))[rows] - 1
+        is_first = rows.diff(prepend=rows.new_full([1], -1)) > 0
         return model(batch) * torch.where(is_first, 1.0, (self.tokens / others).clamp(max=1))
 
     def divisor(self, step: TrainingStep) -> float:

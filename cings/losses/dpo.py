@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -11,6 +13,7 @@ from cings.batches.packing import PackedBatch, TrainingStep
 from cings.errors import CingsError
 from cings.layout.roles import Role
 from cings.losses.loss import Loss, Model
+from cings.runtime.devices import to_device
 
 
 @dataclass
@@ -31,8 +34,8 @@ class Dpo(Loss):
 
     def __call__(self, model: Model, batch: PackedBatch) -> Tensor:
         margins = _margins(model, batch)
-        reference = margins.new_tensor([self._reference[pair] for pair in _digests(batch)])
-        rewards = self.beta * (margins - reference)
+        reference = torch.tensor([self._reference[pair] for pair in _digests(batch)])
+        rewards = self.beta * (margins - to_device(reference, margins.device))
         self.report("reward_margin", rewards)
         self.report("reward_accuracy", 100 * (rewards > 0))
         return -logsigmoid(rewards)
@@ -61,11 +64,7 @@ def _margins(model: Model, batch: PackedBatch) -> Tensor:
 
 def _digests(batch: PackedBatch) -> Iterator[str]:
     """A name for each pair, which holds however the rows are divided among ranks."""
-    lengths = [sum(batch.lengths[n : n + 2]) for n in range(0, len(batch.lengths) - 1, 2)]
-    if not lengths:
-        return
-    images = iter(batch.images[::2])
-    pairs = (tensor.cpu().split(lengths) for tensor in (batch.input_ids.int(), batch.roles))
-    for ids, roles in zip(*pairs, strict=True):
-        image = next(images).name if (roles == Role.IMAGE).any() else ""
-        yield hashlib.sha256(ids.numpy().tobytes() + image.encode()).hexdigest()[:16]
+    for chosen, rejected in zip(batch.rows[::2], batch.rows[1::2], strict=False):
+        image = chosen.image.name if chosen.image and Role.IMAGE in chosen.roles else ""
+        ids = np.concatenate([chosen.ids, rejected.ids], dtype=np.int32)
+        yield hashlib.sha256(ids.tobytes() + image.encode()).hexdigest()[:16]

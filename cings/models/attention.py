@@ -3,17 +3,22 @@
 Shapes: B rows, T tokens, H query heads, K key and value heads, D the size of a head.
 """
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
+
+from cings.runtime.devices import to_device
 
 IMPLEMENTATION = "cings_packed"
 
@@ -46,6 +51,9 @@ _PLAIN_WRAPPERS = ("gemma3", "llava", "mistral3")
 _UNSUPPORTED_SETTINGS = ("use_bidirectional_attention", "reorder_and_upcast_attn")
 # Up to this length, the CPU's kernel is faster in fp32, and need not generate code for each length.
 _LONGEST_ROW_IN_FP32 = 512
+# The kernel lets query heads share a key head. Releases that have this option ask to be told so.
+_HAS_GQA_OPTION = "enable_gqa" in inspect.signature(varlen_attn).parameters
+_SHARED_HEADS: dict[str, Any] = {"enable_gqa": True} if _HAS_GQA_OPTION else {}
 
 
 @dataclass(frozen=True)
@@ -132,55 +140,73 @@ class WithinRows:
     ) -> None:
         self.lengths = list(lengths)
         self._query_lengths = list(query_lengths or lengths)
-        self._device = device
+        self._has_flash_kernel = has_flash_kernel(device)
+        # Compiled code would be tied to the lists above, so the kernel's branch reads only these.
+        self._bounds = to_device(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device)
+        self._longest = max(lengths)
+        self._query_places = None
+        if self._has_flash_kernel and self._query_lengths != self.lengths:
+            pairs = zip(accumulate(lengths), self._query_lengths, strict=True)
+            places = torch.cat([torch.arange(end - count, end) for end, count in pairs])
+            self._query_places = to_device(places, device)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
-        # Under autocast, the rotary embedding leaves query and key wider than value.
-        if self._query_lengths == self.lengths and _suits_flash_kernel(value, layer):
-            return self._in_one_kernel(query.to(value.dtype), key.to(value.dtype), value, layer)
-        keys, values = (states.split(self.lengths, dim=2) for states in (key, value))
-        pieces = (query.split(self._query_lengths, dim=2), keys, values)
-        with torch.autocast(self._device.type, enabled=False):
-            rows = [_attend_one_row(q, k, v, layer) for q, k, v in zip(*pieces, strict=True)]
-        return torch.cat(rows, dim=1)
-
-    @cached_property
-    def _bounds(self) -> Tensor:
-        return torch.tensor([0, *accumulate(self.lengths)], dtype=torch.int32, device=self._device)
+        if not (self._has_flash_kernel and _suits_flash_kernel(value, layer)):
+            return self._row_by_row(query, key, value, layer)
+        # Under autocast, the rotary embedding may leave query and key wider than value.
+        query, key, value = (
+            states[0].transpose(0, 1).to(value.dtype).contiguous() for states in (query, key, value)
+        )
+        if self._query_places is None:
+            return self._in_one_kernel(query, key, value, layer)[None]
+        whole = query.new_zeros(len(key), *query.shape[1:]).index_copy(0, self._query_places, query)
+        return self._in_one_kernel(whole, key, value, layer)[None, self._query_places]
 
     def _in_one_kernel(
         self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
     ) -> Tensor:
-        from torch.nn.attention.varlen import varlen_attn
-
-        key, value = _for_each_head(query, key, value)
-        query, key, value = (s[0].transpose(0, 1).contiguous() for s in (query, key, value))
-        longest = max(self.lengths)
+        """All three are [T, heads, D]."""
         output = varlen_attn(
             query,
             key,
             value,
             self._bounds,
             self._bounds,
-            longest,
-            longest,
+            self._longest,
+            self._longest,
             scale=layer.scale,
             window_size=(layer.window - 1 if layer.window else -1, 0),
+            **_SHARED_HEADS,
         )
         assert isinstance(output, Tensor)
-        return output[None]
+        return output
+
+    @torch.compiler.disable
+    def _row_by_row(
+        self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
+    ) -> Tensor:
+        keys, values = (states.split(self.lengths, dim=2) for states in (key, value))
+        pieces = (query.split(self._query_lengths, dim=2), keys, values)
+        with torch.autocast(value.device.type, enabled=False):
+            rows = [_attend_one_row(q, k, v, layer) for q, k, v in zip(*pieces, strict=True)]
+        return torch.cat(rows, dim=1)
+
+
+def has_flash_kernel(device: torch.device) -> bool:
+    return (
+        device.type == "cuda"
+        and torch.backends.cuda.is_flash_attention_available()  # Windows builds lack it.
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+    )
 
 
 def _suits_flash_kernel(value: Tensor, layer: LayerSettings) -> bool:
     return (
-        value.is_cuda
-        and value.dtype in (torch.bfloat16, torch.float16)
+        value.dtype in (torch.bfloat16, torch.float16)
         and layer.has_kernel
         and not layer.dropout
         and value.shape[-1] % 8 == 0
         and (value.shape[-1] <= 128 or value.shape[-1] == 256)
-        and torch.backends.cuda.is_flash_attention_available()  # Windows builds lack it.
-        and torch.cuda.get_device_capability(value.device) >= (8, 0)
     )
 
 
@@ -214,7 +240,43 @@ def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSetti
     return output.transpose(1, 2).to(value.dtype)
 
 
-@torch.compiler.disable  # Rows' lengths are Python numbers, and would recompile at every call.
+_UNTRACED: ContextVar[tuple[Attend, int]] = ContextVar("untraced")
+
+
+@contextmanager
+def outside_the_graph(attend: Attend, index: int) -> Iterator[None]:
+    """For a compiled block that answers. To the compiler, its attention is one opaque operator.
+
+    So one graph serves every layer, the prefill and decoding, whatever the KV cache holds.
+    """
+    token = _UNTRACED.set((attend, index))
+    try:
+        yield
+    finally:
+        _UNTRACED.reset(token)
+
+
+@torch.library.custom_op("cings::attend", mutates_args=())
+def _attend_untraced(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Tensor | None,
+) -> Tensor:
+    attend, index = _UNTRACED.get()
+    layer = LayerSettings(index, scale, 0.0, window, softcap, sinks)
+    return attend(query, key, value, layer).contiguous()
+
+
+@_attend_untraced.register_fake
+def _(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
+    rows, heads, tokens, size = query.shape
+    return value.new_empty(rows, tokens, heads, size)
+
+
 def _delegate(
     module: nn.Module,
     query: Tensor,
@@ -231,8 +293,12 @@ def _delegate(
     **_: object,
 ) -> tuple[Tensor, None]:
     """transformers hands a model's extra keyword arguments down to here, `attend` among them."""
-    assert isinstance(module.layer_idx, int)
-    layer = LayerSettings(module.layer_idx, scaling, dropout, sliding_window, softcap, s_aux)
+    is_traced = torch.compiler.is_compiling()
+    if is_traced and not torch.is_grad_enabled():
+        return _attend_untraced(query, key, value, scaling, sliding_window, softcap, s_aux), None
+    index = -1 if is_traced else module.layer_idx  # A graph that read it would serve one layer.
+    assert isinstance(index, int)
+    layer = LayerSettings(index, scaling, dropout, sliding_window, softcap, s_aux)
     return attend(query, key, value, layer), None
 
 

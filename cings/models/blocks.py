@@ -1,7 +1,8 @@
-"""Other ways to run a transformer block, which change its cost and not its result."""
+"""Other ways to run a transformer's blocks, which change their cost and not their result."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,41 +10,91 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-
-def train_compiled(block: nn.Module) -> None:
-    """One set of kernels serves every block and every length."""
-    _train_through(block, torch.compile(block.forward, dynamic=True))
-
-
-def train_recomputed(block: nn.Module) -> None:
-    """Comes after `train_compiled`: the other way round, nothing would be compiled."""
-    _train_through(block, partial(checkpoint, block.forward, use_reentrant=False))
+from cings.models.attention import outside_the_graph
+from cings.models.compilation import Compiler
+from cings.models.working_copies import WorkingCopies
 
 
-def _train_through(block: nn.Module, changed: Callable[..., Any]) -> None:
-    plain = block.forward
+@dataclass(frozen=True)
+class Execution:
+    """How blocks run in one pass. Recomputing them later follows the same."""
 
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        return (changed if torch.is_grad_enabled() else plain)(*args, **kwargs)
+    compiler: Compiler | None = None
+    recomputed: bool = False
+    copies: WorkingCopies | None = None
+    residual_dtype: torch.dtype | None = None
 
-    block.forward = forward
+    def run(self, part: nn.Module, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call a function that uses the weights of that part."""
+        with self.copies.used_by(part) if self.copies else nullcontext():
+            if self.compiler:
+                return self.compiler(function, *args, **kwargs)
+            return function(*args, **kwargs)
+
+    @contextmanager
+    def applied_to(self, blocks: nn.ModuleList) -> Iterator[None]:
+        """It wraps each block's `forward`, so FSDP's hooks stay outside."""
+        with ExitStack() as stack:
+            for index, block in enumerate(blocks):
+                is_last = index == len(blocks) - 1
+                forward = partial(self._forward, block, block.forward, index, is_last)
+                stack.enter_context(_with_forward(block, forward))
+            yield
+
+    def _forward(
+        self,
+        block: nn.Module,
+        plain: Callable[..., Any],
+        index: int,
+        is_last: bool,
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        run, attend = partial(self.run, block, plain), kwargs.get("attend")
+        if attend:  # This is the packed path, where the residual stream comes first.
+            args = (self._residual(args[0]), *args[1:])
+        if not torch.is_grad_enabled():
+            with outside_the_graph(attend, index) if attend and self.compiler else nullcontext():
+                return run(*args, **kwargs)
+        if self.recomputed and not is_last:  # Backward needs the last block's activations at once.
+            return checkpoint(run, *args, use_reentrant=False, **kwargs)
+        return run(*args, **kwargs)
+
+    def _residual(self, hidden: Tensor) -> Tensor:
+        hidden = hidden.to(self.residual_dtype or hidden.dtype)
+        if self.compiler and torch.is_grad_enabled() and not hidden.requires_grad:
+            return hidden.detach().requires_grad_()  # Or the first block would be compiled apart.
+        return hidden
 
 
 @contextmanager
 def feed_forward_only_at(block: nn.Module, positions: Tensor) -> Iterator[None]:
     """The MLP, most of a block's work, skips other positions, so the output is wrong at those."""
-    lengths = []
-
-    def narrow(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        lengths.append(inputs[0].shape[1])
-        return inputs[0].index_select(1, positions)
-
-    def widen(_: nn.Module, inputs: object, output: Tensor) -> Tensor:
-        return output.new_zeros(1, lengths.pop(), output.shape[2]).index_copy(1, positions, output)
-
     mlp = block.get_submodule("mlp")
-    with mlp.register_forward_pre_hook(narrow), mlp.register_forward_hook(widen):
+    mlp.wanted_positions = positions  # Compiled code would be tied to a tensor in a `partial`.
+    try:
+        with _with_forward(mlp, partial(_at_wanted_positions, mlp)):
+            yield
+    finally:
+        del mlp.wanted_positions
+
+
+def _at_wanted_positions(mlp: Any, hidden: Tensor) -> Tensor:
+    output = type(mlp).forward(mlp, hidden.index_select(1, mlp.wanted_positions))
+    return output.new_zeros(hidden.shape).index_copy(1, mlp.wanted_positions, output)
+
+
+@contextmanager
+def _with_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    own = vars(module).pop("forward", None)
+    module.forward = forward
+    try:
         yield
+    finally:
+        del module.forward
+        if own:
+            module.forward = own
 
 
 @contextmanager

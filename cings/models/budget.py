@@ -1,9 +1,11 @@
-"""Whether a run fits its devices and, if it does not, which options would make it fit."""
+"""The sizes with which a run fits its devices or, if none do, the options that would help."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
 from cings.errors import CingsError
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
@@ -11,7 +13,8 @@ from cings.models.memory import Memory, Workload, estimate_memory
 from cings.runtime.storage import readable_size
 
 # The estimate counts tensors alone, so what can be saved for free is saved above this share.
-_COMFORTABLE_SHARE = 0.85
+COMFORTABLE_SHARE = 0.85
+_SIZE_STEP = 256  # So that a little more or less free memory gives the same micro-batches.
 _PAPERS_LORA = Lora(16, 32, 0.05, None)
 _MOST_DEVICES = 1024
 _RECOMPUTE = " --model.activation_checkpointing true"
@@ -23,7 +26,6 @@ class Budget:
 
     outline: Callable[[Lora | None], LanguageModel]
     device_bytes: float
-    longest_row: int = 0
 
     @cached_property
     def model(self) -> LanguageModel:
@@ -36,7 +38,18 @@ class Budget:
         return self.estimate(work).total <= self.device_bytes
 
     def is_tight(self, work: Workload) -> bool:
-        return self.estimate(work).total > _COMFORTABLE_SHARE * self.device_bytes
+        return self.estimate(work).total > COMFORTABLE_SHARE * self.device_bytes
+
+    def with_largest_micro_batch(self, work: Workload) -> Workload:
+        """No larger than it is, and no smaller than its longest row, which cannot be divided."""
+        sizes = [*range(_SIZE_STEP, work.tokens, _SIZE_STEP), work.tokens]
+        fitting = bisect_left(sizes, True, key=lambda size: self.is_tight(work.with_tokens(size)))
+        return work.with_tokens(max([work.longest_row, *sizes[:fitting]]))
+
+    def can_keep_gathered(self, work: Workload) -> bool:
+        """Whether FSDP has room for all the blocks at once, beside a micro-batch of some size."""
+        least = min(work.tokens, max(work.longest_row, USUAL_MICRO_BATCH_TOKENS))
+        return not self.is_tight(replace(work, keeps_gathered=True).with_tokens(least))
 
     def describe(self, work: Workload) -> str:
         needed, held = map(readable_size, (self.estimate(work).total, self.device_bytes))
@@ -63,8 +76,7 @@ class Budget:
         recomputing = _RECOMPUTE if work.trains else ""
         if recomputing and self.fits(lean):
             yield recomputing.strip()
-        supervised = min(work.supervised_tokens, self.longest_row)
-        shortest = replace(work, tokens=self.longest_row, supervised_tokens=supervised)
+        shortest = work.with_tokens(work.longest_row)
         if 0 < shortest.tokens < work.tokens and self.fits(shortest):
             yield f"--data.micro_batch_tokens {shortest.tokens}"
 

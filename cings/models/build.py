@@ -12,6 +12,7 @@ from cings.models.language_model import LanguageModel
 from cings.models.loading import Tuning, load_model
 from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
+from cings.runtime.devices import HOST
 from cings.runtime.shards import gathered
 
 
@@ -28,10 +29,9 @@ class Build:
     def gives_the_model_of(self, other: "Build") -> bool:
         return self._outcome == other._outcome
 
-    def load(self) -> LanguageModel:
-        model = load_model(self.source, self.chat_tokenizer, self.dtype, self.packed, self.tuning)
-        if self.tuning:
-            model.prepare_training(self.tuning.compiled, self.tuning.recomputed)
+    def load(self, device: torch.device = HOST) -> LanguageModel:
+        parts = self.source, self.chat_tokenizer
+        model = load_model(*parts, self.dtype, self.packed, self.tuning, device)
         if self.tuning and not self.tuning.dropout:
             model.disable_dropout()
         return model

@@ -1,18 +1,21 @@
 """A causal language model that takes packed batches."""
 
 import logging
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.fsdp import FSDPModule
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import GenerationConfig
 
-from cings.batches.packing import PackedBatch
+from cings.batches.packing import PackedBatch, TrainingStep
 from cings.data.images import LazyImage
 from cings.losses.loss import PerToken
 from cings.models.attention import (
@@ -23,13 +26,13 @@ from cings.models.attention import (
     obstacle_to_packing,
     soft_capped,
 )
-from cings.models.blocks import feed_forward_only_at, head_only_at, train_compiled, train_recomputed
+from cings.models.blocks import Execution, feed_forward_only_at, head_only_at
+from cings.models.compilation import Compiler
 from cings.models.experts import has_experts, router_losses
 from cings.models.text_part import text_decoder
+from cings.models.working_copies import WorkingCopies
 
 logger = logging.getLogger("cings")
-
-TOKENS_PER_LOGIT_CHUNK = 1024
 
 Inputs = dict[str, Tensor]  # for transformers: `input_ids`, or `inputs_embeds` in their place
 
@@ -38,10 +41,21 @@ def token_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return cross_entropy(logits, targets, reduction="none")
 
 
+def logit_chunk_size(tokens: int) -> int:
+    """How many targets of a micro-batch of so many tokens have their logits held at once."""
+    return min(max(tokens // 4, 1024), 4096)
+
+
 class LanguageModel(nn.Module):
-    """Wraps a transformers model, or a peft model around one, that stops at `stop_ids`."""
+    """Wraps a transformers model, or a peft model around one, that stops at `stop_ids`.
+
+    A `compiler` serves the passes that train or, if `compiles_answering`, those that do not.
+    """
 
     image_id: int | None = None
+    compiler: Compiler | None = None
+    compiles_answering = False
+    recomputes = False  # activation checkpointing
 
     def __init__(self, network: Any, stop_ids: Collection[int], packed: bool = True) -> None:
         super().__init__()
@@ -59,6 +73,7 @@ class LanguageModel(nn.Module):
         self._has_experts = has_experts(self.decoder)
         self.keeps_router_logits = False
         self._router_logits: Sequence[Tensor] = ()
+        self._copies: WorkingCopies | None = None
         self.takes_packed_path(1)
 
     @property
@@ -79,6 +94,11 @@ class LanguageModel(nn.Module):
         return next(self.parameters()).device
 
     @property
+    def compute_bytes(self) -> int:
+        """The size of one activation, here and now."""
+        return (self._autocast_dtype or self.causal_lm.dtype).itemsize
+
+    @cached_property
     def blocks(self) -> nn.ModuleList:
         """The transformer's layers, whatever this architecture calls them."""
         stacks = (part for part in self.decoder.modules() if isinstance(part, nn.ModuleList))
@@ -89,13 +109,23 @@ class LanguageModel(nn.Module):
         """Frozen parts that each rank holds whole, since not all run them in every forward pass."""
         return nn.Identity()
 
-    def prepare_training(self, compiled: bool, recomputed: bool) -> None:
-        """The last block stays as it is: it has a shortcut, and backward needs it at once."""
-        for block in self.blocks[:-1]:
-            if compiled:
-                train_compiled(block)
-            if recomputed:
-                train_recomputed(block)
+    def for_a_step(self, step: TrainingStep) -> AbstractContextManager[None]:
+        """Does once what all the step's micro-batches need."""
+        return self.weights_cast_once()
+
+    @contextmanager
+    def weights_cast_once(self) -> Iterator[None]:
+        """Under autocast, the passes within share one copy of the weights. FSDP casts its own."""
+        dtype = self._autocast_dtype
+        if self._copies or not dtype or isinstance(self, FSDPModule):
+            yield
+            return
+        parts = [*self.blocks, self.causal_lm.get_output_embeddings()]
+        self._copies = WorkingCopies(parts, dtype, only_linear=not self._residual_dtype)
+        try:
+            yield
+        finally:
+            self._copies = None
 
     def disable_dropout(self) -> None:
         for part in self.modules():
@@ -114,36 +144,72 @@ class LanguageModel(nn.Module):
 
     def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Tensor:
         """`per_token` of each target's logits, [S, ...]."""
-        if not self.takes_packed_path(max(batch.lengths)):
-            return per_token(self._padded_logits(batch), batch.targets)
-        attend = WithinRows(batch.lengths, self.device)
-        inputs = self.inputs(batch.input_ids[None], batch.images)
-        hidden = self.hidden_states_at(batch.predict_at, inputs, batch.position_ids[None], attend)
-        return self._head_in_chunks(hidden, batch.targets, per_token)
+        with self.weights_cast_once():
+            if not self.takes_packed_path(max(batch.lengths)):
+                return per_token(self._padded_logits(batch), batch.targets)
+            attend = WithinRows(batch.lengths, self.device)
+            inputs = self.inputs(batch.input_ids[None], batch.images)
+            positions = batch.position_ids[None]
+            hidden = self.hidden_states_at(batch.predict_at, inputs, positions, attend)
+            return self._head_in_chunks(hidden, batch, per_token)
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         return {"input_ids": input_ids}
 
     def hidden_states(self, inputs: Inputs, position_ids: Tensor, attend: Attend) -> Tensor:
-        output = self._run(self.decoder, **inputs, position_ids=position_ids, attend=attend)
+        if (dtype := self._residual_dtype) and "input_ids" in inputs:
+            inputs = {"inputs_embeds": self.causal_lm.get_input_embeddings()(inputs["input_ids"])}
+        if dtype:  # The rotary embedding's tables take the same type.
+            inputs = {"inputs_embeds": inputs["inputs_embeds"].to(dtype)}
+        with self._executing(position_ids.shape[1]):
+            output = self._run(self.decoder, **inputs, position_ids=position_ids, attend=attend)
         return output.last_hidden_state
 
     def hidden_states_at(
         self, wanted: Tensor, inputs: Inputs, position_ids: Tensor, attend: Attend
     ) -> Tensor:
         """Those of some positions of one packed sequence, [S, width]."""
+        # A router's loss needs every token, and a size of 0 or 1 would be compiled anew.
+        is_whole = self._has_experts or (self.active_compiler and len(wanted) < 2)
         shortcut = feed_forward_only_at(self.blocks[-1], wanted)
-        with nullcontext() if self._has_experts else shortcut:  # A router's loss needs every token.
-            return self.hidden_states(inputs, position_ids, attend)[0, wanted]
+        with nullcontext() if is_whole else shortcut:
+            return self.hidden_states(inputs, position_ids, attend)[0].index_select(0, wanted)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        cap = getattr(self.causal_lm.config, "final_logit_softcapping", None)
-        return soft_capped(self.causal_lm.get_output_embeddings()(hidden).float(), cap)
+        head = self.causal_lm.get_output_embeddings()
+        return Execution(copies=self._copies).run(head, _logits, head, self._logit_cap, hidden)
 
     def take_router_losses(self, batch: PackedBatch) -> Tensor:
         """One for each row of the batch that has just gone forward, if `keeps_router_logits`."""
         logits, self._router_logits = self._router_logits, ()
         return router_losses(self.decoder, logits, batch.lengths)
+
+    @property
+    def _autocast_dtype(self) -> torch.dtype | None:
+        device = self.device.type
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+    @property
+    def _residual_dtype(self) -> torch.dtype | None:
+        """fp16 could overflow, and other architectures than ours may need their fp32."""
+        return torch.bfloat16 if self.packed and self._autocast_dtype == torch.bfloat16 else None
+
+    @property
+    def active_compiler(self) -> Compiler | None:
+        return self.compiler if torch.is_grad_enabled() != self.compiles_answering else None
+
+    @property
+    def _logit_cap(self) -> float | None:
+        return getattr(self.causal_lm.config, "final_logit_softcapping", None)
+
+    def _execution(self, tokens: int) -> Execution:
+        compiler = self.active_compiler if tokens > 1 else None
+        return Execution(compiler, self.recomputes, self._copies, self._residual_dtype)
+
+    @contextmanager
+    def _executing(self, tokens: int) -> Iterator[None]:
+        with self.weights_cast_once(), self._execution(tokens).applied_to(self.blocks):
+            yield
 
     def _run(self, network: Any, **inputs: Any) -> Any:
         if not (self.keeps_router_logits and torch.is_grad_enabled()):
@@ -153,23 +219,40 @@ class LanguageModel(nn.Module):
         self._router_logits = output.router_logits
         return output
 
-    def _head_in_chunks(self, hidden: Tensor, targets: Tensor, per_token: PerToken) -> Tensor:
+    def _head_in_chunks(self, hidden: Tensor, batch: PackedBatch, per_token: PerToken) -> Tensor:
         """Hold one chunk's logits at a time: all but the last are recomputed going backward."""
+        head, size = self.causal_lm.get_output_embeddings(), logit_chunk_size(len(batch.input_ids))
+        compiled = self._execution(len(hidden))
+        plain = replace(compiled, compiler=None)
 
-        def head(hidden: Tensor, targets: Tensor) -> Tensor:
-            return per_token(self.logits(hidden), targets)
+        def score(hidden: Tensor, targets: Tensor) -> Tensor:
+            # A user's function may not compile, and a size of 1 would be compiled anew.
+            execution = compiled if per_token is token_cross_entropy and len(targets) > 1 else plain
+            return execution.run(head, _scores, head, self._logit_cap, per_token, hidden, targets)
 
-        chunks = (tensor.split(TOKENS_PER_LOGIT_CHUNK) for tensor in (hidden, targets))
+        cuts = list(range(len(hidden) % size or size, len(hidden), size))  # The last is full.
+        chunks = (tensor.tensor_split(cuts) for tensor in (hidden, batch.targets))
         *earlier, last = zip(*chunks, strict=True)
-        results = [checkpoint(head, *chunk, use_reentrant=False) for chunk in earlier]
-        return torch.cat([*results, head(*last)])
+        results = [checkpoint(score, *chunk, use_reentrant=False) for chunk in earlier]
+        return torch.cat([*results, score(*last)])
 
     def _padded_logits(self, batch: PackedBatch) -> Tensor:
         rows = list(batch.input_ids.split(batch.lengths))
         is_real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         inputs = self.inputs(pad_sequence(rows, batch_first=True), batch.images)
-        row, column = is_real.nonzero()[batch.predict_at].T
-        with head_only_at(self.causal_lm.get_output_embeddings(), row, column):
-            logits = self._run(self.network, **inputs, attention_mask=is_real).logits
+        head, columns = self.causal_lm.get_output_embeddings(), batch.position_ids[batch.predict_at]
+        with head_only_at(head, batch.target_rows, columns), self._executing(is_real.shape[1]):
+            run = Execution(copies=self._copies).run
+            logits = run(head, self._run, self.network, **inputs, attention_mask=is_real).logits
         self._router_logits = [layer[is_real.flatten().bool()] for layer in self._router_logits]
         return logits[0].float()
+
+
+def _logits(head: nn.Module, cap: float | None, hidden: Tensor) -> Tensor:
+    return soft_capped(head(hidden).float(), cap)
+
+
+def _scores(
+    head: nn.Module, cap: float | None, per_token: PerToken, hidden: Tensor, targets: Tensor
+) -> Tensor:
+    return per_token(_logits(head, cap, hidden), targets)

@@ -22,6 +22,7 @@ from cings.models.vision.projector import Projector
 from cings.models.vision.source import VlmSource
 from cings.models.vision.tower import VisionTower, random_network
 from cings.models.vocabulary import make_room
+from cings.runtime.devices import HOST
 
 logger = logging.getLogger("cings")
 
@@ -37,8 +38,6 @@ class Tuning:
     lora: Lora | None = None
     freezes_language_model: bool = False
     dropout: bool = True
-    compiled: bool = False
-    recomputed: bool = False  # activation checkpointing
     dequantized: bool = False  # as weights must be to train, or to take in an adapter
     counts_tower: bool = False
 
@@ -56,21 +55,28 @@ def load_model(
     dtype: torch.dtype,
     packed: bool = True,
     tuning: Tuning | None = None,
+    device: torch.device = HOST,
 ) -> LanguageModel:
-    """`dtype` is for weights that do not train. Without `tuning`, the model only answers."""
+    """`dtype` is for weights that do not train. Without `tuning`, the model only answers.
+
+    It is built on the host, so that a seed draws the same new weights for any device. Only a
+    quantised network goes straight to `device`, where quantising is far faster.
+    """
     dtype = tuning.dtype(source, dtype) if tuning else dtype
     stop_ids = source.stop_ids(chat_tokenizer)
-    if isinstance(source, PretrainedVlmSource):
-        network = _network(source, chat_tokenizer, dtype, tuning)
-        return PretrainedVlm(network, source.images, stop_ids).eval()
-    if not isinstance(source, VlmSource):
-        network = _network(source, chat_tokenizer, dtype, tuning)
-        return LanguageModel(network, stop_ids, packed).eval()
-    network, tower, projector = _vlm_parts(source, dtype)
-    if tuning and tuning.lora:
-        network = tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
-    elif tuning and tuning.freezes_language_model:
-        network.requires_grad_(False)
+    with HOST:
+        if isinstance(source, PretrainedVlmSource):
+            network = _network(source, chat_tokenizer, dtype, tuning, device)
+            return PretrainedVlm(network, source.images, stop_ids).eval()
+        if not isinstance(source, VlmSource):
+            network = _network(source, chat_tokenizer, dtype, tuning, device)
+            return LanguageModel(network, stop_ids, packed).eval()
+        network, tower, projector = _vlm_parts(source, dtype)
+        if tuning and tuning.lora:
+            network = tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
+        elif tuning and tuning.freezes_language_model:
+            network.requires_grad_(False)
+    projector.to(torch.float32 if tuning else dtype)  # FSDP takes one type for what may train.
     return VisionLanguageModel(network, tower, projector, source.image_id, stop_ids, packed).eval()
 
 
@@ -98,16 +104,20 @@ def outline_model(
 
 
 def _network(
-    source: ModelSource, chat_tokenizer: ChatTokenizer, dtype: torch.dtype, tuning: Tuning | None
+    source: ModelSource,
+    chat_tokenizer: ChatTokenizer,
+    dtype: torch.dtype,
+    tuning: Tuning | None,
+    device: torch.device,
 ) -> Any:
     if not tuning and _new_reflection_ids(source, chat_tokenizer):
         raise CingsError(f"{source.name} was not trained with Self-RAG's reflection tokens.")
     if not tuning:  # An adapter stays unmerged, since adding it to bf16 weights rounds much away.
-        return source.load_network(dtype)
+        return source.load_network(dtype, device=device)
     if tuning.lora and source.adapter_config:
         _require_own_adapter(source, chat_tokenizer, tuning.lora)
-        return streamlined(source.load_network(dtype, True, tuning.dequantized))
-    network = _merged_network(source, dtype, tuning.dequantized or not tuning.lora)
+        return streamlined(source.load_network(dtype, True, tuning.dequantized, device))
+    network = _merged_network(source, dtype, tuning.dequantized or not tuning.lora, device)
     make_room(network, chat_tokenizer.reflection_ids.values())
     if tuning.lora:
         new_tokens = _untrained_tokens(source, chat_tokenizer)
@@ -145,11 +155,13 @@ def _vlm_parts(source: VlmSource, dtype: torch.dtype) -> tuple[Any, VisionTower,
             make_room(network, [source.image_id])
         width = network.get_input_embeddings().embedding_dim
         projector = Projector.random(source.projector or "linear", source.spec.width, width)
-    return network, VisionTower(tower, source.spec), projector.float()
+    return network, VisionTower(tower, source.spec), projector
 
 
-def _merged_network(source: ModelSource, dtype: torch.dtype, dequantize: bool = True) -> Any:
-    network = source.load_network(dtype, dequantize=dequantize)
+def _merged_network(
+    source: ModelSource, dtype: torch.dtype, dequantize: bool = True, device: torch.device = HOST
+) -> Any:
+    network = source.load_network(dtype, dequantize=dequantize, device=device)
     network = network.merge_and_unload() if source.adapter_config else network
     return network.requires_grad_() if dequantize else network
 

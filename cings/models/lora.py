@@ -14,6 +14,7 @@ from cings.models.dropout import ThriftyDropout
 from cings.models.experts import has_experts
 from cings.models.quantization import import_bitsandbytes
 from cings.models.text_part import is_causal_lm, is_multimodal, text_decoder
+from cings.runtime.devices import to_device
 
 
 def import_peft() -> Any:
@@ -82,11 +83,11 @@ def _with_trained_rows(layer: Any, inputs: Tensor) -> Tensor:
     table, output = layer.base_layer, layer.base_layer(inputs)
     is_off = layer.merged or layer.disable_adapters
     for name in set() if is_off else layer.token_indices.keys() & layer.active_adapters:
-        tokens = torch.tensor(layer.token_indices[name], device=inputs.device)
+        tokens = to_device(torch.tensor(layer.token_indices[name]), inputs.device)
         rows = layer.trainable_tokens_delta[name].to(table.weight.dtype)
         if isinstance(table, nn.Embedding):
             is_trained, row = (inputs[..., None] == tokens).max(dim=-1)
-            scale = torch.as_tensor(getattr(table, "embed_scale", 1)).to(rows)
+            scale = torch.as_tensor(getattr(table, "embed_scale", 1)).to(rows.dtype)
             output = torch.where(is_trained[..., None], rows[row] * scale, output)
         else:
             bias = None if table.bias is None else table.bias[tokens]

@@ -3,11 +3,13 @@
 `docs/reference/scaling.md` derives the terms, and compares them with measured runs.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 from torch import nn
+from transformers import PreTrainedConfig
 
-from cings.models.language_model import TOKENS_PER_LOGIT_CHUNK, LanguageModel
+from cings.models.language_model import LanguageModel, logit_chunk_size
 from cings.models.quantization import weights_in
 
 _FP32 = 4
@@ -15,10 +17,10 @@ _FP32 = 4
 
 @dataclass(frozen=True)
 class Workload:
-    """`tokens` and `supervised_tokens` are those of one micro-batch."""
+    """`tokens` are those of one micro-batch."""
 
     tokens: int
-    supervised_tokens: int
+    supervised_share: float
     compute_bytes: int
     ranks: int = 1
     shards: int | None = None  # None without FSDP
@@ -26,6 +28,11 @@ class Workload:
     can_offload: bool = False
     recomputed: bool = False
     trains: bool = True
+    keeps_gathered: bool = False  # Under FSDP, blocks stay whole from their first use in a step.
+    longest_row: int = 0
+
+    def with_tokens(self, tokens: int) -> Self:
+        return replace(self, tokens=tokens)
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,27 @@ def estimate_memory(model: LanguageModel, work: Workload) -> Memory:
     for_training = 3 * _FP32 * count_weights(model, trained=True) if work.trains else 0
     divisible = stored_bytes(model) - whole + for_training
     state = whole + (0 if work.cpu_offload else divisible / (work.shards or 1))
-    if not work.trains:  # The KV cache follows the batch, which the user can make smaller.
+    if not work.trains:  # Answering takes as many rows at once as the rest has room for.
         return Memory(state, 0, 0, 0)
     vocabulary = model.causal_lm.config.get_text_config().vocab_size
-    positions = min(work.supervised_tokens, TOKENS_PER_LOGIT_CHUNK if model.packed else work.tokens)
+    chunk = logit_chunk_size(work.tokens) if model.packed else work.tokens
+    positions = min(work.supervised_share * work.tokens, chunk)
     logits = 3 * _FP32 * positions * vocabulary  # log-probabilities, and two gradients
     return Memory(state, _working_copies(model, work), _activations(model, work), logits)
+
+
+def decoding_bytes(model: LanguageModel, positions: int) -> int:
+    """What one row holds while it is answered: its keys and values, and its logits."""
+    config = model.causal_lm.config.get_text_config()
+    _, key_heads, head_size = _heads(config)
+    # Moving rows within the cache copies one layer of it.
+    cache = 2 * (len(model.blocks) + 1) * key_heads * head_size * model.compute_bytes
+    return positions * cache + 4 * _FP32 * config.vocab_size
+
+
+def prefill_bytes(model: LanguageModel, longest_row: int) -> float:
+    """For each token of a pass without gradients, which holds one block's activations."""
+    return _block_bytes(model, model.compute_bytes, longest_row)
 
 
 def count_weights(module: nn.Module, trained: bool = False) -> int:
@@ -78,16 +100,46 @@ def _working_copies(model: LanguageModel, work: Workload) -> float:
         return count_weights(model, trained) - others + 2 * max(blocks)
 
     # Gathered weights; and their gradients, as computed and in fp32 for the reduction.
-    return work.compute_bytes * in_use(False) + (work.compute_bytes + _FP32) * in_use(True)
+    gathered = count_weights(model.network) if work.keeps_gathered else in_use(False)
+    return work.compute_bytes * gathered + (work.compute_bytes + _FP32) * in_use(True)
 
 
 def _activations(model: LanguageModel, work: Workload) -> float:
-    config = model.causal_lm.config.get_text_config()
-    width, layers = config.hidden_size, len(model.blocks)
-    inner = getattr(config, "intermediate_size", None) or 4 * width
-    if experts := getattr(config, "num_experts_per_tok", None):
-        inner = experts * getattr(config, "moe_intermediate_size", inner)
-    per_block = (24 + 4 * work.compute_bytes) * width + 4 * work.compute_bytes * inner
+    width, layers = model.causal_lm.config.get_text_config().hidden_size, len(model.blocks)
+    per_block = _block_bytes(model, work.compute_bytes, work.longest_row)
     if work.recomputed:
         return work.tokens * (layers * _FP32 * width + 2 * per_block)
     return work.tokens * (layers + 1) * per_block
+
+
+def _block_bytes(model: LanguageModel, compute_bytes: int, longest_row: int) -> float:
+    """What one block keeps of one token for the backward pass."""
+    config = model.causal_lm.config.get_text_config()
+    width, (heads, key_heads, head_size) = config.hidden_size, _heads(config)
+    parts = dict(model.blocks[0].named_modules())
+    kinds = {name: type(part).__name__ for name, part in parts.items()}
+
+    head_norms = {"q_norm": heads * head_size, "k_norm": key_heads * head_size}
+    norms = (name.rpartition(".")[2] for name, kind in kinds.items() if kind.endswith("Norm"))
+    total = (2 * _FP32 + compute_bytes) * sum(head_norms.get(name, width) for name in norms)
+
+    total += 4 * compute_bytes * heads * head_size
+    has_sinks = any(hasattr(part, "sinks") for part in parts.values())
+    if has_sinks or getattr(config, "attn_logit_softcapping", None):  # No fused kernel has those.
+        total += 3 * _FP32 * heads * longest_row
+
+    inner = getattr(config, "intermediate_size", None) or 4 * width
+    if experts := getattr(config, "num_experts_per_tok", None):
+        inner = experts * (getattr(config, "moe_intermediate_size", inner) + width // 2)
+    is_stepwise = "NewGELUActivation" in kinds.values()  # and keeps each step, in fp32
+    total += (6 * _FP32 if is_stepwise else 4 * compute_bytes) * inner
+
+    adapted = (part for part in parts.values() if hasattr(part, "lora_A"))
+    return total + compute_bytes * sum(getattr(part, "in_features", 0) for part in adapted)
+
+
+def _heads(config: PreTrainedConfig) -> tuple[int, int, int]:
+    """How many there are for queries and for keys, and the size of each."""
+    heads = getattr(config, "num_attention_heads", None) or 1
+    size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    return heads, getattr(config, "num_key_value_heads", None) or heads, size

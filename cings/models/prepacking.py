@@ -47,6 +47,8 @@ def _suitable(model: LanguageModel) -> list[nn.Linear]:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (has_onednn and is_x86) or torch.is_autocast_enabled("cpu") or is_sharded(model):
         return []
+    if model.active_compiler:  # which would compile each block again
+        return []
     linear = (one for one in model.network.modules() if type(one) is nn.Linear)
     plain = (one for one in linear if "forward" not in vars(one))
     layers = [one for one in plain if one.weight.is_cpu and one.weight.dtype == torch.float32]

@@ -50,18 +50,31 @@ def quantized_bits(config: PreTrainedConfig, chosen: Quantization | None, name: 
     return 4 if chosen else bits
 
 
-def loading_options(config: PreTrainedConfig, bits: int | None) -> dict[str, Any]:
+def loading_options(
+    config: PreTrainedConfig, bits: int | None, device: torch.device
+) -> dict[str, Any]:
     """For `from_pretrained`. Without a device map, every rank would load onto the first GPU."""
-    stored = _stored(config)
+    stored, place = _stored(config), {"device_map": str(device)}
     if bits:
         import_bitsandbytes()
     if stored and not bits:
         unpacking = AutoQuantizationConfig.from_dict(stored | {"dequantize": True})
         return {"quantization_config": unpacking}
     if stored or not bits:
-        return {"device_map": "cpu"} if bits else {}
+        return place if bits else {}
     nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
-    return {"device_map": "cpu", "quantization_config": BitsAndBytesConfig(**nf4)}
+    return place | {"quantization_config": BitsAndBytesConfig(**nf4)}
+
+
+def require_quantized(network: nn.Module, name: str, bits: int) -> None:
+    """A config can claim what the weights beside it are not."""
+    layers = (one for one in network.modules() if type(one).__module__.startswith("bitsandbytes"))
+    scales = "quant_state" if bits == 4 else "SCB"
+    if any(getattr(layer.weight, scales, None) is None for layer in layers):
+        raise CingsError(
+            f"The config.json of {name} says that it is in {bits} bits, but its weights are not. "
+            "Remove its quantization_config, and if need be add --model.quantization nf4."
+        )
 
 
 def forget_quantized_layout(network: nn.Module) -> None:
@@ -74,6 +87,15 @@ def compute_in(network: nn.Module, dtype: torch.dtype) -> None:
         if hasattr(layer, "compute_dtype"):
             # On some CPUs, answering would repack the weights into a form that cannot train.
             vars(layer).update(compute_dtype=dtype, support_avx512bf16_for_cpu=False)
+        if type(layer).__name__ == "Linear8bitLt":
+            layer.register_forward_pre_hook(_bring_scales_along)
+
+
+def _bring_scales_along(layer: Any, inputs: object) -> None:
+    """Moving an 8-bit layer to another device leaves these behind."""
+    for holder in (layer.weight, layer.state):
+        if holder.CB is not None and holder.CB.device != layer.weight.device:
+            holder.CB, holder.SCB = layer.weight.data, holder.SCB.to(layer.weight.device)
 
 
 def shrink_outline(network: Any, bits: int) -> None:

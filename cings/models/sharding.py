@@ -75,5 +75,6 @@ def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _
     while anyone_busy(False):
         model(idle)
     model(idle)
-    model.reshard()
+    for part in (*model.blocks, model):
+        part.reshard()
     return result

@@ -32,11 +32,13 @@ from cings.models.quantization import (
     forget_quantized_layout,
     loading_options,
     quantized_bits,
+    require_quantized,
 )
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.repository import Repository
 from cings.models.text_part import causal_class_name, is_multimodal
 from cings.models.vocabulary import make_room
+from cings.runtime.devices import HOST
 from cings.runtime.storage import read_json
 
 
@@ -176,11 +178,17 @@ class ModelSource(Repository):
             self.adapter.fetch_weights()
 
     def load_network(
-        self, dtype: torch.dtype, train_adapter: bool = False, dequantize: bool = False
+        self,
+        dtype: torch.dtype,
+        train_adapter: bool = False,
+        dequantize: bool = False,
+        device: torch.device = HOST,
     ) -> Any:
-        """The transformers model, wrapped by peft if this is an adapter."""
-        options = loading_options(self.config, self.bits)
+        """The transformers model, within peft's for an adapter. If quantised, it is on `device`."""
+        options = loading_options(self.config, self.bits, device)
         network = self.base.load_weights(self._network_class, dtype=dtype, **options)
+        if self.bits:
+            require_quantized(network, self.name, self.bits)
         if self.bits and dequantize:
             network = network.dequantize(dtype)
         if options and not getattr(network, "is_quantized", False):

@@ -15,11 +15,11 @@ def make_room(network: Any, tokens: Collection[int]) -> None:
     needed = max(tokens, default=0) + 1
     rows = network.get_input_embeddings().weight.shape[0]
     if needed > rows:
-        network.resize_token_embeddings(needed, mean_resizing=False)
+        with torch.random.fork_rng(devices=[]):  # What it draws depends on the device.
+            network.resize_token_embeddings(needed, mean_resizing=False)
         for table in (network.get_input_embeddings(), network.get_output_embeddings()):
             known, new = table.weight[:rows], table.weight[rows:]
             new[:] = known.mean(dim=0)
             if len(tokens) > 1:  # The seed is fixed, since every rank must get the same rows.
-                new += known.std(dim=0) * torch.randn(
-                    new.shape, generator=torch.Generator().manual_seed(0)
-                )
+                noise = torch.randn(new.shape, generator=torch.Generator().manual_seed(0))
+                new += known.std(dim=0) * noise.to(new.device)

@@ -11,6 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from cings.errors import CingsError
 from cings.models.repository import Repository
+from cings.runtime.precision import encoder_dtype
 from cings.runtime.progress import with_progress
 from cings.runtime.storage import read_json
 
@@ -25,7 +26,7 @@ class Embedder:
         self.source = source
         self._takes_first, self._normalises = _declared_pooling(source)
         self._model = source.load_weights(
-            AutoModel, unused=lambda name: name.startswith("pooler."), dtype=torch.float32
+            AutoModel, unused=lambda name: name.startswith("pooler."), dtype=encoder_dtype(device)
         )
         self._model.to(device).eval()
         with source.loading("tokenizer"):
@@ -57,7 +58,7 @@ class Embedder:
             return_tensors="pt",
         )
         self.cut += sum(bool(encoding.overflowing) for encoding in inputs.encodings or ())
-        hidden = self._model(**inputs.to(self._model.device)).last_hidden_state
+        hidden = self._model(**inputs.to(self._model.device)).last_hidden_state.float()
         is_real = inputs["attention_mask"][..., None]
         pooled = hidden[:, 0] if self._takes_first else (hidden * is_real).sum(1) / is_real.sum(1)
         return (normalize(pooled) if self._normalises else pooled).cpu().numpy()

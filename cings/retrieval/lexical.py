@@ -6,18 +6,18 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 from filelock import FileLock
 
 from cings.errors import CingsError
 from cings.retrieval.index import Index, Ranker, Ranking
 from cings.runtime.progress import with_progress
 from cings.runtime.storage import remove_drafts, replacing
+from cings.scoring.stop_words import stop_words
 from cings.scoring.strict import plain_words
 
 BM25 = "bm25"
 
-_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
+_STOP_WORDS = stop_words()
 _MOST_QUERY_WORDS = 500
 # Our words come spaced, and Porter's stemmer leaves other scripts than Latin alone.
 _TABLE = "CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize='porter ascii')"

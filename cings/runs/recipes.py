@@ -31,6 +31,12 @@ def require_prerequisites(config: Mapping[str, Any]) -> None:
         if commands := list(commands_for(path)):
             lines.append(f"There is no {path}. Name your own with --{section}.{option}, or run:")
             lines += [f"  {program_name()} {command}" for command in commands]
+    if any(line.endswith("configs/text_cings.yaml") for line in lines):
+        target = "quickstart-vlm" if "vlm_" in config["model"]["pretrained"] else "quickstart"
+        lines.append(
+            "These runs train Llama 3.1 8B, as the paper does, and need several GPUs of 80 GB.\n"
+            f"On a laptop, run `make {target}` in a clone, which trains a small model."
+        )
     if lines:
         raise CingsError("\n".join(lines))
 
@@ -71,5 +77,6 @@ def backbone_layout(pretrained: str) -> dict[str, str]:
     for file in sorted((shipped_configs() / "models").glob("*.yaml")):
         settings = yaml.safe_load(file.read_bytes())
         if settings["model"]["pretrained"] == pretrained:
-            return {k: v for k, v in settings["data"].items() if k in ("chat_template", "system")}
+            data = settings.get("data", {})
+            return {name: data[name] for name in ("chat_template", "system") if name in data}
     return {}

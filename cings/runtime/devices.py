@@ -1,13 +1,22 @@
 """Finds a device, and says what it can hold and run."""
 
+import gc
+import logging
 import os
 import re
 import sys
 
 import psutil
 import torch
+from torch import Tensor
 
 from cings.errors import CingsError
+
+logger = logging.getLogger("cings")
+
+HOST = torch.device("cpu")
+# On a CPU, torch tells this apart from other RuntimeErrors only by its text.
+_OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
 
 
 def default_device_type() -> str:
@@ -43,6 +52,37 @@ def device_memory(device: torch.device, ranks_on_node: int) -> float:
         return host_memory() / ranks_on_node
     gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     return min(gpu.total_memory for gpu in gpus)
+
+
+def free_memory(device: torch.device) -> float:
+    """In bytes: what this process can still fill with tensors, beside whatever else runs there."""
+    if device.type != "cuda":
+        return min(host_memory(), psutil.virtual_memory().available)
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    kinds = torch.OutOfMemoryError | MemoryError
+    return isinstance(error, kinds) or _OUT_OF_HOST_MEMORY in str(error)
+
+
+def report_shortage(remedy: str) -> None:
+    """As an error, since ranks other than the first print nothing less."""
+    logger.error("Memory ran out, so this goes on %s.", remedy)
+
+
+def release_memory() -> None:
+    """After running out of it. The error's traceback must be gone, since that holds tensors."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """An ordinary copy to a GPU would wait until all the work before it has finished."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def host_memory() -> float:

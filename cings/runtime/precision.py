@@ -27,6 +27,11 @@ def autocast_dtype(precision: str) -> torch.dtype:
     return {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(precision, torch.float32)
 
 
+def encoder_dtype(device: torch.device) -> torch.dtype:
+    """For the small models that check, read and retrieve. Not all of them stay finite in fp16."""
+    return torch.bfloat16 if device.type == "cuda" and has_native_bf16("cuda") else torch.float32
+
+
 def frozen_dtype(precision: str) -> torch.dtype:
     """Weights that get no updates need no fp32 master copy."""
     return torch.bfloat16 if precision.startswith("bf16") else autocast_dtype(precision)

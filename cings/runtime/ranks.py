@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 
 _Result = TypeVar("_Result")
@@ -13,7 +15,7 @@ FOREVER = timedelta(days=3650)  # gloo takes no infinite timeout
 
 @dataclass(frozen=True)
 class Rank:
-    """Every rank must make the same calls of `gather` and `first_does`."""
+    """Every rank must make the same calls of `gather`, `largest` and `first_does`."""
 
     index: int = 0
     total: int = 1
@@ -32,6 +34,14 @@ class Rank:
             dist.all_gather_object(values, own)
         return values
 
+    def largest(self, own: float) -> float:
+        """The hosts settle this among themselves, so it waits for no device."""
+        if self.total == 1:
+            return own
+        value = torch.tensor(own, dtype=torch.float64)
+        dist.all_reduce(value, dist.ReduceOp.MAX, _among_hosts(dist.group.WORLD))
+        return float(value)
+
     def first_does(self, work: Callable[[], _Result]) -> _Result:
         """The others wait for its result without a timeout, since a judge can take hours."""
         if self.total == 1:
@@ -42,3 +52,8 @@ class Rank:
         dist.broadcast_object_list(result, src=0, group=group)
         dist.destroy_process_group(group)
         return result[0]
+
+
+@lru_cache(1)
+def _among_hosts(world: object) -> Any:
+    return dist.new_group(backend="gloo")

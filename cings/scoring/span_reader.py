@@ -58,7 +58,6 @@ class SpanReader(Examiner):
                 if score > best[n][0]:
                     offsets = windows["offset_mapping"][window]
                     best[n] = score, texts[n][offsets[first][0] : offsets[last][1]].strip()
-        self._model.cpu()
         return [
             "" if null > score else span
             for (score, span), null in zip(best, abstaining, strict=True)

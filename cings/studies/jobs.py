@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from cings.errors import CingsError
 from cings.models.record import FILE_NAME
@@ -22,6 +23,7 @@ from cings.scoring.harness import PAPER_TASKS
 from cings.studies.study import STEPS, Options, Steps, Study, flags_of, load_yaml
 
 _TRAINING = ("fit", "second_fit", "preference", "pretrain", "finetune")
+_ONCE_SIZED = ("fsdp_4_gpus", "fsdp_8_gpus", "llama2_7b", "llama3_1_8b", "qwen2_5_7b")
 MAX_RUNS = 10_000
 
 
@@ -175,7 +177,7 @@ class JobGraph:
             if flag == "judge.rubric" or not flag.startswith("judge.")
         }
         defining |= {flag: job.folder.name for flag, job in inputs.items()}
-        settings = list(map(load_yaml, configs))
+        settings = list(map(_naming_settings, configs))
         if step == "fit" and options.get("data.path") not in (None, settings[0]["data"]["path"]):
             # That rule goes with the recipe's own rows, and runs on other rows keep their names.
             settings[0]["data"].pop("selfrag_filter", None)
@@ -228,6 +230,15 @@ def _stacked(layers: Sequence[Options]) -> Options:
             configs.append(file)
         options |= layer
     return options | {"config": configs}
+
+
+def _naming_settings(config: Path) -> Any:
+    """Some configs once fixed sizes that the device now decides. Their runs keep their names."""
+    settings = load_yaml(config)
+    if config.stem in _ONCE_SIZED:
+        settings.setdefault("model", {}).setdefault("activation_checkpointing", True)
+        settings.setdefault("data", {}).setdefault("micro_batch_tokens", 8192)
+    return settings
 
 
 def _unquoted(value: object) -> object:

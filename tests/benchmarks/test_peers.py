@@ -31,12 +31,11 @@ def assert_same_work(peer, **settings):
     assert ours.operations > 0
 
 
-@needs_recent_transformers
 @pytest.mark.parametrize("peer", [training_peers.trl, training_peers.trainer])
 def test_trainers_have_our_losses(cings, peer):
     cings.fit("run", *STEADY, *recorder("Training"))
     assert_same_work(peer)
-    assert_same_work(peer, rows_per_pass=1, activation_checkpointing=True)
+    assert_same_work(peer, rows_per_pass=1, gradient_checkpointing=True)
 
 
 def test_trl_has_our_losses_without_padding(cings):

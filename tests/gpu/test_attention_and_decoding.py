@@ -5,7 +5,7 @@ import torch
 
 import tiny
 from cings.decoding.generator import generate
-from cings.models.attention import LayerSettings, WithinRows, _suits_flash_kernel
+from cings.models.attention import LayerSettings, WithinRows, has_flash_kernel
 from cings.models.language_model import LanguageModel
 from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
 
@@ -18,7 +18,7 @@ def test_the_variable_length_kernel_equals_attention_row_by_row(device, window, 
     torch.manual_seed(0)
     states = [torch.randn(1, heads, 90, size).bfloat16() for heads in (4, 2, 2)]
     weight, layer = torch.randn(1, 90, 4, size), LayerSettings(0, 0.8 / size**0.5, 0.0, window)
-    if not _suits_flash_kernel(states[0].to(device), layer):
+    if not has_flash_kernel(torch.device(device)):
         pytest.skip("this device has no flash kernel")
     results = []
     for place, dtype in (("cpu", torch.float32), (device, torch.bfloat16)):

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -18,11 +19,20 @@ from torch import Tensor
 from cings.data.images import LazyImage
 from cings.errors import CingsError
 from cings.models.vision.tower import VisionTower
+from cings.runtime.prefetching import Prefetcher
 from cings.runtime.storage import readable_size, write_bytes
 
 logger = logging.getLogger("cings")
 
 _FORMAT_VERSION = 1
+
+
+class _Found(NamedTuple):
+    """An image's stored features, or else its pixels."""
+
+    digest: str
+    tensor: Tensor
+    is_stored: bool
 
 
 class FeatureCache:
@@ -31,6 +41,7 @@ class FeatureCache:
         self._dtype = dtype
         precision = str(dtype).removeprefix("torch.")
         self._folder = root / f"v{_FORMAT_VERSION}-{tower.fingerprint}-{precision}"
+        self._found = Prefetcher(self._find)
 
     def announce(self, images: int) -> None:
         """State the size, and refuse now if the disk cannot hold it."""
@@ -47,23 +58,24 @@ class FeatureCache:
             raise CingsError(f"{size} Choose another --model.feature_cache, or none.")
         logger.info("%s", size)
 
+    def prefetch(self, images: Sequence[LazyImage]) -> None:
+        self._found.start(images)
+
     def __call__(self, images: Sequence[LazyImage]) -> Tensor:
-        digests = [image.digest for image in images]
-        known = self._stored(digests)
-        new = {key: one for key, one in zip(digests, images, strict=True) if key not in known}
-        if new:
-            computed = self._tower(list(new.values())).to("cpu", self._dtype)
+        found = self._found.take(images)
+        known = {one.digest: one.tensor for one in found if one.is_stored}
+        if new := {one.digest: one.tensor for one in found if one.digest not in known}:
+            computed = self._tower.encode(list(new.values())).to("cpu", self._dtype)
             for digest, features in zip(new, computed, strict=True):
                 write_bytes(self._path(digest), save({"features": features.contiguous()}))
                 known[digest] = features
-        return torch.stack([known[digest] for digest in digests])
+        return torch.stack([known[one.digest] for one in found])
 
-    def _stored(self, digests: Sequence[str]) -> dict[str, Tensor]:
-        found = {}
-        for digest in digests:
-            with suppress(FileNotFoundError, SafetensorError):  # A damaged one is computed again.
-                found[digest] = load(self._path(digest).read_bytes())["features"]
-        return found
+    def _find(self, image: LazyImage) -> _Found:
+        digest = image.digest
+        with suppress(FileNotFoundError, SafetensorError):  # A damaged one is computed again.
+            return _Found(digest, load(self._path(digest).read_bytes())["features"], True)
+        return _Found(digest, self._tower.spec.pixels(image), False)
 
     def _path(self, digest: str) -> Path:
         return self._folder / digest[:2] / f"{digest}.safetensors"

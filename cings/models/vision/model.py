@@ -1,16 +1,19 @@
 """A language model whose image positions hold projected features."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cings.data.images import LazyImage
+from cings.batches.packing import TrainingStep
+from cings.data.images import LazyImage, single_images
 from cings.models.language_model import Inputs, LanguageModel
 from cings.models.vision.feature_cache import FeatureCache
 from cings.models.vision.projector import Projector
 from cings.models.vision.tower import VisionTower
+from cings.runtime.devices import to_device
 
 
 class VisionLanguageModel(LanguageModel):
@@ -33,31 +36,50 @@ class VisionLanguageModel(LanguageModel):
         self.image_id = image_id
         self.feature_cache: FeatureCache | None = None
         self._recent: dict[str, Tensor] = {}
+        self._of_this_step: dict[LazyImage, Tensor] = {}
 
     @property
     def unsharded_parts(self) -> VisionTower:
         return self.tower
 
+    @contextmanager
+    def for_a_step(self, step: TrainingStep) -> Iterator[None]:
+        """The tower takes the step's images together, and the next step's are read meanwhile."""
+        images = list(dict.fromkeys(single_images(step.images)))
+        self._of_this_step = dict(zip(images, self._encode(images), strict=True)) if images else {}
+        (self.feature_cache or self.tower).prefetch(single_images(step.next_images))
+        try:
+            with super().for_a_step(step):
+                yield
+        finally:
+            self._of_this_step = {}
+
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
-        features = self._features([one for image in images for one in image.each])
-        projected = self.projector(features.to(self.device))
-        is_image = (input_ids == self.image_id)[..., None]
-        return {
-            "inputs_embeds": embeddings.masked_scatter(is_image, projected.to(embeddings.dtype))
-        }
+        projected = self.projector(self._features(single_images(images))).flatten(0, 1)
+        # Sorting finds the placeholders. A mask would wait for the device to count them.
+        places = (
+            (input_ids.flatten() != self.image_id).byte().argsort(stable=True)[: len(projected)]
+        )
+        filled = embeddings.flatten(0, 1).index_copy(0, places, projected.to(embeddings.dtype))
+        return {"inputs_embeds": filled.view_as(embeddings)}
 
     def _features(self, images: Sequence[LazyImage]) -> Tensor:
         # Without images the projector still runs, or other ranks would await its gradient.
         if not images:
-            return torch.empty(0, self.tower.spec.width, dtype=self.tower.feature_dtype)
-        encode = self.feature_cache or self.tower
+            shape = 0, 0, self.tower.spec.width
+            return torch.empty(shape, dtype=self.tower.feature_dtype, device=self.device)
+        if self._of_this_step:
+            return torch.stack([self._of_this_step[image] for image in images])
         if torch.is_grad_enabled():
-            return encode(images)
+            return self._encode(images)
         # Questions about one image come together, though perhaps over several batches.
         digests = [image.digest for image in images]
         known = {key: self._recent[key] for key in digests if key in self._recent}
         if new := {key: one for key, one in zip(digests, images, strict=True) if key not in known}:
-            known |= zip(new, encode(list(new.values())), strict=True)
+            known |= zip(new, self._encode(list(new.values())), strict=True)
         self._recent = known
         return torch.stack([known[key] for key in digests])
+
+    def _encode(self, images: Sequence[LazyImage]) -> Tensor:
+        return to_device((self.feature_cache or self.tower)(images), self.tower.network.device)

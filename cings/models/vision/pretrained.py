@@ -1,6 +1,7 @@
 """Any VLM that transformers has, run whole and with its own processor."""
 
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor, PreTrainedTokenizerBase
 
-from cings.data.images import LazyImage
+from cings.batches.packing import TrainingStep
+from cings.data.images import LazyImage, single_images
 from cings.errors import CingsError
 from cings.layout.frames import takes_typed_parts
 from cings.layout.input_spec import InputSpec
@@ -16,6 +18,7 @@ from cings.layout.placement import Layout
 from cings.models.language_model import Inputs, LanguageModel
 from cings.models.source import ModelSource
 from cings.models.vision.processor import PROCESSOR_FILES, ImageProcessing
+from cings.runtime.devices import to_device
 
 
 class PretrainedVlm(LanguageModel):
@@ -25,10 +28,16 @@ class PretrainedVlm(LanguageModel):
         super().__init__(network, stop_ids, packed=False)
         self.images = images
 
+    def for_a_step(self, step: TrainingStep) -> AbstractContextManager[None]:
+        self.images.decoded.start(single_images((*step.images, *step.next_images)))
+        return super().for_a_step(step)
+
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         dtype = self.causal_lm.get_input_embeddings().weight.dtype
         return {"input_ids": input_ids} | {
-            name: tensor.to(self.device, dtype if tensor.is_floating_point() else None)
+            name: to_device(tensor, self.device).to(
+                dtype if tensor.is_floating_point() else tensor.dtype
+            )
             for name, tensor in self.images.inputs(input_ids, images).items()
         }
 

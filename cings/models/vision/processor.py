@@ -7,8 +7,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from cings.data.images import LazyImage
+from cings.data.images import LazyImage, single_images
 from cings.errors import CingsError
+from cings.runtime.prefetching import Prefetcher
 
 PROCESSOR_FILES = (
     "processor_config.json",
@@ -26,6 +27,7 @@ class ImageProcessing:
         self.processor = processor
         self.placeholder = str(getattr(processor, "image_token", None) or "")
         self._texts: dict[tuple[int, int], str] = {}
+        self.decoded = Prefetcher(LazyImage.open)
         sample = self._process([[Image.new("RGB", (224, 224))]]) if self.placeholder else {}
         if not any(sample.get("text_replacement_offsets", ())):
             raise CingsError(
@@ -45,7 +47,8 @@ class ImageProcessing:
         """All that the network needs beside the padded ids [B, T] and their mask."""
         if not images:
             return {}
-        rows = [[one.open() for one in image.each] for image in images]
+        decoded = iter(self.decoded.take(single_images(images)))
+        rows = [[next(decoded) for _ in image.each] for image in images]
         made = self._process(rows, return_tensors="pt", padding=True)
         inputs = {name: made[name] for name in made if name not in _OUR_OWN}
         for name in inputs.keys() & _TOKEN_TYPES:

@@ -5,7 +5,6 @@ Shapes: P images, N positions for each, W the width of a feature.
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,11 +19,13 @@ from transformers.utils import is_torchvision_available
 
 from cings.data.images import LazyImage
 from cings.errors import CingsError
+from cings.runtime.devices import to_device
+from cings.runtime.prefetching import Prefetcher
 
 EXTRA_ADVICE = "Images need the `vision` extra: pip install open_clip_torch torchvision"
 # How many positions each architecture puts before those of the patches.
 CLASS_TOKENS = {"clip_vision_model": 1, "dinov2": 1, "siglip_vision_model": 0, "vit": 1}
-_IMAGES_PER_BATCH = 32
+_IMAGES_ON_A_CPU, _IMAGES_ON_A_GPU = 32, 256  # in one pass
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class TowerSpec:
             do_pad=self.pad,
         )
 
+    def pixels(self, image: LazyImage) -> Tensor:
+        """[1, 3, size, size]"""
+        return self.processor(image.open(), return_tensors="pt")["pixel_values"]
+
     def as_seen(self, image: LazyImage) -> Image.Image:
         """The square that the tower gets, whose grid of patches the image positions follow."""
         plain = {"do_normalize": False, "do_rescale": False, "return_tensors": "pt"}
@@ -84,6 +89,7 @@ class VisionTower(nn.Module):
         super().__init__()
         self.network = network.requires_grad_(False).eval()
         self.spec = spec
+        self._pixels = Prefetcher(spec.pixels)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -108,17 +114,20 @@ class VisionTower(nn.Module):
             digest.update(name.encode() + weight.float().cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
 
-    @torch.no_grad()
+    def prefetch(self, images: Sequence[LazyImage]) -> None:
+        self._pixels.start(images)
+
     def forward(self, images: Sequence[LazyImage]) -> Tensor:
         """Features [P, N, W]."""
-        with ThreadPoolExecutor() as pool:
-            pixels = torch.cat(list(pool.map(self._pixels, images)))
-        batches = pixels.to(self.network.device, self.network.dtype).split(_IMAGES_PER_BATCH)
-        states = torch.cat([self._hidden_states(part) for part in batches])
-        return states[:, self.spec.class_tokens :].to(self.feature_dtype)
+        return self.encode(self._pixels.take(images))
 
-    def _pixels(self, image: LazyImage) -> Tensor:
-        return self.spec.processor(image.open(), return_tensors="pt")["pixel_values"]
+    @torch.no_grad()
+    def encode(self, pixels: Sequence[Tensor]) -> Tensor:
+        device, dtype = self.network.device, self.network.dtype
+        size = _IMAGES_ON_A_CPU if device.type == "cpu" else _IMAGES_ON_A_GPU
+        batches = (torch.cat(list(pixels[n : n + size])) for n in range(0, len(pixels), size))
+        states = [self._hidden_states(to_device(batch, device).to(dtype)) for batch in batches]
+        return torch.cat(states)[:, self.spec.class_tokens :].to(self.feature_dtype)
 
     def _hidden_states(self, pixels: Tensor) -> Tensor:
         """The blocks after the chosen one never run. They stay, or -2 would move in an export."""

@@ -16,9 +16,11 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 from cings.errors import CingsError
 from cings.models.repository import Repository
 from cings.runtime.devices import open_device
+from cings.runtime.precision import encoder_dtype
 from cings.runtime.progress import with_progress
 
-_TOKENS_PER_PAIR, _TOKENS_PER_BATCH = 384, 2048
+_TOKENS_PER_PAIR = 384
+_TOKENS_ON_A_CPU, _TOKENS_ON_A_GPU = 2**11, 2**14  # in one batch
 
 Pair = tuple[str, str]  # a premise and a hypothesis
 
@@ -43,6 +45,7 @@ class EntailmentModel:
         source.fetch_weights()
         self._source, self._file = source, cache / "entailment-v1.sqlite"
         self._identity = source.location, source.fingerprint
+        self._networks: dict[torch.device, Any] = {}
 
     @cached_property
     def is_multilingual(self) -> bool:
@@ -52,19 +55,23 @@ class EntailmentModel:
         return languages not in ("en", ["en"])
 
     def relations(self, pairs: Sequence[Pair], device: str | None) -> list[Relation]:
-        keys = {pair: self._key(pair) for pair in pairs}
+        if not pairs:
+            return []
+        target = open_device(device)
+        keys = {pair: self._key(pair, encoder_dtype(target)) for pair in pairs}
         with self._cache() as cache:
             query = "SELECT entailment, contradiction FROM relations WHERE key = ?"
             found = {pair: cache.execute(query, (key,)).fetchone() for pair, key in keys.items()}
-            for batch in self._computed([pair for pair in keys if not found[pair]], device):
+            for batch in self._computed([pair for pair in keys if not found[pair]], target):
                 found |= batch
                 with cache:
                     rows = ((keys[pair], *relation) for pair, relation in batch.items())
                     cache.executemany("REPLACE INTO relations VALUES (?, ?, ?)", rows)
         return [Relation(*found[pair]) for pair in pairs]
 
-    def _key(self, pair: Pair) -> bytes:
-        return hashlib.sha256(json.dumps([self._identity, pair]).encode()).digest()
+    def _key(self, pair: Pair, dtype: torch.dtype) -> bytes:
+        facts = [self._identity, pair] + ([] if dtype == torch.float32 else [str(dtype)])
+        return hashlib.sha256(json.dumps(facts).encode()).digest()
 
     @contextmanager
     def _cache(self) -> Iterator[sqlite3.Connection]:
@@ -80,35 +87,40 @@ class EntailmentModel:
             ) from error
 
     @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _tokenizer(self) -> Any:
         with self._source.loading("tokenizer"):
-            tokenizer = AutoTokenizer.from_pretrained(self._source.location)
-        network = self._source.load_weights(AutoModelForSequenceClassification, dtype=torch.float32)
-        return tokenizer, network.eval()
+            return AutoTokenizer.from_pretrained(self._source.location)
 
-    def _computed(self, pairs: list[Pair], device: str | None) -> Iterator[dict[Pair, Relation]]:
+    def _network(self, device: torch.device) -> Any:
+        if device not in self._networks:
+            kind, dtype = AutoModelForSequenceClassification, encoder_dtype(device)
+            self._networks[device] = self._source.load_weights(kind, dtype=dtype).to(device).eval()
+        return self._networks[device]
+
+    def _computed(self, pairs: list[Pair], device: torch.device) -> Iterator[dict[Pair, Relation]]:
         if not pairs:
             return
-        network, target = self._parts[1], open_device(device)
-        network.to(target)
-        for batch in with_progress(self._batches(pairs), "Checking support", unit="batches"):
-            inputs = self._encoded(batch, padding=True, return_tensors="pt").to(target)
-            with torch.inference_mode(), torch.autocast(target.type, enabled=False):
-                shares = network(**inputs).logits.softmax(-1).tolist()
+        network = self._network(device)
+        tokens = _TOKENS_ON_A_GPU if device.type == "cuda" else _TOKENS_ON_A_CPU
+        for batch in with_progress(
+            self._batches(pairs, tokens), "Checking support", unit="batches"
+        ):
+            inputs = self._encoded(batch, padding=True, return_tensors="pt").to(device)
+            with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+                shares = network(**inputs).logits.float().softmax(-1).tolist()
             yield {pair: self._relation(own) for pair, own in zip(batch, shares, strict=True)}
-        network.cpu()  # The device may be needed for training.
 
-    def _batches(self, pairs: list[Pair]) -> list[list[Pair]]:
+    def _batches(self, pairs: list[Pair], tokens: int) -> list[list[Pair]]:
         lengths = {pair: len(self._encoded([pair])["input_ids"][0]) for pair in pairs}
         batches: list[list[Pair]] = []
         for pair in sorted(pairs, key=lambda pair: -lengths[pair]):
-            if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > _TOKENS_PER_BATCH:
+            if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > tokens:
                 batches.append([])
             batches[-1].append(pair)
         return batches
 
     def _encoded(self, pairs: Sequence[Pair], **options: Any) -> Any:
-        tokenizer, columns = self._parts[0], map(list, zip(*pairs, strict=True))
+        tokenizer, columns = self._tokenizer, map(list, zip(*pairs, strict=True))
         limit = min(_TOKENS_PER_PAIR, tokenizer.model_max_length)
         return tokenizer(
             *columns, truncation=True, max_length=limit, split_special_tokens=True, **options

@@ -1,11 +1,12 @@
 """Tells English from other languages, well enough to say when an English model is out of place."""
 
 import regex
-from bm25s import stopwords
 
-_ENGLISH = frozenset(stopwords.STOPWORDS_EN_PLUS)
+from cings.scoring.stop_words import stop_words
+
+_ENGLISH = stop_words()
 _OTHERS = [
-    frozenset(word for word in getattr(stopwords, f"STOPWORDS_{name}") if len(word) > 1)
+    frozenset(word for word in stop_words(name) if len(word) > 1)
     for name in ("GERMAN", "DUTCH", "FRENCH", "SPANISH", "PORTUGUESE", "ITALIAN", "SWEDISH")
 ]
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")

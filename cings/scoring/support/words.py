@@ -3,6 +3,7 @@
 import re
 from functools import cache, lru_cache
 
+from cings.scoring.stop_words import stop_words
 from cings.scoring.strict import strict_tokens
 
 # With these an answer talks about its passages, or to its reader.
@@ -48,9 +49,7 @@ def names_and_numbers(text: str) -> set[str]:
 
 @cache
 def _empty_words() -> frozenset[str]:
-    from bm25s.stopwords import STOPWORDS_EN_PLUS  # It takes a third of a second to import.
-
-    return frozenset((*STOPWORDS_EN_PLUS, *_DISCOURSE.split(), *_CONNECTIVES.split()))
+    return stop_words().union(_DISCOURSE.split(), _CONNECTIVES.split())
 
 
 @lru_cache(2**16)

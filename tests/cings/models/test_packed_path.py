@@ -1,7 +1,5 @@
 """The fast path against transformers' own forward pass and generation, one row at a time."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
@@ -14,6 +12,7 @@ from cings.models import attention
 from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
 from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
+from flash import flash_kernel_on_the_cpu
 from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
 from tiny_vlms import HYBRID
 
@@ -127,32 +126,12 @@ def test_editing_one_row_leaves_the_next_alone():
 @every_model
 def test_activation_checkpointing_changes_nothing(architecture, settings):
     model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
-    model.prepare_training(compiled=False, recomputed=True)
+    model.recomputes = True
     calls = []
     norm = next(part for part in model.blocks[0].children() if "Norm" in type(part).__name__)
     norm.register_forward_pre_hook(lambda *_: calls.append(1))
     assert_same_training(model.eval(), tiny.network(architecture, **settings), random_rows(13, 7))
     assert len(calls) == 2
-
-
-@pytest.mark.parametrize("recomputed", [False, True])
-def test_other_blocks_lengths_and_answering_compile_nothing_new(recomputed):
-    graphs = []
-
-    def keep(graph, _):
-        graphs.append(graph)
-        return graph
-
-    torch.compiler.reset()
-    model = LanguageModel(tiny.network(num_hidden_layers=4), STOP_IDS)
-    reference = tiny.network(num_hidden_layers=4)
-    model.prepare_training(compiled=True, recomputed=recomputed)
-    with torch.compiler.set_stance(force_backend=keep):
-        assert_same_training(model, reference, random_rows(13, 7))
-        at_first = len(graphs)
-        assert_same_training(model, reference, random_rows(5, 9, 11))
-        assert generate(model, [[3, 4]], 5) == [plain_answer(reference, [3, 4], 5)]
-    assert 0 < len(graphs) == at_first <= 4  # the block's and attention's, each in two halves
 
 
 def test_short_and_long_rows_in_bf16_are_near_those_in_fp32():
@@ -165,12 +144,20 @@ def test_short_and_long_rows_in_bf16_are_near_those_in_fp32():
     torch.testing.assert_close(rounded, exact.bfloat16(), rtol=0.02, atol=0.02)  # bf16 keeps 8 bits
 
 
-def test_the_gpu_kernel_accepts_our_arguments():
-    """Meta tensors check the call and its shapes. Its values are checked only on a GPU."""
-    query, key = (torch.empty(1, heads, 9, 16, device="meta").bfloat16() for heads in (4, 2))
-    attend = WithinRows([4, 5], query.device)
-    output = attend._in_one_kernel(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
-    assert output.shape == (1, 9, 4, 16)
+@pytest.mark.parametrize(("architecture", "settings"), PACKED, ids=str)
+def test_the_gpus_kernel_gets_what_gives_the_plain_result(architecture, settings):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    with flash_kernel_on_the_cpu():
+        assert_same_training(model, tiny.network(architecture, **settings), random_rows(13, 2, 7))
+
+
+def test_that_kernel_gets_keys_and_values_neither_repeated_nor_copied(monkeypatch):
+    states = [torch.randn(1, 9, heads, 16).transpose(1, 2) for heads in (4, 2, 2)]
+    given = []
+    monkeypatch.setattr(attention, "varlen_attn", lambda *args, **_: given.extend(args) or args[0])
+    with flash_kernel_on_the_cpu():
+        WithinRows([4, 5], torch.device("cpu"))(*states, LayerSettings(0, 0.25, 0.0, None))
+    assert [one.data_ptr() for one in given[:3]] == [one.data_ptr() for one in states]
 
 
 def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch):
@@ -191,5 +178,4 @@ def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch
 def test_the_flash_kernel_is_taken_only_where_torch_was_built_with_it(monkeypatch, is_built):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: is_built)
-    value = SimpleNamespace(is_cuda=True, dtype=torch.bfloat16, shape=(1, 2, 9, 64), device="cuda")
-    assert attention._suits_flash_kernel(value, LayerSettings(0, 0.25, 0.0, None)) == is_built
+    assert attention.has_flash_kernel(torch.device("cuda")) == is_built

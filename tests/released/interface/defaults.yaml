@@ -12,13 +12,13 @@ fit:
     default_root_dir: null, enable_autolog_hparams: true, model_registry: null, device_memory_gb: null}
   model: {pretrained: null, learning_rate: 2.0e-05, weight_decay: 0.0, schedule: epoch_decay,
     epoch_decay: 0.85, warmup_ratio: 0.0, lora_rank: 0, lora_alpha: 32, lora_dropout: 0.05,
-    lora_targets: null, activation_checkpointing: false, packed: true, export_dtype: float32,
+    lora_targets: null, activation_checkpointing: null, packed: true, export_dtype: float32,
     decoder: greedy, max_new_tokens: 300, trust_remote_code: false, allow_pickle: false, decoder_options: null,
-    no_context_adapter: null, probe_attention: false, compile: false}
+    no_context_adapter: null, probe_attention: false, compile: null}
   data: {path: null, format: auto, subset: null, split: null, columns: null, limit: null, selfrag_filter: relevant,
     objective: cings, supervise_markers: false, context_side: null, context_marker: null, answer_marker: null,
-    system: null, chat_template: null, max_length: 4096, global_batch_size: 128, micro_batch_tokens: 2048,
-    validation_size: 0, context: gold, name: null, eval_batch_size: 32, cache_dir: null, top_k: 20,
+    system: null, chat_template: null, max_length: 4096, global_batch_size: 128, micro_batch_tokens: null,
+    validation_size: 0, context: gold, name: null, eval_batch_size: null, cache_dir: null, top_k: 20,
     benchmarks: null, folder: data, paths: null, knowledge_source: null, trivia_questions: null,
     kilt_gold: longest, sample: null, download: true}
   model_class: lightning_modules.TextModule
@@ -47,16 +47,16 @@ fit --model_class lightning_modules.AttentionProbeModule --data_class datamodule
     default_root_dir: null, enable_autolog_hparams: true, model_registry: null, device_memory_gb: null}
   model: {pretrained: null, layers: null, heads: null, sink_tokens: 1, maps: 4, causal: true,
     learning_rate: 2.0e-05, weight_decay: 0.0, schedule: epoch_decay, epoch_decay: 0.85, warmup_ratio: 0.0,
-    lora_rank: 0, lora_alpha: 32, lora_dropout: 0.05, lora_targets: null, activation_checkpointing: false,
+    lora_rank: 0, lora_alpha: 32, lora_dropout: 0.05, lora_targets: null, activation_checkpointing: null,
     packed: true, export_dtype: float32, decoder: greedy, max_new_tokens: 300, trust_remote_code: false,
     allow_pickle: false, decoder_options: null, no_context_adapter: null, probe_attention: false,
-    compile: false}
+    compile: null}
   data: {path: null, images: null, captions: null, verify_images: true, shuffle_images: false,
     skip_missing_images: false, format: auto, subset: null, split: null, columns: null, limit: null,
     selfrag_filter: relevant, objective: cings, supervise_markers: false, context_side: null,
     context_marker: null, answer_marker: null, system: null, chat_template: null, max_length: 4096,
-    global_batch_size: 128, micro_batch_tokens: 2048, validation_size: 0, context: gold, name: null,
-    eval_batch_size: 32, cache_dir: null, top_k: 20, benchmarks: null, folder: data, paths: null,
+    global_batch_size: 128, micro_batch_tokens: null, validation_size: 0, context: gold, name: null,
+    eval_batch_size: null, cache_dir: null, top_k: 20, benchmarks: null, folder: data, paths: null,
     knowledge_source: null, trivia_questions: null, kilt_gold: longest, opening_token: null,
     sample: null, download: true}
   model_class: lightning_modules.AttentionProbeModule
@@ -85,13 +85,13 @@ fit --model_class lightning_modules.PreferenceModule --data_class datamodules.Pr
     default_root_dir: null, enable_autolog_hparams: true, model_registry: null, device_memory_gb: null}
   model: {pretrained: null, beta: 0.1, optimizer: rmsprop, learning_rate: 2.0e-05, weight_decay: 0.0,
     schedule: epoch_decay, epoch_decay: 0.85, warmup_ratio: 0.0, lora_rank: 0, lora_alpha: 32,
-    lora_dropout: 0.05, lora_targets: null, activation_checkpointing: false, packed: true, export_dtype: float32,
+    lora_dropout: 0.05, lora_targets: null, activation_checkpointing: null, packed: true, export_dtype: float32,
     decoder: greedy, max_new_tokens: 300, trust_remote_code: false, allow_pickle: false, decoder_options: null,
-    no_context_adapter: null, probe_attention: false, compile: false}
+    no_context_adapter: null, probe_attention: false, compile: null}
   data: {path: null, objective: standard, format: auto, subset: null, split: null, columns: null,
     limit: null, selfrag_filter: relevant, supervise_markers: false, context_side: null, context_marker: null,
     answer_marker: null, system: null, chat_template: null, max_length: 4096, global_batch_size: 128,
-    micro_batch_tokens: 2048, validation_size: 0, context: gold, name: null, eval_batch_size: 32,
+    micro_batch_tokens: null, validation_size: 0, context: gold, name: null, eval_batch_size: null,
     cache_dir: null, top_k: 20, benchmarks: null, folder: data, paths: null, knowledge_source: null,
     trivia_questions: null, kilt_gold: longest, sample: null, download: true}
   model_class: lightning_modules.PreferenceModule
@@ -121,16 +121,16 @@ fit --model_class lightning_modules.VlmModule --data_class datamodules.VlmDataMo
   model: {pretrained: null, freeze_language_model: false, vision_tower: null, vision_weights: null,
     projector: null, image_size: null, image_fit: null, random_projector: false, feature_cache: null,
     learning_rate: 2.0e-05, weight_decay: 0.0, schedule: epoch_decay, epoch_decay: 0.85, warmup_ratio: 0.0,
-    lora_rank: 0, lora_alpha: 32, lora_dropout: 0.05, lora_targets: null, activation_checkpointing: false,
+    lora_rank: 0, lora_alpha: 32, lora_dropout: 0.05, lora_targets: null, activation_checkpointing: null,
     packed: true, export_dtype: float32, decoder: greedy, max_new_tokens: 300, trust_remote_code: false,
     allow_pickle: false, decoder_options: null, no_context_adapter: null, probe_attention: false,
-    compile: false}
+    compile: null}
   data: {path: null, images: null, captions: null, verify_images: true, shuffle_images: false,
     skip_missing_images: false, format: auto, subset: null, split: null, columns: null, limit: null,
     selfrag_filter: relevant, objective: cings, supervise_markers: false, context_side: null,
     context_marker: null, answer_marker: null, system: null, chat_template: null, max_length: 4096,
-    global_batch_size: 128, micro_batch_tokens: 2048, validation_size: 0, context: gold, name: null,
-    eval_batch_size: 32, cache_dir: null, top_k: 20, benchmarks: null, folder: data, paths: null,
+    global_batch_size: 128, micro_batch_tokens: null, validation_size: 0, context: gold, name: null,
+    eval_batch_size: null, cache_dir: null, top_k: 20, benchmarks: null, folder: data, paths: null,
     knowledge_source: null, trivia_questions: null, kilt_gold: longest, opening_token: null,
     sample: null, download: true}
   model_class: lightning_modules.VlmModule

@@ -237,7 +237,3 @@ e98553a:
     positional: []
     named: []
     required: []
-  callbacks.plan.Plan:
-    positional: [is_automatic]
-    named: [is_automatic]
-    required: [is_automatic]

@@ -17,15 +17,15 @@ def cached_files():
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """The names of the images that go through the tower."""
-    names, forward = [], VisionTower.forward
+    """The pixels of the images that go through the tower."""
+    seen, encode = [], VisionTower.encode
 
-    def counted(self, images):
-        names.extend(image.name for image in images)
-        return forward(self, images)
+    def counted(self, pixels):
+        seen.extend(one.numpy().tobytes() for one in pixels)
+        return encode(self, pixels)
 
-    monkeypatch.setattr(VisionTower, "forward", counted)
-    return names
+    monkeypatch.setattr(VisionTower, "encode", counted)
+    return seen
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16-mixed"])
@@ -33,7 +33,7 @@ def test_each_image_is_encoded_once_and_the_run_is_the_same(stage_two, encoded, 
     common = ("--trainer.max_epochs", 2, "--trainer.precision", precision)
     stage_two.fit("cold", *common, *CACHE)
     stage_two.fit("warm", *common, *CACHE)
-    assert sorted(encoded) == ["blue.png", "green.png", "red.png"]
+    assert len(encoded) == len(set(encoded)) == 3
     stage_two.fit("plain", *common)
     assert_same_run("cold", "plain")
     assert curves("warm")["train/loss"] == curves("cold")["train/loss"]

@@ -81,7 +81,7 @@ def test_padding_centres_the_image_on_the_mean_colour(tower):
 @pytest.mark.parametrize("size", [(1, 1), (3, 3), (3, 40), (40, 1)])
 def test_a_tiny_image_is_not_mistaken_for_its_channels(tower, size):
     ours = tower(tiny_vision.save_tower("clip", "open_clip"))
-    red, green, blue = ours._pixels(LazyImage.of(tiny_vision.image("red", size)))[0]
+    red, green, blue = ours.spec.pixels(LazyImage.of(tiny_vision.image("red", size)))[0]
     assert red.min() > 0 > max(green.max(), blue.max())
 
 
