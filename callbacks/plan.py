@@ -49,9 +49,9 @@ def _passes(plan: TrainingPlan) -> str:
         "activations recomputed" if plan.work.recomputed else "activations kept",
         "compiled" if plan.compiled else "not compiled",
     ]
-    if plan.work.shards:
-        is_once = plan.work.keeps_gathered
-        choices.append("weights gathered " + ("once a step" if is_once else "block by block"))
+    if plan.work.shards or plan.work.compute_bytes < 4:
+        how_often = "once a step" if plan.work.keeps_copies else "block by block"
+        choices.append(f"weights {'gathered' if plan.work.shards else 'cast'} {how_often}")
     return ", ".join(choices)
 
 

@@ -31,6 +31,8 @@ class StopSignals(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._received = self._agreed = 0
         _handle(_SIGNALS, self._note if self._save else signal.SIG_DFL)
+        # Lightning's own check for the signal is then needless, and waits for the GPU in each step.
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._save_if_signalled(trainer)

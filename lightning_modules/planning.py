@@ -101,12 +101,12 @@ def plan_training(
         if trainer.is_global_zero:
             logger.info("%s, so it recomputes its activations.", budget.describe(least))
         work = replace(work, recomputed=True)
-    if work.shards and fills_memory:
-        gathered = replace(work, keeps_gathered=True)
-        has_room = (
-            not sizing.is_tight(gathered) if chosen_tokens else sizing.can_keep_gathered(work)
-        )
-        work = gathered if has_room else work
+    if not work.shards and not work.recomputed:  # Backward would hold the copies anyway.
+        work = replace(work, keeps_copies=True)
+    elif fills_memory or not work.shards:
+        fewest = chosen_tokens or max(epoch.longest_row, USUAL_MICRO_BATCH_TOKENS)
+        keeping = replace(work, keeps_copies=True)
+        work = work if sizing.is_tight(keeping.with_tokens(min(fewest, work.tokens))) else keeping
     limit = chosen_tokens or sizing.with_largest_micro_batch(work.with_tokens(most)).tokens
     work = work.with_tokens(max(epoch.longest_row, min(limit, work.tokens)))
     compiled = _compiles(trainer, model, budget.model, *_training_cost(trainer, epoch, limit))

@@ -161,10 +161,11 @@ class PretrainedModule(TokenLossModule):
         return self.language_model.for_a_step(step)
 
     def recompute(self) -> bool:
-        if self.activation_checkpointing is False or self.language_model.recomputes:
+        model = self.language_model
+        if self.activation_checkpointing is False or (model.recomputes and not model.keeps_copies):
             return False
         report_shortage("and recomputes its activations")
-        self.language_model.recomputes = True
+        model.recomputes, model.keeps_copies = True, False
         return True
 
     def auxiliary_losses(self, batch: PackedBatch) -> dict[str, Tensor]:
@@ -187,7 +188,7 @@ class PretrainedModule(TokenLossModule):
         if stage == "fit":
             self.datamodule.micro_batch_tokens = self.plan.micro_batch_tokens
             if isinstance(self.trainer.strategy, FsdpStrategy):
-                self.trainer.strategy.keeps_gathered = self.plan.work.keeps_gathered
+                self.trainer.strategy.keeps_gathered = self.plan.work.keeps_copies
         is_answering = stage in ("test", "predict")
         self._compiles = (
             compiles_answering(self.trainer, self, self.datamodule.suite)
@@ -203,6 +204,7 @@ class PretrainedModule(TokenLossModule):
         self._load(Build(self.source, chat_tokenizer, dtype, self._packed, tuning))
         model = self.language_model.train(self._is_fitting)
         model.recomputes = self._is_fitting and self.plan.work.recomputed
+        model.keeps_copies = not self._is_fitting or self.plan.work.keeps_copies
         model.compiler = Compiler(bool(self.compile_option)) if self._compiles else None
         model.compiles_answering = not self._is_fitting
         model.keeps_router_logits = bool(self._router_weight) and has_router_loss(model.decoder)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import softplus
 
 from cings.batches.packing import PackedBatch, TrainingStep
 from cings.errors import CingsError
@@ -38,7 +38,7 @@ class Dpo(Loss):
         rewards = self.beta * (margins - to_device(reference, margins.device))
         self.report("reward_margin", rewards)
         self.report("reward_accuracy", 100 * (rewards > 0))
-        return -logsigmoid(rewards)
+        return softplus(-rewards)  # -log sigmoid
 
     def divisor(self, step: TrainingStep) -> float:
         return len(step.names)

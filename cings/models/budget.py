@@ -1,11 +1,10 @@
 """The sizes with which a run fits its devices or, if none do, the options that would help."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
 from cings.errors import CingsError
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
@@ -43,13 +42,11 @@ class Budget:
     def with_largest_micro_batch(self, work: Workload) -> Workload:
         """No larger than it is, and no smaller than its longest row, which cannot be divided."""
         sizes = [*range(_SIZE_STEP, work.tokens, _SIZE_STEP), work.tokens]
-        fitting = bisect_left(sizes, True, key=lambda size: self.is_tight(work.with_tokens(size)))
+        # Where the weights alone are a tight fit, it takes half of what they leave.
+        fixed = self.estimate(work.with_tokens(0)).total
+        room = max(COMFORTABLE_SHARE * self.device_bytes, (fixed + self.device_bytes) / 2)
+        fitting = bisect_right(sizes, room, key=lambda n: self.estimate(work.with_tokens(n)).total)
         return work.with_tokens(max([work.longest_row, *sizes[:fitting]]))
-
-    def can_keep_gathered(self, work: Workload) -> bool:
-        """Whether FSDP has room for all the blocks at once, beside a micro-batch of some size."""
-        least = min(work.tokens, max(work.longest_row, USUAL_MICRO_BATCH_TOKENS))
-        return not self.is_tight(replace(work, keeps_gathered=True).with_tokens(least))
 
     def describe(self, work: Workload) -> str:
         needed, held = map(readable_size, (self.estimate(work).total, self.device_bytes))

@@ -56,6 +56,7 @@ class LanguageModel(nn.Module):
     compiler: Compiler | None = None
     compiles_answering = False
     recomputes = False  # activation checkpointing
+    keeps_copies = True  # of its weights in half precision, from one pass to the next
 
     def __init__(self, network: Any, stop_ids: Collection[int], packed: bool = True) -> None:
         super().__init__()
@@ -121,7 +122,7 @@ class LanguageModel(nn.Module):
             yield
             return
         parts = [*self.blocks, self.causal_lm.get_output_embeddings()]
-        self._copies = WorkingCopies(parts, dtype, only_linear=not self._residual_dtype)
+        self._copies = WorkingCopies(parts, dtype, not self._residual_dtype, self.keeps_copies)
         try:
             yield
         finally:

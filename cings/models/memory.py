@@ -28,7 +28,7 @@ class Workload:
     can_offload: bool = False
     recomputed: bool = False
     trains: bool = True
-    keeps_gathered: bool = False  # Under FSDP, blocks stay whole from their first use in a step.
+    keeps_copies: bool = False  # of all the weights through a step: cast once, or gathered once
     longest_row: int = 0
 
     def with_tokens(self, tokens: int) -> Self:
@@ -87,21 +87,25 @@ def stored_bytes(module: nn.Module) -> int:
 
 
 def _working_copies(model: LanguageModel, work: Workload) -> float:
-    if work.shards is None:
-        wider = (w for w in model.causal_lm.parameters() if w.element_size() > work.compute_bytes)
-        casts = work.compute_bytes * sum(weight.numel() for weight in wider)
-        ddp_buckets = _FP32 * count_weights(model, trained=True) if work.ranks > 1 else 0
-        return casts + ddp_buckets
-
     def in_use(trained: bool) -> int:
         """Outside the blocks, and in two of them: one runs while the next is fetched."""
         blocks = [count_weights(block, trained) for block in model.blocks]
         others = sum(blocks) + count_weights(model.unsharded_parts, trained)
         return count_weights(model, trained) - others + 2 * max(blocks)
 
-    # Gathered weights; and their gradients, as computed and in fp32 for the reduction.
-    gathered = count_weights(model.network) if work.keeps_gathered else in_use(False)
-    return work.compute_bytes * gathered + (work.compute_bytes + _FP32) * in_use(True)
+    if work.shards:
+        # Gathered weights; and their gradients, as computed and in fp32 for the reduction.
+        gathered = count_weights(model.network) if work.keeps_copies else in_use(False)
+        return work.compute_bytes * gathered + (work.compute_bytes + _FP32) * in_use(True)
+
+    wider = sum(
+        w.numel() for w in model.network.parameters() if w.element_size() > work.compute_bytes
+    )
+    cast = wider if work.keeps_copies or not work.recomputed else min(wider, in_use(False))
+    # The head's and the embedding's gradients are whole tensors, before they are added up.
+    tables = 2 * _FP32 * count_weights(model.causal_lm.get_output_embeddings(), trained=True)
+    ddp_buckets = _FP32 * count_weights(model, trained=True) if work.ranks > 1 else 0
+    return work.compute_bytes * cast + tables + ddp_buckets
 
 
 def _activations(model: LanguageModel, work: Workload) -> float:

@@ -11,12 +11,16 @@ from torch import Tensor, nn
 class WorkingCopies:
     """Of the fp32 weights in `parts`: all, or just those of linear layers, as under autocast.
 
-    They are out of date as soon as the weights change.
+    They are out of date as soon as the weights change. Where memory is short they are not `kept`,
+    and each use casts its own.
     """
 
-    def __init__(self, parts: Iterable[nn.Module], dtype: torch.dtype, only_linear: bool) -> None:
+    def __init__(
+        self, parts: Iterable[nn.Module], dtype: torch.dtype, only_linear: bool, kept: bool
+    ) -> None:
+        self._dtype = dtype
         self._places = {part: _weights_in(part, only_linear) for part in parts}
-        weights = {weight: None for places in self._places.values() for *_, weight in places}
+        weights = {one: None for places in self._places.values() for *_, one in places if kept}
         self._copies = {weight: torch.empty_like(weight, dtype=dtype) for weight in weights}
         if weights:
             torch._foreach_copy_(list(self._copies.values()), [one.detach() for one in weights])
@@ -28,15 +32,21 @@ class WorkingCopies:
         A plain attribute hides the parameter of its name, which the optimizer and DDP still see.
         """
         places = self._places.get(part, ())
-        for layer, name, weight in places:
-            copy, trains = self._copies[weight], weight.requires_grad and torch.is_grad_enabled()
-            vars(layer)[name] = _CopyOf.apply(weight, copy) if trains else copy
-            torch._dynamo.mark_static(vars(layer)[name])  # as a parameter's shape is
+        copies = [self._copy_of(weight) for *_, weight in places]  # Memory may run out here.
+        for (layer, name, _), copy in zip(places, copies, strict=True):
+            torch._dynamo.mark_static(copy)  # as a parameter's shape is
+            vars(layer)[name] = copy
         try:
             yield
         finally:
             for layer, name, _ in places:
                 del vars(layer)[name]
+
+    def _copy_of(self, weight: nn.Parameter) -> Tensor:
+        if not self._copies:
+            return weight.to(self._dtype)
+        trains = weight.requires_grad and torch.is_grad_enabled()
+        return _CopyOf.apply(weight, self._copies[weight]) if trains else self._copies[weight]
 
 
 class _CopyOf(torch.autograd.Function):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -42,6 +43,35 @@ def test_no_heavy_library_is_imported(arguments, printed):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert printed in done.stdout + done.stderr and "cings.errors" in imported
     assert not imported & {"torch", "transformers", "lightning", "matplotlib", "pandas", "aiohttp"}
+
+
+def test_the_advice_to_train_the_papers_model_says_what_a_laptop_can_do(cings):
+    error = cings("fit", "--config", CONFIGS / "vlm_finetune.yaml", refused=True).err
+    assert "GPUs of 80 GB" in error and "`make quickstart-vlm`" in error
+
+
+def test_no_other_framework_is_loaded_although_it_is_installed(
+    cings, entailment_model, monkeypatch
+):
+    for name in ("jax", "jaxlib", "tensorflow", "numba"):
+        Path("installed", name).mkdir(parents=True)
+        Path("installed", name, "__init__.py").write_text(
+            f"import os; os.write(2, b'{name} loads'); os._exit(1)"
+        )
+    monkeypatch.setenv("PYTHONPATH", str(Path("installed").resolve()), prepend=os.pathsep)
+    checked = ("--scoring.faithfulness=true", "--scoring.checker", entailment_model)
+    cings.fit("run", "--data.validation_size=2", *checked, spawn=True)
+    corpus = ("--corpus", write_rows("corpus.jsonl", [{"text": "Ana built Zed."}]), "--index=index")
+    cings(
+        "retrieve",
+        *corpus,
+        "--encoder=bm25",
+        "--questions",
+        cings.data,
+        "--out=found.jsonl",
+        spawn=True,
+    )
+    assert Path("run/export").exists() and Path("found.jsonl").exists()
 
 
 def test_a_path_that_a_later_option_replaces_is_not_refused(cings):

@@ -1,16 +1,26 @@
 """The command line on a GPU and in its own precision, against the CPU in fp32."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 import tiny
 import tiny_vision
+from cings.models.repository import Repository
+from cings.retrieval.embedder import Embedder
+from cings.runtime.devices import open_device
+from cings.runtime.precision import encoder_dtype
+from cings.scoring.support.entailment import EntailmentModel
 from command_line import VlmCommandLine, curves
+from datamodules import TextDataModule
 from faults import signal_at
 from files import FACTS, read_json, read_rows
+from lightning_modules import TextModule, Trainer
 
 pytestmark = pytest.mark.gpu
 
@@ -72,11 +82,15 @@ def test_lora_in_fp16(cings, one, device):
     assert curves("run")["train/loss"] == pytest.approx(curves("cpu")["train/loss"], rel=0.01)
 
 
-@pytest.mark.parametrize("decoder", ["greedy", "adacad"])
-def test_a_trained_model_gives_the_same_answers(cings, trained, one, decoder):
+@pytest.mark.parametrize(
+    ("decoder", "options"),
+    [("greedy", ()), ("adacad", ()), ("greedy", ("--model.compile", "true"))],
+    ids=["greedy", "adacad", "compiled"],
+)
+def test_a_trained_model_gives_the_same_answers(cings, trained, one, decoder, options):
     model = ("--model.pretrained", trained, "--model.decoder", decoder)
     cings.test("cpu", *model)
-    cings.test("run", *model, *one)
+    cings.test("run", *model, *one, *options)
     found, wanted = (read_rows(f"{run}/eval/facts/predictions.jsonl") for run in ("run", "cpu"))
     assert [row["prediction"] for row in found] == [row["prediction"] for row in wanted]
 
@@ -110,7 +124,7 @@ def test_a_sharded_vlm_on_every_gpu(vlm, there, device):
     vlm.fit("cpu", *start)
     vlm.fit("run", *start, *there, *FSDP, devices=devices)
     assert_near("run", "cpu")
-    vlm.test("run", "--model.pretrained", "run/export", *there, devices=devices)
+    vlm.test("run", "--model.pretrained", "run/export", *there, *FSDP, devices=devices)
     assert read_json("run/metrics.json")["chats"]["rows"] == 5
 
 
@@ -119,3 +133,33 @@ def test_compiled_training(cings, one):
     compiled = ("--model.compile", "true", "--model.activation_checkpointing", "true")
     cings.fit("run", *VALIDATED, *one, *compiled)
     assert_near("run", "cpu")
+
+
+def test_an_8_bit_folder_answers_again_after_it_has_been_moved(trained, facts, device):
+    pytest.importorskip("bitsandbytes")
+    folder = shutil.copytree(trained, "small")
+    no_outliers = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
+    settings = {"quantization_config": no_outliers, "device_map": "cpu"}
+    AutoModelForCausalLM.from_pretrained(trained, **settings).save_pretrained(folder)
+    module, rows = TextModule(folder, max_new_tokens=24), TextDataModule(str(facts))
+    for accelerator in (device, "cpu", device):
+        trainer = Trainer(accelerator=accelerator, devices=1, precision="32", logger=False)
+        assert trainer.test(module, rows)[0]["test/facts/accuracy"] == 100
+
+
+def test_the_checker_stays_on_the_device_and_agrees_with_the_cpu(entailment_model, device):
+    pairs = [(row["context"], row["answers"][0]) for row in FACTS[:4]]
+    checker = EntailmentModel(Repository(str(entailment_model)), Path("cache"))
+    found = checker.relations(pairs, device)
+    (weight, *_) = checker._network(open_device(device)).parameters()
+    assert (weight.device.type, weight.dtype) == (device, encoder_dtype(weight.device))
+    np.testing.assert_allclose(found, checker.relations(pairs, "cpu"), atol=0.02)
+
+
+def test_the_embedder_agrees_with_the_cpu(device):
+    source, texts = (
+        Repository(str(tiny.save_bert(Path("bert")))),
+        [row["question"] for row in FACTS],
+    )
+    found, wanted = (Embedder(source, torch.device(one), 2)(texts) for one in (device, "cpu"))
+    assert np.linalg.norm(found - wanted) < 0.02 * np.linalg.norm(wanted)

@@ -81,7 +81,7 @@ def test_sharded_bf16_keeps_fp32_master_weights(cings, stage_two):
         options = (*method, "--trainer.precision", "bf16-mixed", "--data.validation_size", 1)
         command.fit(f"{name}_alone", *options)
         command.fit(name, *options, *FSDP, devices=2)
-        # bf16 keeps 8 bits, and sharded, the residual stream is in bf16 too.
+        # bf16 keeps 8 bits.
         for tag in ("train/loss", "train/grad_norm", "val/loss"):
             assert curves(name)[tag] == pytest.approx(curves(f"{name}_alone")[tag], rel=0.03)
         for path in Path(name, "checkpoints/last.ckpt").glob("*.safetensors"):
@@ -124,6 +124,11 @@ def test_a_sharded_vlm_answers_as_a_whole_one(finished):
     alone = finished.test("alone", "--data.eval_batch_size", 1).json
     assert finished.test("run", "--data.eval_batch_size", 1, *FSDP, devices=2).json == alone
     assert alone["chats"]["accuracy"] == 100
+
+
+def test_and_so_it_does_in_bf16(finished):
+    scores = finished.test("run", *FSDP, "--trainer.precision=bf16-mixed", devices=1).json
+    assert scores["chats"]["accuracy"] == 100
 
 
 def test_a_single_slurm_task_starts_the_other_rank_and_a_failure_ends_both(cings, monkeypatch):

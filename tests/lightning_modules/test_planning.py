@@ -8,18 +8,22 @@ from types import SimpleNamespace
 import pytest
 import torch
 import yaml
+from torch.distributed.fsdp._fully_shard import _fsdp_param_group
 
 import tiny
 from benchmarks.shapes import shaped_like
+from cings.batches.steps import EpochSummary
 from cings.models.loading import Tuning, load_model
 from cings.models.lora import Lora
 from cings.models.memory import count_weights, stored_bytes
 from cings.models.repository import Repository
 from cings.runtime.precision import frozen_dtype
+from cings.runtime.ranks import Rank
 from cings_cli.stages import _Stage
-from command_line import assert_same_run
+from command_line import assert_same_run, curves
 from files import CONFIGS
-from lightning_modules import TextModule, VlmModule
+from lightning_modules import TextModule, VlmModule, planning
+from lightning_modules.planning import plan_training
 
 
 def room(gigabytes):
@@ -36,16 +40,20 @@ def llama(tmp_path):
 
 @pytest.fixture
 def gpus(monkeypatch):
-    """Makes Lightning and us see so many GPUs of 80 GiB, which is enough to build a Trainer."""
+    """Makes Lightning and us see so many GPUs, which is enough to build a Trainer."""
 
-    def fake(count, capability=(9, 0)):
+    def fake(count, capability=(9, 0), gibibytes=80, free_share=0.99):
+        size = gibibytes * 2**30
         for name, value in {
             "is_available": True,
             "device_count": count,
             "is_bf16_supported": True,
             "get_device_capability": capability,
             "get_arch_list": ["sm_75", "sm_90a", "sm_120", "compute_120"],
-            "get_device_properties": SimpleNamespace(total_memory=80 * 2**30),
+            "get_device_properties": SimpleNamespace(total_memory=size),
+            "mem_get_info": (free_share * size, size),
+            "memory_reserved": 0,
+            "memory_allocated": 0,
         }.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, value=value, **__: value)
         monkeypatch.setattr("lightning_modules.trainer.default_device_type", lambda: "cuda")
@@ -104,6 +112,126 @@ def test_on_one_gpu_it_is_refused_with_options_that_are_then_accepted(cings, lla
     assert not Path("runs").exists()
 
 
+# About the paper's rows: Self-RAG's, and LLaVA's conversations on each of eight GPUs.
+TEXT = EpochSummary(87_000, 680, 44_000_000, 14_000_000, 70_000, 2048, "")
+CONVERSATIONS = EpochSummary(158_000, 4938, 87_000_000, 35_000_000, 4600, 2048, "")
+LORA = ("--config", CONFIGS / "lora.yaml")
+
+
+@pytest.fixture
+def plan(tmp_path, monkeypatch):
+    """That of the first rank, for a model of a real size without its weights."""
+    monkeypatch.setattr(Rank, "largest", lambda rank, own: own)
+    monkeypatch.setattr("cings.models.compilation._has_compiler", lambda device: True)
+
+    def made(shape, *options, config="text_cings", epoch=TEXT):
+        tiny.tokenizer("llama3").save_pretrained(tmp_path / "model")
+        shaped_like(shape, dtype="bfloat16").save_pretrained(tmp_path / "model")
+        arguments = [
+            "--config",
+            CONFIGS / f"{config}.yaml",
+            "--model.pretrained",
+            "model",
+            *options,
+        ]
+        stage = _Stage("fit", "", list(map(str, arguments)))
+        return plan_training(stage.trainer, stage.model, epoch, stage.datamodule.chosen_tokens)
+
+    return made
+
+
+@pytest.mark.parametrize(
+    ("gibibytes", "shape", "options", "least", "recomputed"),
+    [
+        (80, "Llama 3.2 1B", (), 16_384, False),
+        (80, "Llama 3.1 8B", LORA, 4096, False),
+        (24, "Llama 3.2 1B", LORA, 4096, False),
+        (24, "Llama 3.1 8B", LORA, 2048, True),
+        (16, "Llama 3.2 1B", LORA, 3072, False),
+        (16, "SmolLM2 135M", (), 8192, False),
+    ],
+)
+def test_a_micro_batch_is_as_large_as_the_gpu_allows(
+    gpus, plan, gibibytes, shape, options, least, recomputed
+):
+    gpus(1, gibibytes=gibibytes)
+    made = plan(shape, *options)
+    assert made.work.tokens == made.micro_batch_tokens >= least
+    assert made.work.recomputed == recomputed and made.compiled
+    assert 0.8 < made.budget.estimate(made.work).total / (gibibytes * 2**30) < 0.9
+
+
+def test_memory_that_other_programs_hold_is_not_counted_on(gpus, plan):
+    gpus(1, free_share=0.5)
+    assert 2048 < plan("Llama 3.2 1B").micro_batch_tokens < 8192
+
+
+def test_what_the_user_chooses_wins(gpus, plan):
+    gpus(1)
+    chosen = ("--data.micro_batch_tokens=3000", "--model.activation_checkpointing=true")
+    made = plan("Llama 3.2 1B", *chosen, "--model.compile=false")
+    assert (made.micro_batch_tokens, made.work.recomputed, made.compiled) == (3000, True, False)
+    assert plan("Llama 3.2 1B", "--data.micro_batch_tokens=60000").work.recomputed
+    gpus(1, gibibytes=24)
+    assert not plan("Llama 3.1 8B", *LORA, "--model.activation_checkpointing=false").work.recomputed
+
+
+def test_a_short_run_and_a_quantised_one_are_not_compiled(gpus, plan):
+    gpus(1)
+    assert not plan("Llama 3.2 1B", "--trainer.max_steps=20").compiled
+    assert not plan("Llama 3.2 1B", *LORA, "--model.quantization=nf4").compiled
+
+
+def test_on_eight_gpus_the_papers_vlm_is_gathered_once_a_step(gpus, plan):
+    gpus(8)
+    made = plan("Llama 3.1 8B", *RANDOM_TOWER, config="vlm_finetune", epoch=CONVERSATIONS)
+    assert made.work.shards == 8 and made.work.keeps_copies and not made.work.recomputed
+
+
+def count_gathers(rank):
+    gather = _fsdp_param_group.foreach_all_gather
+
+    def counted(*args, **kwargs):
+        print("gathered", rank)
+        return gather(*args, **kwargs)
+
+    _fsdp_param_group.foreach_all_gather = counted
+
+
+def test_then_each_block_is_gathered_once_for_all_of_a_steps_micro_batches(cings):
+    steps = ("--data.global_batch_size", 4, "--data.validation_size", 1, "--trainer.max_epochs", 2)
+    sharded = ("--trainer.strategy=fsdp", "--data.micro_batch_tokens=1", *room(1))
+    cings.fit("plain", *steps)
+    done = cings.fit("run", *steps, *sharded, devices=2, prepare=count_gathers)
+    assert "weights gathered once a step" in done.err
+    # Two blocks and the rest, in two steps and two validations.
+    assert done.err.count("gathered 0") == 3 * 4
+    assert_same_run("run", "plain")
+    assert curves("run")["val/loss"] == pytest.approx(curves("plain")["val/loss"], rel=1e-4)
+
+
+def less_memory_on_the_second(rank):
+    planning.device_memory = lambda *_: (1, 0.0023)[rank] * 1e9
+
+
+def test_all_ranks_go_by_the_one_with_least_room(cings):
+    rows = ("--data.global_batch_size", 5, "--trainer.strategy=fsdp")
+    cings.fit("plain", *rows[:2])
+    printed = cings.fit("run", *rows, devices=2, prepare=less_memory_on_the_second).err
+    assert int(re.findall(r"up to ([\d,]+) tokens each", printed)[0].replace(",", "")) < 2048
+    assert_same_run("run", "plain")
+
+
+def test_a_run_resumes_on_a_device_of_another_size(cings):
+    steps = ("--data.global_batch_size", 5, "--trainer.max_epochs", 4)
+    cings.fit("plain", *steps)
+    first = cings.fit("run", *steps, "--trainer.max_steps", 2, *room(80)).err
+    second = cings.fit("run", *steps, "--ckpt_path", "last", *room(0.0015)).err
+    assert "up to 131,072 tokens each, activations kept" in first
+    assert int(re.findall(r"up to (\d+) tokens each", second)[0]) < 100
+    assert_same_run("run", "plain")
+
+
 def test_a_gpu_that_torch_was_not_built_for_is_named(cings, gpus):
     gpus(1, capability=(7, 0))
     error = cings.fit("run", "--trainer.accelerator", "cuda", refused=True).err
@@ -120,7 +248,7 @@ def test_what_it_does_by_itself_changes_no_result(cings):
 
 
 def test_a_micro_batch_that_is_too_large_is_refused_before_loading(cings, monkeypatch):
-    whole = ("--data.global_batch_size", 5, "--trainer.strategy", "auto", *room(0.0015))
+    whole = ("--data.global_batch_size", 5, "--data.micro_batch_tokens", 2048, *room(0.0015))
     with monkeypatch.context() as patch:
         patch.delattr(Repository, "load_weights")
         error = cings.fit("run", *whole, refused=True).err

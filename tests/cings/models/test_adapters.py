@@ -12,10 +12,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiny
 from cings.batches.packing import PackedBatch
+from cings.models.build import trained_weights
 from cings.models.language_model import LanguageModel
-from cings.models.loading import load_model
+from cings.models.loading import Tuning, load_model
 from cings.models.lora import Lora
 from cings.models.source import ModelSource
+from cings.models.vision.source import VlmSource
 from plain import STOP_IDS, plain_losses, random_rows
 
 LORA = {"r": 2, "target_modules": ["q_proj", "up_proj"], "task_type": "CAUSAL_LM"}
@@ -122,3 +124,23 @@ def test_lora_leaves_out_routers_and_stacked_experts(architecture):
     trained = [name for name, weight in adapted.named_parameters() if weight.requires_grad]
     assert len(trained) == 16 and all(".self_attn." in name for name in trained)
     assert plain_losses(adapted, random_rows(9)).isfinite().all()
+
+
+@pytest.mark.parametrize("kind", ["lora", "projector"])
+def test_new_weights_are_drawn_on_the_host_whatever_the_default_device(stage_one, kind):
+    """Lightning makes a GPU the default while a model loads, and its generator draws others."""
+    name = str(stage_one.model)
+    source = (
+        ModelSource(name) if kind == "lora" else VlmSource(name, vision_tower=str(stage_one.tower))
+    )
+    tuning = (
+        Tuning(Lora(2, 2, 0.0, None)) if kind == "lora" else Tuning(freezes_language_model=True)
+    )
+    drawn = []
+    for device in ("cpu", "meta"):
+        torch.manual_seed(0)
+        with torch.device(device):
+            model = load_model(source, source.chat_tokenizer(), torch.float32, tuning=tuning)
+        drawn.append(trained_weights(model))
+    assert drawn[0]
+    torch.testing.assert_close(*drawn, rtol=0, atol=0)

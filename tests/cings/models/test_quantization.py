@@ -87,6 +87,15 @@ def test_what_cannot_work_is_refused(cings, base_model):
     assert "quantised with gptq" in cings.test("run", "--model.pretrained=other", refused=True).err
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_config_that_only_claims_to_be_quantised_is_named(cings, base_model, bits):
+    file = Path(shutil.copytree(base_model, "other"), "config.json")
+    stored = {"quantization_config": {"quant_method": "bitsandbytes", f"load_in_{bits}bit": True}}
+    file.write_text(json.dumps(json.loads(file.read_text()) | stored))
+    error = cings.test("run", "--model.pretrained=other", refused=True).err
+    assert f"other says that it is in {bits} bits, but its weights are not" in error
+
+
 def test_no_kernel_is_asked_of_the_hub():
     pytest.importorskip("kernels", reason="bitsandbytes asks for one only through `kernels`")
     if not torch.cpu._is_avx512_bf16_supported():

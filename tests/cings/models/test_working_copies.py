@@ -70,6 +70,17 @@ def test_a_steps_passes_cast_each_weight_once_and_add_up_in_fp32(packed, recompu
     torch.testing.assert_close(together, apart)
 
 
+def test_copies_that_are_not_kept_give_the_same_gradients():
+    model, batch = LanguageModel(tiny.network(), STOP_IDS), PackedBatch.of(random_rows(13, 7))
+    found = []
+    for model.keeps_copies in (True, False):
+        model.recomputes = not model.keeps_copies
+        with bf16():
+            losses = model(batch)
+        found.append(gradient(model, losses))
+    assert torch.equal(*found)
+
+
 def test_answering_casts_them_once_and_never_uses_an_old_copy():
     model = LanguageModel(tiny.network(), [1])
     with bf16(), Casts(model.blocks[0].mlp.up_proj.weight) as casts:

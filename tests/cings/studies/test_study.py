@@ -95,6 +95,12 @@ def test_every_option_in_the_shipped_studies_exists(cings):
     assert len(kinds) >= len(STEPS)
 
 
+def test_runs_keep_the_names_that_they_had_while_configs_fixed_their_sizes():
+    study = Study.read([STUDIES / "objectives.yaml", STUDIES / "gpus.yaml"])
+    names = [job.folder.name for job in JobGraph(study, Path("root")).jobs if job.step == "fit"]
+    assert names[::2] == ["fit-bec85a55fe", "fit-f529502eeb", "fit-9052e621b3"]
+
+
 def test_the_studies_share_their_runs_at_full_size():
     def jobs(name):
         return JobGraph(
