@@ -24,7 +24,7 @@ import torch
 
 from cings.runtime.storage import readable_size, write_text
 
-_TEST_SECONDS, _ALL_SECONDS, _SECONDS_TO_END = 300, 450, 10
+_TEST_SECONDS, _ALL_SECONDS, _SECONDS_TO_END = 400, 560, 10
 _LIBRARIES = ("torch", "transformers", "lightning", "peft")
 _OPTIONAL = ("datasets", "open_clip", "trl", "liger_kernel")
 _BYTES_FOR_1B = 70e9

@@ -48,7 +48,7 @@ class Trainer(LightningTrainer):
             limit_test_batches: The same, for `test`.
             limit_predict_batches: The same, for `predict`.
             device_memory_gb: Plan for devices of this size, not of their own. With inf, a run is
-                never sharded or refused because of the estimate.
+                never sharded, recomputed or refused because of the estimate.
         """
         self.device_memory_gb = None if device_memory_gb is None else float(device_memory_gb)
         if self.device_memory_gb is not None and not self.device_memory_gb > 0:
