@@ -25,11 +25,15 @@ class Plan(Callback):
         module = TextModule.of(trainer)
         model, data, plan = module.language_model, module.datamodule.epoch, module.plan
         memory, work = plan.budget.estimate(plan.work), plan.work
-        share = work.supervised_share
+        share = data.supervised_tokens / data.tokens
+        computed = (
+            f"; with shared prefixes, about {data.computed_share * data.tokens:,.0f} are computed"
+        )
         sharding = f", in {work.shards} shards" if work.shards else ""
         lines = {
             "rows": f"{data.rows:,}",
-            "tokens": f"{data.tokens:,} in an epoch, {share:.1%} of them supervised",
+            "tokens": f"{data.tokens:,} in an epoch, {share:.1%} of them supervised"
+            + (computed if data.computed_share < 1 else ""),
             "steps": f"{trainer.estimated_stepping_batches:,}",
             "trainable": f"{count_weights(model, trained=True):,} of {count_weights(model):,} "
             f"parameters, in {trainer.precision}",

@@ -9,10 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from lightning.pytorch import LightningDataModule
+from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from cings.batches.asking import Asking, ResultNames, Suite
+from cings.batches.grouping import GroupBy, group_keys
 from cings.batches.packing import RowGroup
 from cings.batches.prompts import EvaluationBatch, EvaluationBatches
 from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary, TrainingSteps
@@ -62,6 +65,8 @@ class BaseDataModule(LightningDataModule):
             most of its rows had reasoning.
         max_length: Tokens per training row, or per prompt. Context is cut to fit.
         global_batch_size: Rows per optimizer step, over all ranks.
+        group_by: Keep the rows that have the same context, or image, in one step. What they begin
+            with is then computed once. A step holds whole groups, so it may have fewer rows.
         micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result. By
             default as many as a GPU has room for, or up to 2,048 on a CPU.
         validation_size: Rows to hold out from training or, below 1, their share.
@@ -105,6 +110,7 @@ class BaseDataModule(LightningDataModule):
         prompt: str | dict[str, str] | None = None,
         reasoning: bool | None = None,
         repeat_question: bool | None = None,
+        group_by: GroupBy = "none",
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -133,6 +139,8 @@ class BaseDataModule(LightningDataModule):
         self._sample = sample
         self._max_length = max_length
         self._global_batch_size = global_batch_size
+        self.group_by = group_by
+        self._group_keys: NDArray[np.int64] | None = None
         self.chosen_tokens = micro_batch_tokens
         self.micro_batch_tokens = micro_batch_tokens or USUAL_MICRO_BATCH_TOKENS  # until a plan
         self._validation_size = validation_size
@@ -157,6 +165,7 @@ class BaseDataModule(LightningDataModule):
         loss: Loss | None = None,
         result_suffix: str = "",
         padded: bool = False,
+        shares_prefixes: bool = False,
     ) -> Self:
         """Say what the rows are for. Under a Trainer, our modules call this themselves.
 
@@ -168,6 +177,7 @@ class BaseDataModule(LightningDataModule):
             loss: It may take pairs, or more roles as targets than the objective does.
             result_suffix: For the names under which results are kept.
             padded: The model pads a micro-batch's rows, so its padding counts as tokens.
+            shares_prefixes: It computes what its rows begin with once, so that counts only once.
         """
         if isinstance(tokenizer, InputSpec):
             self._model = tokenizer
@@ -179,6 +189,7 @@ class BaseDataModule(LightningDataModule):
         self._max_new_tokens = max_new_tokens
         self._loss = loss or CrossEntropy()
         self._result_suffix, self._padded = result_suffix, padded
+        self._shares_prefixes = shares_prefixes
         self._stage = None
         self._laid_out: dict[bool, InputSpec] = {}
         return self
@@ -199,9 +210,17 @@ class BaseDataModule(LightningDataModule):
         self._stage = None
 
     def train_dataloader(self) -> TrainingSteps:
-        sizes = self._global_batch_size, self.micro_batch_tokens
-        place = self._rank, self._position()
-        return TrainingSteps(self._training, *sizes, self.seed, *place, self._padded)
+        return TrainingSteps(
+            self._training,
+            self._global_batch_size,
+            self.micro_batch_tokens,
+            self.seed,
+            self._rank,
+            self._position(),
+            self._padded,
+            self._shares_prefixes,
+            self._group_keys,
+        )
 
     def val_dataloader(self) -> EvaluationBatches | list[EvaluationBatch]:
         return EvaluationBatches(self._validation, self._rank) if self._validation else []
@@ -307,6 +326,8 @@ class BaseDataModule(LightningDataModule):
         self.tokenised: Sequence[Tokenised]
         self.tokenised, held = rows.read(validate_only)
         self._training = mapped(rows.group, self.tokenised)
+        if self.group_by != "none":
+            self._group_keys = group_keys((row for row, _ in self.tokenised), self.group_by)
         if not validate_only and self._layout.reasoning is None:
             layout = self.input_spec.layout.with_reasoning(rows.mostly_reason(self.tokenised))
             if layout != self.input_spec.layout:

@@ -93,7 +93,8 @@ def plan_training(
 
     work = replace(
         _workload(trainer, model, True, max(epoch.longest_row, min(most, epoch.largest_share))),
-        supervised_share=epoch.supervised_tokens / epoch.tokens,
+        supervised_share=epoch.supervised_tokens / (epoch.computed_share * epoch.tokens),
+        computed_share=epoch.computed_share,
         longest_row=epoch.longest_row,
     )
     least = work if chosen_tokens else work.with_tokens(epoch.longest_row)
@@ -132,8 +133,9 @@ def _training_cost(trainer: Trainer, epoch: EpochSummary, limit: int) -> tuple[f
     """The whole run's tokens and passes, so that a resumed run chooses as it first did."""
     epochs = [trainer.max_epochs, trainer.max_steps / epoch.steps]
     length = min((one for one in epochs if one and one > 0), default=0)
-    passes = max(epoch.steps * trainer.world_size, epoch.tokens / limit)
-    return 3 * length * epoch.tokens, 3 * length * passes  # Backward costs two forward passes.
+    tokens = epoch.computed_share * epoch.tokens
+    passes = max(epoch.steps * trainer.world_size, tokens / limit)
+    return 3 * length * tokens, 3 * length * passes  # Backward costs two forward passes.
 
 
 def _compiles(

@@ -77,6 +77,7 @@ class TextModule(PretrainedModule):
         quantization: Hold the frozen linear layers in 4 bits, which with LoRA is QLoRA.
         router_aux_loss_coef: The weight of a mixture of experts' load-balancing loss. By default
             that in the model's config.
+        share_prefixes: Compute once what rows of a batch begin with, which changes no result.
     """
 
     result_suffix = ""
@@ -110,6 +111,7 @@ class TextModule(PretrainedModule):
         optimizer: OptimizerName = "adamw",
         quantization: Quantization | None = None,
         router_aux_loss_coef: float | None = None,
+        share_prefixes: bool = True,
     ) -> None:
         require_at_least(1, "--model.max_new_tokens", max_new_tokens)
         require_at_least(0, "--model.router_aux_loss_coef", router_aux_loss_coef)
@@ -132,6 +134,7 @@ class TextModule(PretrainedModule):
         self.max_new_tokens = max_new_tokens
         self.results: dict[str, Result] = {}  # of the last `test` or `predict`, by dataset
         self._probes_validation = probe_attention
+        self._shares_prefixes = share_prefixes
 
     def connect(self, data: BaseDataModule) -> None:
         """Give a DataModule this model's tokenizer, layout and limits."""
@@ -141,6 +144,13 @@ class TextModule(PretrainedModule):
             loss=self.loss,
             result_suffix=self.result_suffix,
             padded=not (self._packed and self.source.is_packed),
+            shares_prefixes=self._shares_prefixes_of(data),
+        )
+
+    def configure_model(self) -> None:
+        super().configure_model()
+        self.language_model.shares_prefixes = (
+            self._shares_prefixes_of(self.datamodule) if self._is_fitting else self._shares_prefixes
         )
 
     def evaluate_with(self, scorer: Scorer, destination: Destination | None) -> None:
@@ -226,6 +236,15 @@ class TextModule(PretrainedModule):
     def _probe(self) -> Probe | None:
         is_validated = self.trainer.state.fn in ("fit", "validate")
         return Probe() if self._probes_validation and is_validated else None
+
+    def _shares_prefixes_of(self, data: BaseDataModule) -> bool:
+        """In training. Dropout would give a prefix one mask for all its rows, and so change a run
+        that did not ask for them to be grouped.
+        """
+        lora = (self.source.adapter_config or {}).get("lora_dropout", self._lora.dropout)
+        has_dropout = (self._lora.rank and lora) or self.source.has_dropout
+        is_exact = not (has_dropout and self.loss.allows_dropout)
+        return self._shares_prefixes and (is_exact or data.group_by != "none")
 
     def _check_quantization(self) -> None:
         is_tuned_whole = self._is_fitting and not self._lora.rank

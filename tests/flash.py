@@ -1,34 +1,37 @@
 """The GPU's variable-length kernel in plain operations, to run the code around it on a CPU."""
 
 from contextlib import contextmanager
-from itertools import pairwise
 from unittest import mock
 
 import torch
 
 
 def _weights(query, key, bounds, scale, left):
-    """[H, T, T], for query [T, H, D] and key [T, K, D]."""
-    seen = torch.block_diag(*(torch.ones(b - a, b - a) for a, b in pairwise(bounds.tolist())))
-    seen = seen.tril() if left < 0 else seen.tril().triu(-left)
+    """[H, Q, T], for query [Q, H, D] and key [T, K, D]. A row's queries are its last tokens."""
+    blocks = []
+    for queries, keys in zip(*(each.diff().tolist() for each in bounds), strict=True):
+        block = torch.ones(queries, keys).tril(keys - queries)
+        blocks.append(block if left < 0 else block.triu(keys - queries - left))
     scores = _by_head(query, query) @ _by_head(key, query).mT * (scale or key.shape[-1] ** -0.5)
-    return scores.masked_fill(seen == 0, -torch.inf).softmax(-1)
+    return scores.masked_fill(torch.block_diag(*blocks) == 0, -torch.inf).softmax(-1)
 
 
 def _by_head(states, query):
     return states.float().transpose(0, 1).repeat_interleave(query.shape[1] // states.shape[1], 0)
 
 
-def _forward(query, key, value, bounds, _, longest, *rest, scale=None, window_size_left=-1, **more):
-    assert bounds.diff().max() <= longest and bounds[-1] == len(query) == len(key)
+def _forward(query, key, value, *rest, scale=None, window_size_left=-1, **more):
+    bounds = rest[:2]
+    for states, ends, longest in zip((query, key), bounds, rest[2:4], strict=True):
+        assert ends.diff().max() <= longest and ends[-1] == len(states)
     output = _weights(query, key, bounds, scale, window_size_left) @ _by_head(value, query)
     unused = [torch.empty(0) for _ in range(3)]
     output = output.transpose(0, 1).to(query.dtype).contiguous()
     return output, torch.zeros(query.shape[1], len(query)), *unused
 
 
-def _backward(gradient, query, key, value, _, lse, bounds, *rest, scale=None, **more):
-    weights = _weights(query, key, bounds, scale, more["window_size_left"])
+def _backward(gradient, query, key, value, _, lse, *rest, scale=None, **more):
+    weights = _weights(query, key, rest[:2], scale, more["window_size_left"])
     gradient = _by_head(gradient, query)
     of_weights = gradient @ _by_head(value, query).mT
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
@@ -47,8 +50,10 @@ def flash_kernel_on_the_cpu():
     """It takes fp32 too, so that results can be compared closely."""
     with (
         torch.library._scoped_library("aten", "IMPL") as library,
-        mock.patch("cings.models.attention.has_flash_kernel", lambda device: True),
-        mock.patch("cings.models.attention._suits_flash_kernel", lambda _, layer: layer.has_kernel),
+        mock.patch("cings.models.within_rows.has_flash_kernel", lambda device: True),
+        mock.patch(
+            "cings.models.within_rows._suits_flash_kernel", lambda _, layer: layer.has_kernel
+        ),
     ):
         library.impl("_flash_attention_forward", _forward, "CPU")
         library.impl("_flash_attention_backward", _backward, "CPU")

@@ -22,6 +22,31 @@ def random_rows(*lengths):
     ]
 
 
+def related_prompts(random, count, length=12):
+    """Each branches off an earlier one, so some are equal, and some begin others."""
+    prompts = [random.integers(4, 64, length).tolist()]
+    while len(prompts) < count:
+        parent = prompts[random.integers(len(prompts))]
+        start = parent[: random.integers(1, len(parent) + length // 3)]
+        prompts.append(start + random.integers(4, 64, random.integers(length // 4)).tolist())
+    return prompts
+
+
+def related_rows(seed, count, length=12):
+    """Some have loss on what they share with others."""
+    random = np.random.default_rng(seed)
+    rows = (np.array(ids, np.int32) for ids in related_prompts(random, count, length))
+    return [
+        TrainingRow("", ids, np.zeros(len(ids), np.uint8), random.random(len(ids)) < 0.6)
+        for ids in rows
+    ]
+
+
+def whole_rows(*lengths):
+    """The places of the tokens of rows that share none."""
+    return np.split(np.arange(sum(lengths)), np.cumsum(lengths[:-1], dtype=int))
+
+
 def plain_losses(network, rows):
     losses = []
     for row in rows:

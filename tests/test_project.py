@@ -46,7 +46,8 @@ PUBLIC = {
         "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
         lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
         decoder max_new_tokens trust_remote_code allow_pickle decoder_options no_context_adapter
-        probe_attention compile loss loss_options optimizer quantization router_aux_loss_coef""",
+        probe_attention compile loss loss_options optimizer quantization router_aux_loss_coef
+        share_prefixes""",
         "FsdpStrategy": "cpu_offload hybrid",
         "Trainer": "",
         "AttentionProbeModule": "pretrained layers heads sink_tokens maps causal kwargs",

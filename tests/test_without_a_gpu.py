@@ -25,14 +25,13 @@ def test_they_pass(files, tmp_path):
     # Processes that a test starts are not emulated, and nor is compiled code.
     arguments = ["-q", "-pno:cacheprovider", "-k", "not fsdp and not sharded and not compiled"]
     arguments += [f"tests/gpu/{name}" for name in files.split()]
-    program = f"import emulate, pytest, sys; sys.exit(pytest.main({arguments}))"
     environment = os.environ | {
         "NULL_GPUS": "1",
         "PYTHONPATH": str(EMULATOR),
         "TMPDIR": str(tmp_path),
     }
     done = subprocess.run(
-        [sys.executable, "-c", program],
+        [sys.executable, "tests/emulation.py", *arguments],
         cwd=REPOSITORY,
         env=environment,
         capture_output=True,

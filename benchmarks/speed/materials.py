@@ -17,6 +17,7 @@ from cings.data.source import DataSource
 RANDOM_MODELS = {"toy": "toy", "135m": "SmolLM2 135M", "1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
 _WORDS = "the river town was built by a king in year of long war and it has one old bridge".split()  # noqa: SIM905
 _ROWS, _QUESTIONS_PER_IMAGE = 2048, 6
+QUESTIONS_SHARING = 16  # one context or image, in the rows that are about sharing
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Materials:
 
     def _generated(self, kind: str) -> tuple[str, ...]:
         path, chance = self.folder / f"{kind}.jsonl", random.Random(kind)
-        has_images = kind in ("captions", "conversations", "pope")
+        has_images = kind in ("captions", "conversations", "pope", "images")
         images = self.folder / "shapes/images"
         if has_images and not images.exists():
             cings("synthesize", "shapes", "--out", images.parent)
@@ -103,15 +104,23 @@ class Materials:
         def words(least: int, most: int) -> str:
             return " ".join(chance.choices(_WORDS, k=chance.randint(least, most)))
 
+        contexts = [
+            words(300, 500) for _ in range(_ROWS // QUESTIONS_SHARING) if kind == "contexts"
+        ]
+
         def row(number: int) -> dict[str, str]:
             is_long = kind in ("selfrag", "conversations")
             exchange = {
                 "question": words(6, 16),
                 "answer": words(*(30, 200) if is_long else (1, 8)),
             }
+            if kind == "contexts":
+                return exchange | {"context": contexts[number // QUESTIONS_SHARING]}
             if not has_images:
                 return exchange | {"context": words(80, 320)}
-            image = number // _QUESTIONS_PER_IMAGE if kind == "pope" else number
+            image = number // {"pope": _QUESTIONS_PER_IMAGE, "images": QUESTIONS_SHARING}.get(
+                kind, 1
+            )
             return exchange | {"image": f"train-{image % 480 + 1}.png"}
 
         path.write_text("".join(json.dumps(row(number)) + "\n" for number in range(_ROWS)))

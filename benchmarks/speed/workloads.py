@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from benchmarks.speed import llama_server
-from benchmarks.speed.materials import Materials
+from benchmarks.speed.materials import QUESTIONS_SHARING, Materials
 
 Options = dict[str, Any]
 
@@ -117,6 +117,19 @@ def _vlm(materials: Materials, scale: Scale, config: str, rows: str) -> Workload
     )
 
 
+def _shared(materials: Materials, scale: Scale, kind: str) -> Workload:
+    """Many questions about each context or image, with two of those in a step on a CPU."""
+    batch = QUESTIONS_SHARING * max(1, scale.batch // 4)
+    if kind == "contexts":
+        work = _text(materials, replace(scale, batch=batch), kind)
+        options = ["--data.prompt=rag", "--data.group_by=context"]
+    else:
+        work = _vlm(materials, replace(scale, batch=2 * batch), "vlm_finetune", kind)
+        options = ["--data.group_by=image"]
+    whole = {"cings, whole rows": ["--model.share_prefixes=false"]}
+    return replace(work, command=[*work.command, *options], variants=whole, primed=())
+
+
 def _predict(config: str, model: str, rows: int, answer_tokens: int) -> list[str]:
     return [
         "predict",
@@ -198,6 +211,8 @@ WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {
     "lora": partial(_text, rows="selfrag", lora=True),
     "stage_one": partial(_vlm, config="vlm_pretrain", rows="captions"),
     "stage_two": partial(_vlm, config="vlm_finetune", rows="conversations"),
+    "contexts": partial(_shared, kind="contexts"),
+    "images": partial(_shared, kind="images"),
     "qa": _qa,
     "long": _long,
     "quote": _quote,

@@ -5,25 +5,30 @@ import heapq
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cings.batches.grouping import grouped_steps
 from cings.batches.packing import PackedBatch, RowGroup, TrainingRow, TrainingStep
+from cings.batches.prefixes import marked_rows, shared_lengths
 from cings.layout.roles import Role
 from cings.runtime.ranks import Rank
 
 # A larger micro-batch gains nothing on a CPU, and on a GPU less than a row's padding costs.
 USUAL_MICRO_BATCH_TOKENS = 2048
+_SAMPLED_STEPS = 32  # from which the share of computed tokens is estimated
 
 
 @dataclass(frozen=True)
 class EpochSummary:
-    """`largest_share` is about the most tokens that one rank gets in a step.
+    """`largest_share` is about the most tokens that one rank computes in a step.
 
     `digest` is equal only for steps that learn the same from the same rows, however divided.
+    `computed_share` is about what shared prefixes leave of the `tokens`.
     """
 
     rows: int
@@ -33,6 +38,14 @@ class EpochSummary:
     largest_share: int
     longest_row: int
     digest: str
+    computed_share: float = 1.0
+
+
+class _Bundle(NamedTuple):
+    """Rows that stay in one micro-batch, and how many tokens they take to compute."""
+
+    rows: RowGroup
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class TrainingSteps:
 
     `position` gives the epoch and the step within it at which to start, so a resumed run
     carries on where it stopped. A `padded` micro-batch costs its longest row for each row.
+    Rows that have the same one of the `group_keys` stay in one step.
     """
 
     groups: Sequence[RowGroup]
@@ -50,14 +64,16 @@ class TrainingSteps:
     rank: Rank
     position: Callable[[], tuple[int, int]]
     padded: bool = False
+    shares_prefixes: bool = False
+    group_keys: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
-        return math.ceil(len(self.groups) / self.global_batch_size)
+        return len(self._grouped) or math.ceil(len(self.groups) / self.global_batch_size)
 
     def __iter__(self) -> Iterator[TrainingStep]:
         epoch, first_step = self.position()
-        order = self._order(epoch)
-        steps = (self._step(order, epoch, number) for number in range(first_step, len(self)))
+        rows = self._rows_of_steps(epoch)
+        steps = (self._step(rows[n], epoch, n) for n in range(first_step, len(self)))
         for step, following in pairwise(chain(steps, [None])):
             assert step
             yield replace(step, next_images=following.images) if following else step
@@ -72,25 +88,41 @@ class TrainingSteps:
                 digest.update(image.name.encode())
             lengths[index] = _length(group)
             supervised += sum(len(_target_roles(row)) for row in group)
+        for step in self._grouped:
+            digest.update(step.tobytes())
+
+        steps = self._rows_of_steps(epoch=0)
+        sampled = [[self.groups[index] for index in step] for step in steps[:_SAMPLED_STEPS]]
+        bundles = chain(*(self._bundles(step, self.micro_batch_tokens) for step in sampled))
+        computed_share = sum(one.tokens for one in bundles) / sum(map(_length, chain(*sampled)))
         rows_per_rank = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
-        shares = np.resize(lengths[self._order(epoch=0)], (len(self), rows_per_rank))
+        shares = np.resize(lengths[np.concatenate(steps)], (len(self), rows_per_rank))
         largest = rows_per_rank * lengths.max() if self.padded else shares.sum(axis=1).max()
         return EpochSummary(
             len(lengths),
             len(self),
             int(lengths.sum()),
             supervised,
-            int(max(lengths.max(), largest)),
+            int(max(lengths.max(), largest * computed_share)),
             int(lengths.max()),
             digest.hexdigest()[:16],
+            computed_share,
         )
 
-    def _order(self, epoch: int) -> NDArray[np.int64]:
-        return np.random.default_rng([self.seed, epoch]).permutation(len(self.groups))
+    @cached_property
+    def _grouped(self) -> list[NDArray[np.int64]]:
+        """Epochs take the same steps in other orders, so that each has equally many."""
+        keys = self.group_keys
+        return [] if keys is None else grouped_steps(keys, self.global_batch_size, self.seed)
 
-    def _step(self, order: NDArray[np.int64], epoch: int, number: int) -> TrainingStep:
-        size = self.global_batch_size
-        groups = [self.groups[index] for index in order[number * size : (number + 1) * size]]
+    def _rows_of_steps(self, epoch: int) -> list[NDArray[np.int64]]:
+        random, size = np.random.default_rng([self.seed, epoch]), self.global_batch_size
+        if self._grouped:
+            return [self._grouped[number] for number in random.permutation(len(self))]
+        return np.split(random.permutation(len(self.groups)), range(size, len(self.groups), size))
+
+    def _step(self, rows: NDArray[np.int64], epoch: int, number: int) -> TrainingStep:
+        groups = [self.groups[index] for index in rows]
         seeds = np.random.SeedSequence([self.seed, epoch, number, self.rank.index])
         roles = np.concatenate(list(map(_target_roles, chain(*groups))))
         return TrainingStep(
@@ -104,24 +136,41 @@ class TrainingSteps:
 
     def _own_share(self, groups: list[RowGroup], budget: int) -> tuple[PackedBatch, ...]:
         """All ranks get equally many micro-batches, since a sharded forward pass needs them all."""
-        groups = sorted(groups, key=_length, reverse=True)
-        shares = _balanced(groups, self.rank.total)
+        bundles = _longest_first(self._bundles(groups, budget))
         divide = _padded_batches if self.padded else _micro_batches
-        by_rank = [divide(share, budget) for share in shares]
-        own, filler = by_rank[self.rank.index], TrainingRow.filler(groups[0][-1].ids[-1])
+        by_rank = [divide(share, budget) for share in _balanced(bundles, self.rank.total)]
+        own, filler = by_rank[self.rank.index], TrainingRow.filler(bundles[0].rows[-1].ids[-1])
         return tuple(map(PackedBatch.of, own + [[filler]] * (max(map(len, by_rank)) - len(own))))
+
+    def _bundles(self, groups: list[RowGroup], budget: int) -> list[_Bundle]:
+        """Groups that begin alike go together, as far as the budget and the balance allow."""
+        if self.padded or not self.shares_prefixes:
+            return [_Bundle(group, _length(group)) for group in groups]
+        order, skips = shared_lengths(marked_rows(group[0] for group in groups))
+        alone = [_computed_tokens(group) for group in groups]
+        fair_share = (sum(alone) - sum(skips)) / self.rank.total
+        bundles: dict[int, _Bundle] = {}  # by the number of the first group
+        first = order[0]
+        for number, skip in zip(order, skips, strict=True):
+            joined = bundles[first].tokens + alone[number] - skip if skip else math.inf
+            if joined <= min(budget, alone[first] + fair_share):
+                bundles[first] = _Bundle(bundles[first].rows + groups[number], int(joined))
+            else:
+                bundles[first := number] = _Bundle(groups[number], alone[number])
+        return [bundles[number] for number in sorted(bundles)]
 
 
 def pack(rows: Sequence[TrainingRow], budget: int, padded: bool) -> tuple[PackedBatch, ...]:
     divide = _padded_batches if padded else _micro_batches
-    return tuple(map(PackedBatch.of, divide([(row,) for row in rows], budget)))
+    bundles = [_Bundle((row,), len(row.ids)) for row in rows]
+    return tuple(map(PackedBatch.of, divide(bundles, budget)))
 
 
-def _padded_batches(groups: Sequence[RowGroup], budget: int) -> list[list[TrainingRow]]:
+def _padded_batches(bundles: Sequence[_Bundle], budget: int) -> list[list[TrainingRow]]:
     """Rows of similar length go together, in at most `budget` positions with their padding."""
     batches: list[list[TrainingRow]] = []
     width = 0
-    for group in sorted(groups, key=_longest, reverse=True):
+    for group in sorted((bundle.rows for bundle in bundles), key=_longest, reverse=True):
         is_short = 4 * _longest(group) < 3 * width
         room = min(budget, USUAL_MICRO_BATCH_TOKENS) if is_short else budget
         if not batches or (len(batches[-1]) + len(group)) * width > room:
@@ -131,26 +180,34 @@ def _padded_batches(groups: Sequence[RowGroup], budget: int) -> list[list[Traini
     return batches
 
 
-def _micro_batches(groups: Sequence[RowGroup], budget: int) -> list[list[TrainingRow]]:
+def _micro_batches(bundles: Sequence[_Bundle], budget: int) -> list[list[TrainingRow]]:
     """Adds micro-batches until none has more than `budget` tokens. A longer row goes alone."""
-    alone = [[group] for group in groups if _length(group) > budget]
-    rest = sorted((one for one in groups if _length(one) <= budget), key=_length, reverse=True)
-    for number in count(math.ceil(sum(map(_length, rest)) / budget)):
+    alone = [[bundle] for bundle in bundles if bundle.tokens > budget]
+    rest = _longest_first([bundle for bundle in bundles if bundle.tokens <= budget])
+    for number in count(math.ceil(sum(bundle.tokens for bundle in rest) / budget)):
         parts = _balanced(rest, number)
-        if all(sum(map(_length, part)) <= budget for part in parts):
+        if all(sum(bundle.tokens for bundle in part) <= budget for part in parts):
             break
-    return [list(chain(*part)) for part in alone + parts]
+    return [[row for bundle in part for row in bundle.rows] for part in alone + parts]
 
 
-def _balanced(groups: Sequence[RowGroup], number: int) -> list[list[RowGroup]]:
-    """Each group goes to the part with the fewest tokens, so the longest should come first."""
-    parts: list[list[RowGroup]] = [[] for _ in range(number)]
+def _balanced(bundles: Sequence[_Bundle], number: int) -> list[list[_Bundle]]:
+    """Each goes to the part with the fewest tokens, so the longest should come first."""
+    parts: list[list[_Bundle]] = [[] for _ in range(number)]
     loads = [(0, part) for part in range(number)]
-    for group in groups:
+    for bundle in bundles:
         tokens, part = loads[0]
-        heapq.heapreplace(loads, (tokens + _length(group), part))
-        parts[part].append(group)
+        heapq.heapreplace(loads, (tokens + bundle.tokens, part))
+        parts[part].append(bundle)
     return parts
+
+
+def _longest_first(bundles: Sequence[_Bundle]) -> list[_Bundle]:
+    return sorted(bundles, key=lambda bundle: bundle.tokens, reverse=True)
+
+
+def _computed_tokens(group: RowGroup) -> int:
+    return _length(group) - (sum(shared_lengths(marked_rows(group))[1]) if len(group) > 1 else 0)
 
 
 def _length(group: RowGroup) -> int:

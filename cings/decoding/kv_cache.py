@@ -13,16 +13,16 @@ from itertools import chain
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from cings.batches.prefixes import SharedPrefixes, with_marked_images
 from cings.data.images import LazyImage
-from cings.decoding.prefix_caching import plan_prefill
-from cings.models.attention import LayerSettings, WithinRows, attend_by_products
+from cings.models.attention import LayerSettings, attend_by_products
 from cings.models.language_model import LanguageModel
 from cings.models.prepacking import PrepackedWeights
-from cings.runtime.devices import to_device
+from cings.models.within_rows import WithinRows
+from cings.runtime.devices import on_device
 
 PREFILL_TOKENS = 2**15  # A longer pass would be no faster.
 _REFILL_SHARE = 0.25  # of the slots must be free, so that a prefill is worth its pass
@@ -83,28 +83,28 @@ class KvCache:
         return list(map(self._prefill, passes))
 
     def _prefill(self, rows: list[int]) -> Tensor:
-        model, prompts = self._model, [self._prompts[row] for row in rows]
-        images = [self._images[row] for row in rows if row in self._images]
-        plan, lengths = plan_prefill(prompts, images, model.image_id), list(map(len, prompts))
-        ids, positions, last, sources, *places = _on_device(
-            model.device,
-            plan.ids,
-            plan.positions,
-            np.cumsum(plan.lengths) - 1,
-            plan.sources,
-            np.arange(len(self.rows), len(self.rows) + len(rows)).repeat(lengths),
-            plan.positions[plan.sources],
+        model, prompts = self._model, [np.array(self._prompts[row], np.int64) for row in rows]
+        images, lengths = list(map(self._images.get, rows)), list(map(len, prompts))
+        marked = with_marked_images(
+            (ids, (ids == model.image_id) & bool(image), image and image.digest)
+            for ids, image in zip(prompts, images, strict=True)
         )
-        within_rows = WithinRows(lengths, model.device, plan.lengths)
+        shared = SharedPrefixes.of(prompts, marked, model.shares_prefixes)
+        within_rows, sources = (
+            WithinRows(shared.in_order, model.device),
+            np.concatenate(shared.sources),
+        )
+        slots = np.arange(len(self.rows), len(self.rows) + len(rows)).repeat(lengths)
+        of_rows, *places = on_device(model.device, sources, slots, shared.positions[sources])
 
         def attend(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
-            if len(sources) > key.shape[2]:
-                key, value = (states.index_select(2, sources) for states in (key, value))
-            self._store(layer.index, key, value, *places)
+            is_shared = len(of_rows) > key.shape[2]
+            whole = (one.index_select(2, of_rows) if is_shared else one for one in (key, value))
+            self._store(layer.index, *whole, *places)
             return within_rows(query, key, value, layer)
 
-        inputs = model.inputs(ids[None], plan.images)
-        hidden = model.hidden_states_at(last, inputs, positions[None], attend)
+        last = np.array([row[-1] for row in shared.sources])
+        hidden = model.hidden_states_at(last, shared, images, attend)
         self.rows += rows
         self._lengths += lengths
         return model.logits(hidden)
@@ -132,7 +132,7 @@ class KvCache:
             order[gap] = mover
         if gaps:
             longest = max(self._lengths[slot] for slot in movers)
-            targets, origins = _on_device(self._model.device, np.array(gaps), np.array(movers))
+            targets, origins = on_device(self._model.device, np.array(gaps), np.array(movers))
             for buffer in self._buffers.values():
                 used = buffer[:, :, :, :longest]
                 used.index_copy_(1, targets, used.index_select(1, origins))
@@ -180,7 +180,7 @@ class _Step:
         offsets = np.arange(counts.sum()) - starts[slots]
         padded = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
         ids, positions = np.fromiter(chain(*tokens), np.int64), np.array(lengths)[slots] + offsets
-        self.ids, self.positions, self.slots, self.offsets, self.padded = _on_device(
+        self.ids, self.positions, self.slots, self.offsets, self.padded = on_device(
             device, ids, positions, slots, offsets, padded
         )
         self.has_drafts = len(ids) > len(tokens)
@@ -200,7 +200,3 @@ class _Step:
 
 def _aligned(length: int, device: torch.device) -> int:
     return length if device.type == "cpu" else length + -length % _MASK_ALIGNMENT
-
-
-def _on_device(device: torch.device, *arrays: NDArray[np.int64]) -> list[Tensor]:
-    return [to_device(torch.from_numpy(array), device) for array in arrays]

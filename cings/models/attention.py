@@ -1,24 +1,18 @@
-"""Attention that stays within each row of a packed batch, plugged into transformers.
+"""Plugs our own attention into transformers, for the architectures where that is exact.
 
 Shapes: B rows, T tokens, H query heads, K key and value heads, D the size of a head.
 """
 
-import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention.varlen import varlen_attn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
-
-from cings.runtime.devices import to_device
 
 IMPLEMENTATION = "cings_packed"
 
@@ -49,11 +43,6 @@ PACKED_ARCHITECTURES = frozenset(
 # These pass text to their language model unchanged.
 _PLAIN_WRAPPERS = ("gemma3", "llava", "mistral3")
 _UNSUPPORTED_SETTINGS = ("use_bidirectional_attention", "reorder_and_upcast_attn")
-# Up to this length, the CPU's kernel is faster in fp32, and need not generate code for each length.
-_LONGEST_ROW_IN_FP32 = 512
-# The kernel lets query heads share a key head. Releases that have this option ask to be told so.
-_HAS_GQA_OPTION = "enable_gqa" in inspect.signature(varlen_attn).parameters
-_SHARED_HEADS: dict[str, Any] = {"enable_gqa": True} if _HAS_GQA_OPTION else {}
 
 
 @dataclass(frozen=True)
@@ -127,117 +116,6 @@ def attend_by_products(
 
 def soft_capped(scores: Tensor, cap: float | None) -> Tensor:
     return cap * torch.tanh(scores / cap) if cap else scores
-
-
-class WithinRows:
-    """Causal attention over rows of the given lengths, laid end to end (B is 1).
-
-    With `query_lengths`, the query holds only so many of each row's last tokens.
-    """
-
-    def __init__(
-        self, lengths: Sequence[int], device: torch.device, query_lengths: Sequence[int] = ()
-    ) -> None:
-        self.lengths = list(lengths)
-        self._query_lengths = list(query_lengths or lengths)
-        self._has_flash_kernel = has_flash_kernel(device)
-        # Compiled code would be tied to the lists above, so the kernel's branch reads only these.
-        self._bounds = to_device(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device)
-        self._longest = max(lengths)
-        self._query_places = None
-        if self._has_flash_kernel and self._query_lengths != self.lengths:
-            pairs = zip(accumulate(lengths), self._query_lengths, strict=True)
-            places = torch.cat([torch.arange(end - count, end) for end, count in pairs])
-            self._query_places = to_device(places, device)
-
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
-        if not (self._has_flash_kernel and _suits_flash_kernel(value, layer)):
-            return self._row_by_row(query, key, value, layer)
-        # Under autocast, the rotary embedding may leave query and key wider than value.
-        query, key, value = (
-            states[0].transpose(0, 1).to(value.dtype).contiguous() for states in (query, key, value)
-        )
-        if self._query_places is None:
-            return self._in_one_kernel(query, key, value, layer)[None]
-        whole = query.new_zeros(len(key), *query.shape[1:]).index_copy(0, self._query_places, query)
-        return self._in_one_kernel(whole, key, value, layer)[None, self._query_places]
-
-    def _in_one_kernel(
-        self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
-    ) -> Tensor:
-        """All three are [T, heads, D]."""
-        output = varlen_attn(
-            query,
-            key,
-            value,
-            self._bounds,
-            self._bounds,
-            self._longest,
-            self._longest,
-            scale=layer.scale,
-            window_size=(layer.window - 1 if layer.window else -1, 0),
-            **_SHARED_HEADS,
-        )
-        assert isinstance(output, Tensor)
-        return output
-
-    @torch.compiler.disable
-    def _row_by_row(
-        self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings
-    ) -> Tensor:
-        keys, values = (states.split(self.lengths, dim=2) for states in (key, value))
-        pieces = (query.split(self._query_lengths, dim=2), keys, values)
-        with torch.autocast(value.device.type, enabled=False):
-            rows = [_attend_one_row(q, k, v, layer) for q, k, v in zip(*pieces, strict=True)]
-        return torch.cat(rows, dim=1)
-
-
-def has_flash_kernel(device: torch.device) -> bool:
-    return (
-        device.type == "cuda"
-        and torch.backends.cuda.is_flash_attention_available()  # Windows builds lack it.
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-    )
-
-
-def _suits_flash_kernel(value: Tensor, layer: LayerSettings) -> bool:
-    return (
-        value.dtype in (torch.bfloat16, torch.float16)
-        and layer.has_kernel
-        and not layer.dropout
-        and value.shape[-1] % 8 == 0
-        and (value.shape[-1] <= 128 or value.shape[-1] == 256)
-    )
-
-
-def _for_each_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    group = query.shape[1] // key.shape[1]
-    return key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
-
-
-def _attend_one_row(query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
-    queries, length = query.shape[2], key.shape[2]
-    band, window = None, layer.window or length
-    if queries < length or length > window or not layer.has_kernel:
-        everything = torch.ones(queries, length, dtype=torch.bool, device=query.device)
-        band = everything.tril(length - queries).triu(length - queries + 1 - window)
-        if not layer.has_kernel:
-            return attend_by_products(query, key, value, ~band, layer).transpose(1, 2)
-    if not value.is_cpu:  # With shared heads and a mask or fp32, a GPU takes its quadratic kernel.
-        key, value = _for_each_head(query, key, value)
-    is_short_on_cpu = value.is_cpu and length <= _LONGEST_ROW_IN_FP32
-    dtype = torch.float32 if is_short_on_cpu else value.dtype
-    output = scaled_dot_product_attention(
-        query.to(dtype),
-        key.to(dtype),
-        value.to(dtype),
-        attn_mask=band,
-        is_causal=band is None,
-        dropout_p=layer.dropout,
-        scale=layer.scale,
-        enable_gqa=value.is_cpu,
-    )
-    return output.transpose(1, 2).to(value.dtype)
 
 
 _UNTRACED: ContextVar[tuple[Attend, int]] = ContextVar("untraced")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.distributed.fsdp import FSDPModule
@@ -16,12 +17,12 @@ from torch.utils.checkpoint import checkpoint
 from transformers import GenerationConfig
 
 from cings.batches.packing import PackedBatch, TrainingStep
+from cings.batches.prefixes import Ids, SharedPrefixes, marked_rows
 from cings.data.images import LazyImage
 from cings.losses.loss import PerToken
 from cings.models.attention import (
     IMPLEMENTATION,
     Attend,
-    WithinRows,
     longest_packed_row,
     obstacle_to_packing,
     soft_capped,
@@ -30,7 +31,9 @@ from cings.models.blocks import Execution, feed_forward_only_at, head_only_at
 from cings.models.compilation import Compiler
 from cings.models.experts import has_experts, router_losses
 from cings.models.text_part import text_decoder
+from cings.models.within_rows import WithinRows
 from cings.models.working_copies import WorkingCopies
+from cings.runtime.devices import on_device
 
 logger = logging.getLogger("cings")
 
@@ -55,6 +58,7 @@ class LanguageModel(nn.Module):
     image_id: int | None = None
     compiler: Compiler | None = None
     compiles_answering = False
+    shares_prefixes = True
     recomputes = False  # activation checkpointing
     keeps_copies = True  # of its weights in half precision, from one pass to the next
 
@@ -148,11 +152,15 @@ class LanguageModel(nn.Module):
         with self.weights_cast_once():
             if not self.takes_packed_path(max(batch.lengths)):
                 return per_token(self._padded_logits(batch), batch.targets)
-            attend = WithinRows(batch.lengths, self.device)
-            inputs = self.inputs(batch.input_ids[None], batch.images)
-            positions = batch.position_ids[None]
-            hidden = self.hidden_states_at(batch.predict_at, inputs, positions, attend)
-            return self._head_in_chunks(hidden, batch, per_token)
+            rows = [row.ids.astype(np.int64) for row in batch.rows]
+            shared = SharedPrefixes.of(rows, marked_rows(batch.rows), self.shares_prefixes)
+            before_targets = [
+                places[:-1][row.loss_mask[1:]]
+                for places, row in zip(shared.sources, batch.rows, strict=True)
+            ]
+            images = [row.image for row in batch.rows]
+            hidden = self.hidden_states_at(np.concatenate(before_targets), shared, images)
+            return self._head_in_chunks(hidden, batch.targets, len(shared.ids), per_token)
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         return {"input_ids": input_ids}
@@ -167,14 +175,25 @@ class LanguageModel(nn.Module):
         return output.last_hidden_state
 
     def hidden_states_at(
-        self, wanted: Tensor, inputs: Inputs, position_ids: Tensor, attend: Attend
+        self,
+        wanted: Ids,
+        shared: SharedPrefixes,
+        images: Sequence[LazyImage | None],
+        attend: Attend | None = None,
     ) -> Tensor:
-        """Those of some positions of one packed sequence, [S, width]."""
+        """Those of some of the computed tokens, [S, width]. `images` has one for each row."""
+        arrays = shared.ids, shared.positions, wanted, np.unique(wanted)
+        ids, positions, places, distinct = on_device(self.device, *arrays)
+        inputs = self.inputs(ids[None], list(filter(None, (images[n] for n in shared.showing))))
+        attend = attend or WithinRows(shared.in_order, self.device)
         # A router's loss needs every token, and a size of 0 or 1 would be compiled anew.
-        is_whole = self._has_experts or (self.active_compiler and len(wanted) < 2)
-        shortcut = feed_forward_only_at(self.blocks[-1], wanted)
-        with nullcontext() if is_whole else shortcut:
-            return self.hidden_states(inputs, position_ids, attend)[0].index_select(0, wanted)
+        is_whole = self._has_experts or (self.active_compiler and len(distinct) < 2)
+        with nullcontext() if is_whole else feed_forward_only_at(self.blocks[-1], distinct):
+            hidden = self.hidden_states(inputs, positions[None], attend)
+        if self._router_logits:  # Each row's loss takes in the tokens that it shares.
+            (sources,) = on_device(self.device, np.concatenate(shared.sources))
+            self._router_logits = [layer[sources] for layer in self._router_logits]
+        return hidden[0].index_select(0, places)
 
     def logits(self, hidden: Tensor) -> Tensor:
         head = self.causal_lm.get_output_embeddings()
@@ -220,9 +239,11 @@ class LanguageModel(nn.Module):
         self._router_logits = output.router_logits
         return output
 
-    def _head_in_chunks(self, hidden: Tensor, batch: PackedBatch, per_token: PerToken) -> Tensor:
+    def _head_in_chunks(
+        self, hidden: Tensor, targets: Tensor, tokens: int, per_token: PerToken
+    ) -> Tensor:
         """Hold one chunk's logits at a time: all but the last are recomputed going backward."""
-        head, size = self.causal_lm.get_output_embeddings(), logit_chunk_size(len(batch.input_ids))
+        head, size = self.causal_lm.get_output_embeddings(), logit_chunk_size(tokens)
         compiled = self._execution(len(hidden))
         plain = replace(compiled, compiler=None)
 
@@ -232,7 +253,7 @@ class LanguageModel(nn.Module):
             return execution.run(head, _scores, head, self._logit_cap, per_token, hidden, targets)
 
         cuts = list(range(len(hidden) % size or size, len(hidden), size))  # The last is full.
-        chunks = (tensor.tensor_split(cuts) for tensor in (hidden, batch.targets))
+        chunks = (tensor.tensor_split(cuts) for tensor in (hidden, targets))
         *earlier, last = zip(*chunks, strict=True)
         results = [checkpoint(score, *chunk, use_reentrant=False) for chunk in earlier]
         return torch.cat([*results, score(*last)])

@@ -17,7 +17,7 @@ _FP32 = 4
 
 @dataclass(frozen=True)
 class Workload:
-    """`tokens` are those of one micro-batch."""
+    """`tokens` are those that one micro-batch computes, which are `computed_share` of its rows'."""
 
     tokens: int
     supervised_share: float
@@ -30,6 +30,7 @@ class Workload:
     trains: bool = True
     keeps_copies: bool = False  # of all the weights through a step: cast once, or gathered once
     longest_row: int = 0
+    computed_share: float = 1.0
 
     def with_tokens(self, tokens: int) -> Self:
         return replace(self, tokens=tokens)
@@ -111,6 +112,9 @@ def _working_copies(model: LanguageModel, work: Workload) -> float:
 def _activations(model: LanguageModel, work: Workload) -> float:
     width, layers = model.causal_lm.config.get_text_config().hidden_size, len(model.blocks)
     per_block = _block_bytes(model, work.compute_bytes, work.longest_row)
+    if work.computed_share < 1:  # Attention copies a shared prefix's keys and values for each row.
+        _, key_heads, head_size = _heads(model.causal_lm.config.get_text_config())
+        per_block += 2 * work.compute_bytes * key_heads * head_size / work.computed_share
     if work.recomputed:
         return work.tokens * (layers * _FP32 * width + 2 * per_block)
     return work.tokens * (layers + 1) * per_block

@@ -41,6 +41,9 @@ from cings.models.vocabulary import make_room
 from cings.runtime.devices import HOST
 from cings.runtime.storage import read_json
 
+# Those of the packed architectures.
+_DROPOUTS = ("attention_dropout", "hidden_dropout", "attn_pdrop", "embd_pdrop", "resid_pdrop")
+
 
 @dataclass(frozen=True)
 class ModelSource(Repository):
@@ -81,6 +84,11 @@ class ModelSource(Repository):
     @property
     def is_packed(self) -> bool:
         return not obstacle_to_packing(self.config)
+
+    @property
+    def has_dropout(self) -> bool:
+        settings = self.config.get_text_config().to_dict()
+        return any(settings.get(name) for name in _DROPOUTS)
 
     @property
     def chosen_quantization(self) -> Quantization | None:

@@ -6,15 +6,17 @@ that of the position which produced it, as in transformers' `generate`.
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from cings.data.images import LazyImage
 from cings.errors import CingsError
-from cings.models.attention import LayerSettings, WithinRows, attention_weights
+from cings.models.attention import LayerSettings, attention_weights
 from cings.models.cache_keyword import cache_keyword
 from cings.models.language_model import Inputs, LanguageModel
+from cings.models.within_rows import WithinRows
 
 Visit = Callable[[int, Tensor], None]  # a layer's number, and its weights [H, A, T]
 
@@ -35,7 +37,7 @@ def visit_attention(
 
 def _packed(model: LanguageModel, inputs: Inputs, length: int, rows: int, visit: Visit) -> None:
     within_row, positions = (
-        WithinRows([length], model.device),
+        WithinRows([np.arange(length)], model.device),
         torch.arange(length, device=model.device),
     )
     distance = positions[-rows:, None] - positions

@@ -5,9 +5,11 @@ import logging
 import os
 import re
 import sys
+from typing import Any
 
 import psutil
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cings.errors import CingsError
@@ -83,6 +85,10 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def on_device(device: torch.device, *arrays: NDArray[Any]) -> list[Tensor]:
+    return [to_device(torch.from_numpy(array), device) for array in arrays]
 
 
 def host_memory() -> float:

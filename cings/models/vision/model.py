@@ -36,7 +36,7 @@ class VisionLanguageModel(LanguageModel):
         self.image_id = image_id
         self.feature_cache: FeatureCache | None = None
         self._recent: dict[str, Tensor] = {}
-        self._of_this_step: dict[LazyImage, Tensor] = {}
+        self._of_this_step: dict[str, Tensor] = {}
 
     @property
     def unsharded_parts(self) -> VisionTower:
@@ -45,9 +45,9 @@ class VisionLanguageModel(LanguageModel):
     @contextmanager
     def for_a_step(self, step: TrainingStep) -> Iterator[None]:
         """The tower takes the step's images together, and the next step's are read meanwhile."""
-        images = list(dict.fromkeys(single_images(step.images)))
-        self._of_this_step = dict(zip(images, self._encode(images), strict=True)) if images else {}
-        (self.feature_cache or self.tower).prefetch(single_images(step.next_images))
+        if images := _by_name(step.images):
+            self._of_this_step = dict(zip(images, self._encode([*images.values()]), strict=True))
+        (self.feature_cache or self.tower).prefetch([*_by_name(step.next_images).values()])
         try:
             with super().for_a_step(step):
                 yield
@@ -70,7 +70,7 @@ class VisionLanguageModel(LanguageModel):
             shape = 0, 0, self.tower.spec.width
             return torch.empty(shape, dtype=self.tower.feature_dtype, device=self.device)
         if self._of_this_step:
-            return torch.stack([self._of_this_step[image] for image in images])
+            return torch.stack([self._of_this_step[image.name] for image in images])
         if torch.is_grad_enabled():
             return self._encode(images)
         # Questions about one image come together, though perhaps over several batches.
@@ -83,3 +83,7 @@ class VisionLanguageModel(LanguageModel):
 
     def _encode(self, images: Sequence[LazyImage]) -> Tensor:
         return to_device((self.feature_cache or self.tower)(images), self.tower.network.device)
+
+
+def _by_name(of_rows: Sequence[LazyImage]) -> dict[str, LazyImage]:
+    return {image.name: image for image in single_images(of_rows)}

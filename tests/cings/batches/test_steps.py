@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 
 from cings import CingsError
 from cings.batches.packing import TrainingRow
+from cings.batches.prefixes import SharedPrefixes, marked_rows
 from cings.batches.steps import TrainingSteps
 from cings.data.examples import Example, Passage
 from cings.data.holdout import held_out
 from cings.runtime.ranks import Rank
+from plain import related_rows
 
 
 def rows_of(lengths):
@@ -51,6 +53,55 @@ def test_a_step_has_the_same_rows_however_it_is_divided(lengths, size, budget, r
         assert all(sum(batch.lengths) <= budget or len(batch.lengths) == 1 for batch in batches)
         supervised = sum(len(batch.predict_at) for batch in batches)
         assert {share.supervised_tokens for share in shares} == {supervised}
+
+
+def sharing_steps(rows, size, budget=10_000, rank=(0, 1), epoch=0, keys=None):
+    groups, place = [(row,) for row in rows], (Rank(*rank), lambda: (epoch, 0))
+    return TrainingSteps(groups, size, budget, 2, *place, shares_prefixes=True, group_keys=keys)
+
+
+def computed_tokens(batch):
+    return len(SharedPrefixes.of([row.ids for row in batch.rows], marked_rows(batch.rows)).ids)
+
+
+@given(seed=st.integers(0, 999), budget=st.integers(10, 150), ranks=st.integers(1, 3))
+def test_a_budget_counts_the_tokens_that_are_computed(seed, budget, ranks):
+    rows = [row._replace(name=str(n)) for n, row in enumerate(related_rows(seed, 24, length=40))]
+    shares = [next(iter(sharing_steps(rows, 24, budget, (n, ranks)))) for n in range(ranks)]
+    batches = [batch for share in shares for batch in share.micro_batches]
+    assert sorted(n for batch in batches for n in batch.names if n != "filler") == sorted(
+        row.name for row in rows
+    )
+    assert all(computed_tokens(batch) <= budget or len(batch.rows) == 1 for batch in batches)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_context_is_computed_once_however_many_questions_follow_it(ranks):
+    ids = [[context] * 100 + [question] * 5 for question in range(10) for context in range(20, 24)]
+    rows = [
+        row._replace(ids=np.array(own, np.int32))
+        for row, own in zip(rows_of([105] * 40), ids, strict=True)
+    ]
+    epoch = sharing_steps(rows, 40, budget=300, rank=(0, ranks))
+    (step,) = epoch
+    assert [computed_tokens(batch) for batch in step.micro_batches] == [300] * (2 // ranks)
+    assert epoch.summary().computed_share == pytest.approx(600 / 4200)
+
+
+@given(keys=st.lists(st.integers(0, 9), min_size=1, max_size=60), size=st.integers(1, 12))
+def test_grouped_rows_meet_in_as_few_steps_as_can_hold_them(keys, size):
+    rows, epochs = rows_of([3] * len(keys)), []
+    for epoch in range(2):
+        grouped = sharing_steps(rows, size, epoch=epoch, keys=np.array(keys))
+        epochs.append([sorted(map(int, step.names)) for step in grouped])
+        assert len(epochs[-1]) == len(grouped)
+    assert sorted(epochs[0]) == sorted(epochs[1])
+    assert sorted(sum(epochs[0], [])) == list(range(len(keys)))  # noqa: RUF017
+    assert max(map(len, epochs[0])) <= size
+    assert sum(2 * len(step) <= size for step in epochs[0]) <= 1
+    for key in set(keys):
+        meeting = [step for step in epochs[0] if any(keys[row] == key for row in step)]
+        assert len(meeting) == -(-keys.count(key) // size)
 
 
 @given(lengths=st.lists(st.integers(2, 300), min_size=4, max_size=40), ranks=st.integers(2, 4))

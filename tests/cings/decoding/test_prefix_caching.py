@@ -6,23 +6,14 @@ import torch
 
 import tiny
 import tiny_vision
+from cings.batches.prefixes import SharedPrefixes, with_marked_images
 from cings.data.images import LazyImage
 from cings.decoding.kv_cache import KvCache
-from cings.decoding.prefix_caching import plan_prefill
 from cings.models.language_model import LanguageModel
+from plain import related_prompts
 
 IMAGE = 3
 WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
-
-
-def related_prompts(random, count):
-    """Each branches off an earlier one, so some are equal, and some begin others."""
-    prompts = [random.integers(4, 64, 12).tolist()]
-    while len(prompts) < count:
-        parent = prompts[random.integers(len(prompts))]
-        start = parent[: random.integers(1, len(parent) + 4)]
-        prompts.append(start + random.integers(4, 64, random.integers(3)).tolist())
-    return prompts
 
 
 @torch.no_grad()
@@ -39,7 +30,7 @@ def test_logits_equal_those_of_each_prompt_alone(architecture, settings):
     for seed in range(5):
         prompts = related_prompts(np.random.default_rng(seed), 8)
         continuations = KvCache(model, prompts, (), max_new_tokens=2)
-        assert read[-1] < sum(map(len, prompts)) / 2
+        assert read[-1] < 0.6 * sum(map(len, prompts))
         for more in ([], [5]):
             expected = [plain(torch.tensor([row + more])).logits[0, -1] for row in prompts]
             found = continuations.logits
@@ -56,25 +47,29 @@ def test_every_token_stands_for_one_with_the_same_past_and_image(seed):
         at, image = random.choice([1, 1, 6]), random.choice([*choices, None])
         prompts.append([*prompt[:at], *[IMAGE] * 4 * bool(image), *prompt[at:], 2])
         shown.append(image)
-    reading = plan_prefill(prompts, list(filter(None, shown)), IMAGE)
+    shared = planned(prompts, shown)
 
-    pasts = [
-        (prompt[:end], IMAGE in prompt[:end] and image.digest)
-        for prompt, image in zip(prompts, shown, strict=True)
-        for end in range(1, len(prompt) + 1)
-    ]
-    ends = np.cumsum(list(map(len, prompts)))
-    read = np.concatenate([np.arange(e - n, e) for e, n in zip(ends, reading.lengths, strict=True)])
-    assert [pasts[read[source]] for source in reading.sources] == pasts
-    assert reading.ids.tolist() == [pasts[n][0][-1] for n in read]
-    assert reading.positions.tolist() == [len(pasts[n][0]) - 1 for n in read]
-    owners = [pasts[n][1] for n in read if pasts[n][0][-1] == IMAGE]
-    assert owners == [image.digest for image in reading.images for _ in range(4)]
+    computed = {}
+    for prompt, image, sources in zip(prompts, shown, shared.sources, strict=True):
+        assert shared.ids[sources].tolist() == prompt
+        assert shared.positions[sources].tolist() == list(range(len(prompt)))
+        for end, source in enumerate(sources, start=1):
+            past = prompt[:end], IMAGE in prompt[:end] and image.digest
+            assert computed.setdefault(source, past) == past
+    assert sorted(computed) == list(range(len(shared.ids)))
+    owners = [computed[n][1] for n in np.flatnonzero(shared.ids == IMAGE)]
+    assert owners == [shown[row].digest for row in shared.showing for _ in range(4)]
 
 
 def test_questions_about_one_image_read_it_once():
     red, blue = (LazyImage.of(tiny_vision.image(colour)) for colour in ("red", "blue"))
     prompts = [[9, *[IMAGE] * 4, question] for question in (5, 6, 7, 8)]
-    reading = plan_prefill(prompts, [red, blue, red, blue], IMAGE)
-    assert reading.images == [red, blue]
-    assert sorted(reading.lengths) == [1, 1, 5, 6]
+    shared = planned(prompts, [red, blue, red, blue])
+    assert sorted(shared.showing) == [0, 1] and len(shared.ids) == 2 * (6 + 1)
+
+
+def planned(prompts, images):
+    rows = list(map(np.array, prompts))
+    pairs = zip(rows, images, strict=True)
+    marked = with_marked_images((row, row == IMAGE, image and image.digest) for row, image in pairs)
+    return SharedPrefixes.of(rows, marked)

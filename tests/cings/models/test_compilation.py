@@ -14,7 +14,7 @@ from cings.models.compilation import Compiler, compiling_pays
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
 from flash import flash_kernel_on_the_cpu
-from plain import STOP_IDS, assert_same_training, gradient, plain_answer, random_rows
+from plain import STOP_IDS, assert_same_training, gradient, plain_answer, random_rows, related_rows
 
 LAYERS = {"num_hidden_layers": 4}
 LATER_LENGTHS = [(5, 9, 11), (32,), (400, 400, 400, 400, 400)]
@@ -59,6 +59,14 @@ def test_three_graphs_take_in_attention_the_last_block_and_the_loss(
     block, last_block, loss = graphs
     assert "varlen_attn" in block and "varlen_attn" in last_block and "index_copy" in last_block
     assert "cross_entropy" in loss
+
+
+def test_shared_prefixes_take_their_own_graphs_once(graphs):
+    model, reference = compiled(tiny.network(**LAYERS)), tiny.network(**LAYERS)
+    with flash_kernel_on_the_cpu():
+        for seed in range(4):
+            assert_same_training(model, reference, related_rows(seed, 3 + seed, 12 + 8 * seed))
+    assert len(graphs) == 3 and "key_places" in graphs[0]
 
 
 def test_without_that_kernel_other_lengths_compile_nothing_new_either(graphs):

@@ -1,5 +1,7 @@
 """The fast path against transformers' own forward pass and generation, one row at a time."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
@@ -8,12 +10,20 @@ from transformers import AutoModelForCausalLM
 import tiny
 from cings.batches.packing import PackedBatch
 from cings.decoding.generator import generate
-from cings.models import attention
-from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings, WithinRows
+from cings.models import within_rows
+from cings.models.attention import PACKED_ARCHITECTURES, LayerSettings
 from cings.models.language_model import LanguageModel
 from cings.models.source import ModelSource
+from cings.models.within_rows import WithinRows
 from flash import flash_kernel_on_the_cpu
-from plain import STOP_IDS, assert_same_training, plain_answer, random_rows
+from plain import (
+    STOP_IDS,
+    assert_same_training,
+    plain_answer,
+    random_rows,
+    related_rows,
+    whole_rows,
+)
 from tiny_vlms import HYBRID
 
 WINDOWED = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
@@ -59,6 +69,17 @@ def test_batched_answers_equal_single_ones(architecture, settings):
     assert generate(model, prompts, 10) == expected
 
 
+@pytest.mark.parametrize("kernel", [nullcontext, flash_kernel_on_the_cpu], ids=["cpu", "gpu"])
+@pytest.mark.parametrize(("architecture", "settings"), PACKED, ids=str)
+def test_shared_prefixes_give_the_loss_and_gradients_of_whole_rows(architecture, settings, kernel):
+    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
+    rows, read = related_rows(seed=len(architecture), count=9) + random_rows(7), []
+    model.blocks[0].register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
+    with kernel():
+        assert_same_training(model, tiny.network(architecture, **settings), rows)
+    assert read[0] < 0.6 * sum(len(row.ids) for row in rows)
+
+
 def test_rows_that_end_early_leave_the_others_unchanged():
     prompts = [row.ids.tolist() for row in random_rows(*range(1, 25))]
     expected = [plain_answer(tiny.network(), prompt, 30) for prompt in prompts]
@@ -78,10 +99,10 @@ def test_the_last_mlp_and_the_head_run_only_where_there_is_loss_and_nothing_is_p
     seen = []
     for layer in (*(block.mlp.up_proj for block in model.blocks), model.network.lm_head):
         layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[:-1].numel()))
-    rows = random_rows(20, 3)
+    rows = random_rows(20, 8)
     model(PackedBatch.of(rows))
     supervised = sum(row.loss_mask[1:].sum() for row in rows)
-    assert seen == [23, supervised, supervised]
+    assert seen == [28, supervised, supervised]
 
 
 def test_on_the_padded_path_the_head_runs_only_where_there_is_loss():
@@ -137,26 +158,26 @@ def test_activation_checkpointing_changes_nothing(architecture, settings):
 def test_short_and_long_rows_in_bf16_are_near_those_in_fp32():
     torch.manual_seed(0)
     states = [torch.randn(1, heads, 640, 16).bfloat16() for heads in (4, 2, 2)]
-    attend, layer = WithinRows([40, 600], torch.device("cpu")), LayerSettings(0, 0.25, 0.0, None)
+    attend, layer = (
+        WithinRows(whole_rows(40, 600), torch.device("cpu")),
+        LayerSettings(0, 0.25, 0.0, None),
+    )
     exact = attend(*(state.float() for state in states), layer)
     with torch.autocast("cpu", torch.bfloat16):
         rounded = attend(states[0].float(), *states[1:], layer)
     torch.testing.assert_close(rounded, exact.bfloat16(), rtol=0.02, atol=0.02)  # bf16 keeps 8 bits
 
 
-@pytest.mark.parametrize(("architecture", "settings"), PACKED, ids=str)
-def test_the_gpus_kernel_gets_what_gives_the_plain_result(architecture, settings):
-    model = LanguageModel(tiny.network(architecture, **settings), STOP_IDS)
-    with flash_kernel_on_the_cpu():
-        assert_same_training(model, tiny.network(architecture, **settings), random_rows(13, 2, 7))
-
-
-def test_that_kernel_gets_keys_and_values_neither_repeated_nor_copied(monkeypatch):
+def test_the_gpus_kernel_gets_keys_and_values_neither_repeated_nor_copied(monkeypatch):
     states = [torch.randn(1, 9, heads, 16).transpose(1, 2) for heads in (4, 2, 2)]
     given = []
-    monkeypatch.setattr(attention, "varlen_attn", lambda *args, **_: given.extend(args) or args[0])
+    monkeypatch.setattr(
+        within_rows, "varlen_attn", lambda *args, **_: given.extend(args) or args[0]
+    )
     with flash_kernel_on_the_cpu():
-        WithinRows([4, 5], torch.device("cpu"))(*states, LayerSettings(0, 0.25, 0.0, None))
+        WithinRows(whole_rows(4, 5), torch.device("cpu"))(
+            *states, LayerSettings(0, 0.25, 0.0, None)
+        )
     assert [one.data_ptr() for one in given[:3]] == [one.data_ptr() for one in states]
 
 
@@ -168,9 +189,10 @@ def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch
         calls.append((key.shape[1], options["enable_gqa"], options["attn_mask"] is not None))
         return scaled_dot_product_attention(query, key, value, **options)
 
-    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    monkeypatch.setattr(within_rows, "scaled_dot_product_attention", watched)
     query, key = (torch.empty(1, heads, 9, 16, device="meta") for heads in (4, 2))
-    attention._attend_one_row(query, key, key, LayerSettings(0, 0.25, 0.0, window=3))
+    seen = torch.ones(9, 9, dtype=torch.bool, device="meta")
+    within_rows._attend_span(query, key, key, seen, LayerSettings(0, 0.25, 0.0, window=3))
     assert calls == [(4, False, True)]
 
 
@@ -178,4 +200,4 @@ def test_off_the_cpu_a_masked_row_has_a_key_head_for_each_query_head(monkeypatch
 def test_the_flash_kernel_is_taken_only_where_torch_was_built_with_it(monkeypatch, is_built):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: is_built)
-    assert attention.has_flash_kernel(torch.device("cuda")) == is_built
+    assert within_rows.has_flash_kernel(torch.device("cuda")) == is_built
