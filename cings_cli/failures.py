@@ -37,7 +37,9 @@ def explaining_failures(trainer: Trainer) -> Iterator[None]:
                 f"Another rank has stopped or cannot be reached; see its output. ({cause})"
             ) from error
         if isinstance(error, BackendCompilerFailed):
-            raise CingsError(f"Cannot compile here. Drop --model.compile. ({cause})") from error
+            raise CingsError(
+                f"Cannot compile here. Set --model.compile false. ({cause})"
+            ) from error
         # Lightning checks some options only once it knows the rows and the checkpoint.
         is_of_an_option = isinstance(error, ValueError) and cause.lstrip().startswith("`")
         if isinstance(error, MisconfigurationException) or is_of_an_option:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from torch import GradScaler, Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from cings.batches.packing import PackedBatch, TrainingStep
+from cings.batches.packing import PackedBatch, TrainingRow, TrainingStep
 from cings.errors import CingsError, abridged
 from cings.losses import CrossEntropy, Loss
 from cings.models.build import require_same_shapes, trained_weights
@@ -101,7 +101,7 @@ class TokenLossModule(LightningModule):
         return {}
 
     def require_finite(self, token_losses: Sequence[tuple[PackedBatch, Tensor]]) -> None:
-        if rows := _culprits(token_losses):
+        if rows := self._culprits(token_losses):
             raise self._not_finite("loss", rows)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
@@ -204,7 +204,7 @@ class TokenLossModule(LightningModule):
     def _require_finite_step(self, loss: float, norm: float) -> None:
         """All ranks have the same two figures, and so stop together."""
         if not math.isfinite(loss):
-            shares = Rank.of(self.trainer).gather(_culprits(self._token_losses))
+            shares = Rank.of(self.trainer).gather(self._culprits(self._token_losses))
             raise self._not_finite("loss", list(chain(*shares)) or self._step_rows)
         if not math.isfinite(norm):
             may_overflow = self._scaler and self._scaler.get_scale() > _LEAST_LOSS_SCALE
@@ -212,7 +212,7 @@ class TokenLossModule(LightningModule):
 
     def _halve_micro_batches(self, step: TrainingStep) -> bool:
         """False if they cannot be divided any further."""
-        if len(step.within(1)) == len(step.micro_batches):
+        if max(len(batch.rows) for batch in step.micro_batches) == len(step.within(1)[0].rows):
             return False
         fullest = max(len(batch.input_ids) for batch in step.micro_batches)
         self._micro_batch_limit = max(1, min(fullest, self._micro_batch_limit or fullest) // 2)
@@ -238,6 +238,17 @@ class TokenLossModule(LightningModule):
         """Under fp16. It keeps raising the loss's scale, so gradients overflow now and then."""
         return getattr(self.trainer.precision_plugin, "scaler", None)
 
+    @torch.no_grad()
+    def _culprits(self, token_losses: Sequence[tuple[PackedBatch, Tensor]]) -> list[str]:
+        """The names of the rows that may have made a loss infinite."""
+        suspects = [row for batch, losses in token_losses for row in _suspects(batch, losses)]
+        if len(suspects) > 1 and not self._is_sharded:  # Rows that share a prefix spoil each other.
+            with self.trainer.precision_plugin.forward_context():
+                alone = (self(PackedBatch.of([row]).to(self.device)) for row in suspects)
+                is_bad = [not losses.isfinite().all() for losses in alone]
+            suspects = list(compress(suspects, is_bad)) or suspects
+        return list(dict.fromkeys(row.name for row in suspects))
+
     def _not_finite(self, what: str, rows: Sequence[str]) -> CingsError:
         return CingsError(
             f"The {what} is not finite at step {self.global_step + 1}, so the run stops before "
@@ -245,14 +256,10 @@ class TokenLossModule(LightningModule):
         )
 
 
-def _culprits(token_losses: Sequence[tuple[PackedBatch, Tensor]]) -> list[str]:
-    """The rows that may have made a loss infinite: a batch's all, unless terms are by target."""
-    rows: list[str] = []
-    for batch, losses in token_losses:
-        if losses.isfinite().all():
-            continue
-        if losses.shape != batch.predict_at.shape:
-            rows += dict.fromkeys(batch.names)
-        else:
-            rows += (batch.names[row] for row in batch.target_rows[~losses.isfinite()].unique())
-    return rows
+def _suspects(batch: PackedBatch, losses: Tensor) -> Sequence[TrainingRow]:
+    """The rows with a term that is not finite: all, unless each term is one target's."""
+    if losses.isfinite().all():
+        return []
+    if losses.shape != batch.predict_at.shape:
+        return batch.rows
+    return [batch.rows[row] for row in batch.target_rows[~losses.isfinite()].unique()]

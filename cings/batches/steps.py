@@ -44,8 +44,12 @@ class EpochSummary:
 class _Bundle(NamedTuple):
     """Rows that stay in one micro-batch, and how many tokens they take to compute."""
 
-    rows: RowGroup
+    groups: tuple[RowGroup, ...]
     tokens: int
+
+    @property
+    def rows(self) -> RowGroup:
+        return tuple(chain(*self.groups))
 
 
 @dataclass(frozen=True)
@@ -125,27 +129,37 @@ class TrainingSteps:
         groups = [self.groups[index] for index in rows]
         seeds = np.random.SeedSequence([self.seed, epoch, number, self.rank.index])
         roles = np.concatenate(list(map(_target_roles, chain(*groups))))
+        bundles = _longest_first(self._bundles(groups, self.micro_batch_tokens))
+        shares = _balanced(bundles, self.rank.total)
+        filler = [TrainingRow.filler(bundles[0].rows[-1].ids[-1])]
+        by_rank = [self._divided(share, self.micro_batch_tokens) for share in shares]
+        # All ranks get equally many micro-batches, since a sharded forward pass needs them all.
+        own = by_rank[self.rank.index]
+        own = own + [filler] * (max(map(len, by_rank)) - len(own))
         return TrainingStep(
-            micro_batches=self._own_share(groups, self.micro_batch_tokens),
+            micro_batches=tuple(map(PackedBatch.of, own)),
             dropout_seed=int(seeds.generate_state(1)[0]),
             names=tuple(group[0].name for group in groups),
             tokens=sum(map(_length, groups)),
             targets_by_role={role: int((roles == role).sum()) for role in Role},
-            within=partial(self._own_share, groups),
+            within=partial(self._divided_anew, shares[self.rank.index], filler),
         )
 
-    def _own_share(self, groups: list[RowGroup], budget: int) -> tuple[PackedBatch, ...]:
-        """All ranks get equally many micro-batches, since a sharded forward pass needs them all."""
-        bundles = _longest_first(self._bundles(groups, budget))
-        divide = _padded_batches if self.padded else _micro_batches
-        by_rank = [divide(share, budget) for share in _balanced(bundles, self.rank.total)]
-        own, filler = by_rank[self.rank.index], TrainingRow.filler(bundles[0].rows[-1].ids[-1])
-        return tuple(map(PackedBatch.of, own + [[filler]] * (max(map(len, by_rank)) - len(own))))
+    def _divided(self, share: list[_Bundle], budget: int) -> list[list[TrainingRow]]:
+        return (_padded_batches if self.padded else _micro_batches)(share, budget)
+
+    def _divided_anew(
+        self, share: list[_Bundle], filler: list[TrainingRow], budget: int
+    ) -> tuple[PackedBatch, ...]:
+        """One rank may do this alone, so it keeps its own rows."""
+        groups = [group for bundle in share for group in bundle.groups]
+        batches = self._divided(self._bundles(groups, budget), budget) if groups else [filler]
+        return tuple(map(PackedBatch.of, batches))
 
     def _bundles(self, groups: list[RowGroup], budget: int) -> list[_Bundle]:
         """Groups that begin alike go together, as far as the budget and the balance allow."""
         if self.padded or not self.shares_prefixes:
-            return [_Bundle(group, _length(group)) for group in groups]
+            return [_Bundle((group,), _length(group)) for group in groups]
         order, skips = shared_lengths(marked_rows(group[0] for group in groups))
         alone = [_computed_tokens(group) for group in groups]
         fair_share = (sum(alone) - sum(skips)) / self.rank.total
@@ -154,15 +168,15 @@ class TrainingSteps:
         for number, skip in zip(order, skips, strict=True):
             joined = bundles[first].tokens + alone[number] - skip if skip else math.inf
             if joined <= min(budget, alone[first] + fair_share):
-                bundles[first] = _Bundle(bundles[first].rows + groups[number], int(joined))
+                bundles[first] = _Bundle((*bundles[first].groups, groups[number]), int(joined))
             else:
-                bundles[first := number] = _Bundle(groups[number], alone[number])
+                bundles[first := number] = _Bundle((groups[number],), alone[number])
         return [bundles[number] for number in sorted(bundles)]
 
 
 def pack(rows: Sequence[TrainingRow], budget: int, padded: bool) -> tuple[PackedBatch, ...]:
     divide = _padded_batches if padded else _micro_batches
-    bundles = [_Bundle((row,), len(row.ids)) for row in rows]
+    bundles = [_Bundle(((row,),), len(row.ids)) for row in rows]
     return tuple(map(PackedBatch.of, divide(bundles, budget)))
 
 

@@ -73,6 +73,12 @@ def test_a_budget_counts_the_tokens_that_are_computed(seed, budget, ranks):
         row.name for row in rows
     )
     assert all(computed_tokens(batch) <= budget or len(batch.rows) == 1 for batch in batches)
+    for share in shares:
+        again, before = (
+            sorted(name for batch in batches for name in batch.names if name != "filler")
+            for batches in (share.within(budget // 2), share.micro_batches)
+        )
+        assert again == before
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

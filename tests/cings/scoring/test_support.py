@@ -109,7 +109,7 @@ def test_english_is_told_from_other_languages(text, expected):
 def test_a_second_check_comes_from_the_cache(check, monkeypatch):
     rows = [row("The bridge of steel opened.")]
     first = check(rows)[1]
-    monkeypatch.setattr(EntailmentModel, "_parts", property(lambda _: pytest.fail("It loaded.")))
+    monkeypatch.setattr(EntailmentModel, "_network", lambda *_: pytest.fail("It loaded."))
     assert check(rows, out="again")[1] == first
 
 
