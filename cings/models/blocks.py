@@ -72,9 +72,11 @@ class Execution:
 def feed_forward_only_at(block: nn.Module, positions: Tensor) -> Iterator[None]:
     """The MLP, most of a block's work, skips other positions, so the output is wrong at those."""
     mlp = block.get_submodule("mlp")
-    mlp.wanted_positions = positions  # Compiled code would be tied to a tensor in a `partial`.
+    # Compiled code is tied to the very function, so that is made once and is told through the MLP.
+    shortcut = vars(mlp).setdefault("shortcut", partial(_at_wanted_positions, mlp))
+    mlp.wanted_positions = positions
     try:
-        with _with_forward(mlp, partial(_at_wanted_positions, mlp)):
+        with _with_forward(mlp, shortcut):
             yield
     finally:
         del mlp.wanted_positions

@@ -24,6 +24,8 @@ _SETTINGS = {
     "recompile_limit": 32,  # Each kind of block counts as compiling the same code again.
     "specialize_float": True,
 }
+# That fusion is chosen by the number of tokens, so a short micro-batch would be compiled anew.
+_INDUCTOR_OPTIONS: dict[str, Any] = {"triton.mix_order_reduction": False}
 
 
 def compiling_pays(device: torch.device, flops: float, block_passes: float) -> bool:
@@ -49,7 +51,8 @@ class Compiler:
     def __call__(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._has_failed and function not in self._compiled:
             return function(*args, **kwargs)
-        compiled = self._compiled.get(function) or torch.compile(function, dynamic=True)
+        compiled = self._compiled.get(function)
+        compiled = compiled or torch.compile(function, dynamic=True, options=_INDUCTOR_OPTIONS)
         try:
             # Sizes that happen to be equal in the first pass must not be taken for one.
             unequal = shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]

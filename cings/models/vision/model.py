@@ -58,11 +58,10 @@ class VisionLanguageModel(LanguageModel):
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
         projected = self.projector(self._features(single_images(images))).flatten(0, 1)
         # Sorting finds the placeholders. A mask would wait for the device to count them.
-        places = (
-            (input_ids.flatten() != self.image_id).byte().argsort(stable=True)[: len(projected)]
-        )
-        filled = embeddings.flatten(0, 1).index_copy(0, places, projected.to(embeddings.dtype))
-        return {"inputs_embeds": filled.view_as(embeddings)}
+        is_text = (input_ids != self.image_id).flatten()
+        places, width = is_text.byte().argsort(stable=True)[: len(projected)], input_ids.shape[1]
+        at = places // width, places % width
+        return {"inputs_embeds": embeddings.index_put(at, projected.to(embeddings.dtype))}
 
     def _features(self, images: Sequence[LazyImage]) -> Tensor:
         # Without images the projector still runs, or other ranks would await its gradient.
