@@ -18,6 +18,7 @@ from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
 from cings.models.memory import Workload, count_weights, stored_bytes
 from cings.models.source import ModelSource
+from cings.models.vision.pretrained import PretrainedVlm, PretrainedVlmSource
 from cings.runtime.devices import device_memory, free_memory, host_memory
 from cings.runtime.precision import autocast_dtype
 from cings.runtime.ranks import Rank
@@ -89,7 +90,9 @@ def plan_training(
     sizing = replace(budget, device_bytes=room) if stated == math.inf else budget
     # A CPU shares its memory with other programs, and gains nothing from filling it.
     fills_memory = device.type == "cuda" or stated not in (None, math.inf)
-    most = chosen_tokens or (_LARGEST_MICRO_BATCH if fills_memory else USUAL_MICRO_BATCH_TOKENS)
+    is_whole_vlm = isinstance(model.source, PretrainedVlmSource)
+    largest = PretrainedVlm.most_tokens if is_whole_vlm else _LARGEST_MICRO_BATCH
+    most = chosen_tokens or (largest if fills_memory else USUAL_MICRO_BATCH_TOKENS)
 
     work = replace(
         _workload(trainer, model, True, max(epoch.longest_row, min(most, epoch.largest_share))),

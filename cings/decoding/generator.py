@@ -128,7 +128,8 @@ class Generator:
 
     def _rows_at_once(self, longest: int) -> int:
         is_gpu = self.model.device.type == "cuda"
-        most = self.batch_size or (sys.maxsize if is_gpu else rows_on_a_cpu(longest))
+        usual = self.model.most_tokens // max(1, longest) if is_gpu else rows_on_a_cpu(longest)
+        most = self.batch_size or usual
         room = self.memory - self._prefill_tokens(longest) * prefill_bytes(self.model, longest)
         return max(1, int(min(most, room / self._row_bytes(longest))))
 

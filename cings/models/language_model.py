@@ -1,6 +1,7 @@
 """A causal language model that takes packed batches."""
 
 import logging
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -56,6 +57,7 @@ class LanguageModel(nn.Module):
     """
 
     image_id: int | None = None
+    most_tokens = sys.maxsize  # that a pass gets by default, however much memory is free
     compiler: Compiler | None = None
     compiles_answering = False
     shares_prefixes = True

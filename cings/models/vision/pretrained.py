@@ -24,6 +24,9 @@ from cings.runtime.devices import to_device
 class PretrainedVlm(LanguageModel):
     """Its own forward pass gives images their positions and masks, so batches are padded."""
 
+    # No estimate knows what its pixels and its tower take, which can be far more than the text.
+    most_tokens = 2**14
+
     def __init__(self, network: Any, images: ImageProcessing, stop_ids: Collection[int]) -> None:
         super().__init__(network, stop_ids, packed=False)
         self.images = images

@@ -161,3 +161,9 @@ def test_without_its_processor_it_still_answers_text(cings, kind, options):
     Path(kind, "processor_config.json").unlink()
     alone = cings(*asked)
     assert alone.out == whole and "text alone" in alone.err
+
+
+@pytest.mark.parametrize("kind", ["idefics3"])
+def test_ample_memory_is_not_filled_with_images_that_no_estimate_counts(stage_one, kind, options):
+    printed = stage_one.fit("run", *options, "--trainer.device_memory_gb=80").err
+    assert "up to 16,384 tokens each" in printed
