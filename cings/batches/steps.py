@@ -96,9 +96,7 @@ class TrainingSteps:
             digest.update(step.tobytes())
 
         steps = self._rows_of_steps(epoch=0)
-        sampled = [[self.groups[index] for index in step] for step in steps[:_SAMPLED_STEPS]]
-        bundles = chain(*(self._bundles(step, self.micro_batch_tokens) for step in sampled))
-        computed_share = sum(one.tokens for one in bundles) / sum(map(_length, chain(*sampled)))
+        computed_share = self._computed_share(steps)
         rows_per_rank = math.ceil(min(self.global_batch_size, len(lengths)) / self.rank.total)
         shares = np.resize(lengths[np.concatenate(steps)], (len(self), rows_per_rank))
         largest = rows_per_rank * lengths.max() if self.padded else shares.sum(axis=1).max()
@@ -132,7 +130,7 @@ class TrainingSteps:
         bundles = _longest_first(self._bundles(groups, self.micro_batch_tokens))
         shares = _balanced(bundles, self.rank.total)
         filler = [TrainingRow.filler(bundles[0].rows[-1].ids[-1])]
-        by_rank = [self._divided(share, self.micro_batch_tokens) for share in shares]
+        by_rank = [_divided(share, self.micro_batch_tokens, self.padded) for share in shares]
         # All ranks get equally many micro-batches, since a sharded forward pass needs them all.
         own = by_rank[self.rank.index]
         own = own + [filler] * (max(map(len, by_rank)) - len(own))
@@ -145,15 +143,21 @@ class TrainingSteps:
             within=partial(self._divided_anew, shares[self.rank.index], filler),
         )
 
-    def _divided(self, share: list[_Bundle], budget: int) -> list[list[TrainingRow]]:
-        return (_padded_batches if self.padded else _micro_batches)(share, budget)
+    def _computed_share(self, steps: list[NDArray[np.int64]]) -> float:
+        if self.padded or not self.shares_prefixes:
+            return 1.0
+        sampled = [[self.groups[index] for index in step] for step in steps[:_SAMPLED_STEPS]]
+        bundles = chain(*(self._bundles(step, self.micro_batch_tokens) for step in sampled))
+        return sum(one.tokens for one in bundles) / sum(map(_length, chain(*sampled)))
 
     def _divided_anew(
         self, share: list[_Bundle], filler: list[TrainingRow], budget: int
     ) -> tuple[PackedBatch, ...]:
         """One rank may do this alone, so it keeps its own rows."""
         groups = [group for bundle in share for group in bundle.groups]
-        batches = self._divided(self._bundles(groups, budget), budget) if groups else [filler]
+        if not groups:
+            return (PackedBatch.of(filler),)
+        batches = _divided(self._bundles(groups, budget), budget, self.padded)
         return tuple(map(PackedBatch.of, batches))
 
     def _bundles(self, groups: list[RowGroup], budget: int) -> list[_Bundle]:
@@ -175,9 +179,12 @@ class TrainingSteps:
 
 
 def pack(rows: Sequence[TrainingRow], budget: int, padded: bool) -> tuple[PackedBatch, ...]:
-    divide = _padded_batches if padded else _micro_batches
     bundles = [_Bundle(((row,),), len(row.ids)) for row in rows]
-    return tuple(map(PackedBatch.of, divide(bundles, budget)))
+    return tuple(map(PackedBatch.of, _divided(bundles, budget, padded)))
+
+
+def _divided(bundles: Sequence[_Bundle], budget: int, padded: bool) -> list[list[TrainingRow]]:
+    return (_padded_batches if padded else _micro_batches)(bundles, budget)
 
 
 def _padded_batches(bundles: Sequence[_Bundle], budget: int) -> list[list[TrainingRow]]:

@@ -15,7 +15,7 @@ from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
 from cings.models.attention import LayerSettings, attend_by_products
-from cings.runtime.devices import to_device
+from cings.runtime.devices import on_device, to_device
 
 # Up to this length, the CPU's kernel is faster in fp32, and need not generate code for each length.
 _LONGEST_ROW_IN_FP32 = 512
@@ -43,8 +43,9 @@ class WithinRows:
             bounds = (to_device(torch.tensor(each, dtype=torch.int32), device) for each in ends)
             self._query_bounds, self._key_bounds = bounds
             self._most_queries, self._most_keys = (int(np.diff(each).max()) for each in ends)
-            places = torch.from_numpy(np.concatenate(rows))
-            self._key_places = None if ends[0] == ends[1] else to_device(places, device)
+            self._key_places: Tensor | None = None
+            if ends[0] != ends[1]:
+                (self._key_places,) = on_device(device, np.concatenate(rows))
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerSettings) -> Tensor:
         if self._has_flash_kernel and _suits_flash_kernel(value, layer):
@@ -120,7 +121,7 @@ class _Span:
         if self.queries == len(rows[0][0]) == rows[0][1]:
             return
         keys = np.unique(np.concatenate([row for row, _ in rows]))
-        self.keys = to_device(torch.from_numpy(keys), device)
+        (self.keys,) = on_device(device, keys)
         distances = []
         for row, count in rows:
             positions = np.full(len(keys), len(row))  # Other rows' keys lie in the future.
@@ -140,7 +141,7 @@ class _Span:
             return everything.tril().triu(1 - window)
         if layer.window not in self._masks:
             seen = (self._distances >= 0) & (self._distances < (layer.window or math.inf))
-            self._masks[layer.window] = to_device(torch.from_numpy(seen), self._device)
+            (self._masks[layer.window],) = on_device(self._device, seen)
         return self._masks[layer.window]
 
 

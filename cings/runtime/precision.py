@@ -28,7 +28,7 @@ def autocast_dtype(precision: str) -> torch.dtype:
 
 
 def encoder_dtype(device: torch.device) -> torch.dtype:
-    """For the small models that check, read and retrieve. Not all of them stay finite in fp16."""
+    """For the small models that check and retrieve. Not all of them stay finite in fp16."""
     return torch.bfloat16 if device.type == "cuda" and has_native_bf16("cuda") else torch.float32
 
 
