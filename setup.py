@@ -31,7 +31,7 @@ setup(
         "cings_cli.configs.studies.small",
     ],
     package_dir={"cings_cli.configs": "configs"},
-    package_data={"": ["*.yaml", "templates/*", "py.typed"]},
+    package_data={"": ["*.yaml", "*.jsonl", "templates/*", "py.typed"]},
     entry_points={"console_scripts": ["cings = cings_cli:main"]},
     install_requires=[
         "bm25s>=0.3",  # for its stop words

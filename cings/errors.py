@@ -10,6 +10,11 @@ class CingsError(Exception):
     """A problem that the user can fix. The command line prints it without a traceback."""
 
 
+def require_share(option: str, value: float | None) -> None:
+    if value is not None and not 0 <= value < 1:
+        raise CingsError(f"{option} is a share from 0 to below 1, such as 0.05, not {value:g}.")
+
+
 def require_at_least(minimum: float, option: str, value: float | None) -> None:
     if value is not None and not value >= minimum:
         raise CingsError(f"{option} must be at least {minimum}, not {value}.")

@@ -87,7 +87,7 @@ def _questions(options: Namespace, writer: Judge) -> Outcome:
 
 
 def _rag(options: Namespace) -> tuple[Outcome, dict[str, Any]]:
-    names = ("rows", "distractors", "refusal", "citations", "quotations", "seed")
+    names = ("rows", "distractors", "refusal", "citations", "seed")
     mix = RagMix(mapping(options, "shares", float), **{name: options[name] for name in names})
     source = replace(data_source(options, options.data), keeps_retrieved=True)
     examples = source.read_all(_TRAINING_FIRST)

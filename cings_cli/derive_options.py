@@ -3,6 +3,7 @@
 from cings.data.records.files import UTF_8
 from cings.judge.options import JudgeOptions
 from cings.scoring.options import ScoringOptions
+from cings.synthesis.question_kinds import KINDS
 from cings.synthesis.rag_mix import SHARES, RagMix
 from cings_cli.corpus_options import add_corpus_options
 from cings_cli.data_options import add_data_options
@@ -39,7 +40,8 @@ def _questions(parser: Parser) -> None:
     add_corpus_options(parser, "What to ask about.", required=True)
     add("--encoding", "--data.encoding", default=UTF_8, help="Of text files that are not UTF-8.")
     add("--limit", type=int | None, help="Ask about only this many passages, drawn at random.")
-    add("--per_passage", type=int, default=1, help="The questions to write about each.")
+    meaning = f"The questions to write about each. They take turns: {', '.join(KINDS)}."
+    add("--per_passage", type=int, default=len(KINDS), help=meaning)
     meaning = "What checks the answers: an entailment model, or judge for the writer itself."
     add("--checker", "--scoring.checker", default=ScoringOptions.checker, help=meaning)
     parser.add_switch("--allow_pickle", help="Load the checker's .bin weights.")
@@ -53,14 +55,13 @@ def _rag(parser: Parser) -> None:
     usual = ", ".join(f"{name}: {share}" for name, share in SHARES.items())
     meaning = f"Any that you state are kept, and the others divide the rest. Usually {{{usual}}}."
     parser.add_mapping("--shares", of=float, help=meaning)
-    add("--rows", type=int | None, help="The rows to make. By default one for each question.")
-    add("--distractors", type=int, default=RagMix.distractors, help="The most in one row.")
+    add("--rows", type=int | None, help="The rows to make. By default each answer is used once.")
+    add("--distractors", type=int, default=RagMix.distractors, help="The most in a context.")
     add_corpus_options(parser, "Where distractors come from, by default the rows' own passages.")
     parser.add_switch("--shorten", help="Cut the rows' own passages to --chunk_tokens too.")
-    add("--chat", help="Ordinary conversations, for the rows without context.")
+    add("--chat", help="Ordinary conversations, in place of those that come with cings.")
     add("--refusal", default=RagMix.refusal, help="The response where the answer is missing.")
     parser.add_switch("--citations", help="End each sentence with its passage's number.")
-    parser.add_switch("--quotations", help="Quote the evidence before each response.")
     meaning = "Rows to check for overlap. By default those that `split` wrote beside --data."
     add("--test", nargs="+", help=meaning)
 

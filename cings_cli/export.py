@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cings.errors import CingsError
+from cings.errors import CingsError, require_share
 from cings.runtime.storage import is_occupied
 from cings_cli.parser import Parser, path
 
@@ -16,11 +16,15 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     dtypes = ["float32", "bfloat16", "float16"]
     add("--dtype", choices=dtypes, default="float32", help="The weights' number format.")
     parser.add_switch("--adapter", help="Leave a checkpoint's adapter unmerged.")
+    meaning = "The share of answerable held-out questions that the model may refuse."
+    add("--false_refusals", type=float | None, help=f"{meaning} By default as it is.")
     options = parser.parse_args(arguments)
+    require_share("--false_refusals", options.false_refusals)
     if is_occupied(options.out):
         raise CingsError(f"{options.out} already exists. Choose another --out.")
 
     from cings.models.export import convert_model
+    from cings.models.refusal_dial import NO_DIAL
     from cings.models.vision.opening import open_model
     from cings.runs.checkpoint import MANIFEST, Checkpoint
     from cings.runs.resuming import offering_an_earlier_one
@@ -40,10 +44,13 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
                 f"--adapter needs a checkpoint of a text model or a pretrained VLM with LoRA, "
                 f"not {model}."
             )
+        if checkpoint and options.false_refusals is not None:
+            raise CingsError(f"{model} is a checkpoint. {NO_DIAL}")
         if checkpoint:
             kind = VlmModule if is_vlm else TextModule
             module = kind(**built_with, **trust, export_dtype=options.dtype)
             module.export_checkpoint(checkpoint, options.out, merge=not options.adapter)
         else:
-            convert_model(open_model(options.model, **trust), options.out, options.dtype)
+            source = open_model(options.model, **trust)
+            convert_model(source, options.out, options.dtype, options.false_refusals)
     print(f"The model is in {options.out}.")

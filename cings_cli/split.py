@@ -24,7 +24,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     for name, size in sizes.items():
         require_at_least(0, f"--{name}", size)
 
-    source = replace(data_source(options, options.data), keeps_retrieved=True)
+    source = replace(
+        data_source(options, options.data), keeps_retrieved=True, keeps_own_fields=True
+    )
     examples = source.read_all((*TRAINING_SPLITS, *EVALUATION_SPLITS))
     parts = split(examples, sizes).items()
     files = {f"{name}.jsonl": list(map(native_row, rows)) for name, rows in parts}

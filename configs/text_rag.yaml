@@ -1,4 +1,4 @@
-# CInGS for a model behind a retriever, on the rows of `synthesize rag`. It is not the paper's recipe.
+# The recipe for a model behind a retriever, on the rows of `synthesize rag`. It is not the paper's.
 #   python run.py fit --config configs/text_rag.yaml --data.path data/rag.jsonl
 # For LoRA, add `--config configs/lora.yaml --model.learning_rate 1e-3`.
 # These rates are for a small model. The paper trains 7-8B parameters at 2e-5.
@@ -9,15 +9,18 @@ model:
   learning_rate: 3.0e-4
   schedule: linear
   warmup_ratio: 0.1
+  freeze_embeddings: true
+  false_refusals: 0.05
   max_new_tokens: 128
 data:
   path: null
   objective: cings
-  repeat_question: true # A small model does not find the question again behind five passages.
+  prompt: rag # The passages come before the question, so a context is computed once for all its rows.
+  group_by: context
   unanswerable: keep
   max_length: 4096
-  global_batch_size: 8
-  validation_size: 0.05
+  global_batch_size: 40
+  validation_size: 0.08
 scoring:
   rule: strict
 trainer:

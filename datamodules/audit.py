@@ -7,6 +7,7 @@ from typing import Any
 from cings.batches.asking import Asking, Suite
 from cings.data.examples import Dropped, Example
 from cings.errors import CingsError, require_at_least
+from cings.retrieval.chunking import DEFAULT_CHUNK_TOKENS, Chunking
 from cings.retrieval.corpus import Corpus
 from cings.synthesis.conditions import CONDITIONS, Conditions
 from datamodules.text import TextDataModule
@@ -21,6 +22,8 @@ class AuditDataModule(TextDataModule):
         distractors: How many stand beside the gold passage.
         corpus: Documents or passages to draw distractors from. By default the rows' own passages.
         corpus_columns: The corpus's names for id, title and text, as in {text: body}.
+        chunk_tokens: The most tokens in a passage that is cut from one of its documents.
+        chunk_tokenizer: A model that counts those tokens. By default they are estimated.
     """
 
     def __init__(
@@ -30,6 +33,8 @@ class AuditDataModule(TextDataModule):
         distractors: int = 4,
         corpus: str | None = None,
         corpus_columns: dict[str, str] | None = None,
+        chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
+        chunk_tokenizer: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(path, **kwargs)
@@ -42,7 +47,9 @@ class AuditDataModule(TextDataModule):
         # The rows past the limit still lend their passages and answers.
         self._limit = source.limit
         self.selection = replace(self.selection, source=replace(source, limit=None))
-        self._distractors, self._corpus, self._columns = distractors, corpus, corpus_columns or {}
+        self._distractors, chunking = distractors, Chunking(chunk_tokens, chunk_tokenizer)
+        columns = corpus_columns or {}
+        self._corpus = Corpus(corpus, columns, source.encoding, chunking) if corpus else None
 
     def _prepare_training(self, validate_only: bool) -> None:
         raise CingsError("An audit is for `test` and `predict`.")
@@ -53,9 +60,7 @@ class AuditDataModule(TextDataModule):
     def _under_conditions(self, examples: list[Example]) -> dict[str, list[Example | Dropped]]:
         if not any(row.has_context for row in examples):
             raise CingsError("An audit needs each question's gold passage, and no row has one.")
-        encoding = self.selection.source.encoding
-        documents = Corpus(self._corpus, self._columns, encoding) if self._corpus else ()
-        corpus = (one.passage for one in documents)
+        corpus = (one.passage for one in self._corpus or ())
         conditions = Conditions(examples, corpus, self._distractors, self.seed)
         first = examples[: self._limit]
         drawn = random.Random(self.seed).sample(range(len(first)), len(first))[: self._sample]

@@ -16,9 +16,9 @@ from transformers import PreTrainedTokenizerBase
 
 from cings.batches.asking import Asking, ResultNames, Suite
 from cings.batches.grouping import GroupBy, group_keys
-from cings.batches.packing import RowGroup
+from cings.batches.packing import PackedBatch, RowGroup, TrainingRow
 from cings.batches.prompts import EvaluationBatch, EvaluationBatches
-from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary, TrainingSteps
+from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary, TrainingSteps, pack
 from cings.batches.training_rows import Tokenised, TrainingRows
 from cings.data.disk_lists import mapped
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
@@ -68,7 +68,8 @@ class BaseDataModule(LightningDataModule):
         group_by: Keep the rows that have the same context, or image, in one step. What they begin
             with is then computed once. A step holds whole groups, so it may have fewer rows.
         micro_batch_tokens: Tokens per micro-batch. It changes memory and speed, not the result. By
-            default as many as a GPU has room for, or up to 2,048 on a CPU.
+            default as many as a GPU has room for, or on a CPU up to 2,048, and twice that for
+            rows that share most of their tokens.
         validation_size: Rows to hold out from training or, below 1, their share.
         eval_batch_size: The most rows to generate for at once. By default as many as a GPU has
             room for, or up to 32 on a CPU.
@@ -81,6 +82,7 @@ class BaseDataModule(LightningDataModule):
     selection: Selection
     input_spec: InputSpec  # in the layout of the current stage
     epoch: EpochSummary  # for fit
+    held_out: Sequence[Tokenised]  # for fit and validate
     suite: Suite  # for test and predict
     holds_pairs = False
     test_needs_answers = True  # not for the support checker
@@ -231,6 +233,11 @@ class BaseDataModule(LightningDataModule):
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
 
+    def pack(self, rows: Sequence[TrainingRow]) -> tuple[PackedBatch, ...]:
+        """Micro-batches for passes that do not train."""
+        tokens = self.chosen_tokens or USUAL_MICRO_BATCH_TOKENS
+        return pack(rows, tokens, self._padded, self._shares_prefixes)
+
     def suite_for(self, model: ServedModel, stage: str, max_new_tokens: int | None) -> Suite:
         """The prompts for a model that needs no Trainer. It takes this DataModule's layout."""
         model.lay_out(self._layout)
@@ -333,9 +340,9 @@ class BaseDataModule(LightningDataModule):
             if layout != self.input_spec.layout:
                 self.input_spec = self._laid_out[True] = replace(self.input_spec, layout=layout)
                 asking = replace(asking, input_spec=self.input_spec)
-        tokens = self.chosen_tokens or USUAL_MICRO_BATCH_TOKENS
+        self.held_out = held
         self._validation = replace(rows, objective=self.objective).validation_batches(
-            held, asking, tokens, self._padded, self._gpus
+            held, asking, self.pack, self._gpus
         )
         if not validate_only:
             self.epoch = self.train_dataloader().summary()

@@ -92,7 +92,9 @@ def plan_training(
     fills_memory = device.type == "cuda" or stated not in (None, math.inf)
     is_whole_vlm = isinstance(model.source, PretrainedVlmSource)
     largest = PretrainedVlm.most_tokens if is_whole_vlm else _LARGEST_MICRO_BATCH
-    most = chosen_tokens or (largest if fills_memory else USUAL_MICRO_BATCH_TOKENS)
+    # A long prefix and its rows need the room, or it would be computed for each part of them.
+    usual = USUAL_MICRO_BATCH_TOKENS * (2 if epoch.computed_share < 0.5 else 1)
+    most = chosen_tokens or (largest if fills_memory else usual)
 
     work = replace(
         _workload(trainer, model, True, max(epoch.longest_row, min(most, epoch.largest_share))),

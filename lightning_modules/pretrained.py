@@ -16,10 +16,12 @@ from torch import Tensor
 from cings.batches.packing import PackedBatch, TrainingStep
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError
+from cings.evaluation.refusal_rows import RefusalRows
 from cings.layout.input_spec import InputSpec
 from cings.layout.placement import Layout
 from cings.losses import CrossEntropy, Dpo, loss_name
 from cings.losses.loss import PerToken
+from cings.models.budget import COMFORTABLE_SHARE
 from cings.models.build import Build, require_same_shapes, trained_weights
 from cings.models.compilation import Compiler
 from cings.models.experts import has_router_loss
@@ -27,13 +29,15 @@ from cings.models.export import export_model
 from cings.models.language_model import LanguageModel, token_cross_entropy
 from cings.models.loading import Tuning, outline_model
 from cings.models.lora import Lora
+from cings.models.memory import stored_bytes
 from cings.models.optimization import Optimization
+from cings.models.refusal_dial import RefusalDial
 from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.runs.checkpoint import Checkpoint, checkpoint_stamp
 from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
-from cings.runtime.devices import report_shortage, to_device
-from cings.runtime.precision import frozen_dtype
+from cings.runtime.devices import free_memory, report_shortage, to_device
+from cings.runtime.precision import autocast_dtype, frozen_dtype
 from cings.runtime.ranks import Rank
 from datamodules.base import BaseDataModule
 from lightning_modules.fsdp import FsdpStrategy
@@ -81,6 +85,8 @@ class PretrainedModule(TokenLossModule):
         self._is_training = False
         self._knows_checkpoint = False
         self._expected: Checkpoint | None = None
+        self._false_refusals: float | None = None
+        self._refusal_rows: RefusalRows | None = None  # of the last `fit`
 
     @classmethod
     def of(cls, trainer: Trainer) -> Self:
@@ -186,7 +192,10 @@ class PretrainedModule(TokenLossModule):
         if stage == "fit" and self._expected:
             self._expected.record.require_same_run(self.record, self._expected.folder)
         if stage == "fit":
-            self.datamodule.micro_batch_tokens = self.plan.micro_batch_tokens
+            data = self.datamodule
+            data.micro_batch_tokens = self.plan.micro_batch_tokens
+            if self._false_refusals is not None:
+                self._refusal_rows = RefusalRows.of(data.held_out, data.pack)
             if isinstance(self.trainer.strategy, FsdpStrategy):
                 self.trainer.strategy.keeps_gathered = self.plan.work.keeps_copies
         is_answering = stage in ("test", "predict")
@@ -259,9 +268,8 @@ class PretrainedModule(TokenLossModule):
             model.to(getattr(torch, self._export_dtype))  # so that the host needs no second copy
         chat_tokenizer = self.source.chat_tokenizer(record.layout)
         target = Path(folder).expanduser()
-        export_model(
-            model, self.source, chat_tokenizer, record.training, target, self._export_dtype
-        )
+        dial, dtype = self._measure_refusals(model), self._export_dtype
+        export_model(model, self.source, chat_tokenizer, record.training, target, dtype, dial)
 
     def export_checkpoint(self, checkpoint: Checkpoint, folder: Path, merge: bool) -> None:
         """Needs no trainer and no data. This module must have the checkpoint's own options."""
@@ -270,6 +278,19 @@ class PretrainedModule(TokenLossModule):
         if merge and self.language_model.is_adapter:
             self.language_model.network = self.language_model.network.merge_and_unload()
         self.export(folder)
+
+    def _measure_refusals(self, model: LanguageModel) -> RefusalDial | None:
+        """Lightning has moved the model to the host, and it goes back if it fits there whole."""
+        if not self._refusal_rows or self._false_refusals is None:
+            return None
+        home, device = model.device, self.trainer.strategy.root_device
+        fits = device == home or stored_bytes(model) < COMFORTABLE_SHARE * free_memory(device)
+        device, dtype = device if fits else home, autocast_dtype(self.trainer.precision)
+        try:
+            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+                return self._refusal_rows.measure(model.to(device), self._false_refusals)
+        finally:
+            model.to(home)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         chat_tokenizer = self.source.chat_tokenizer(checkpoint.record.layout)
@@ -347,6 +368,7 @@ class PretrainedModule(TokenLossModule):
             "lora_rank": self._lora.rank,
             "lora_alpha": self._lora.alpha,
             "lora_targets": self._lora.targets,
+            **({"freeze_embeddings": True} if self._chosen_tuning.freezes_embeddings else {}),
             **self.source.settings,
         }
 

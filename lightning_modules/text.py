@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal, Self
 
 from lightning.pytorch import Callback
@@ -10,7 +10,7 @@ from lightning.pytorch import Callback
 from cings.batches.prompts import EvaluationBatch
 from cings.data.predictions import Prediction
 from cings.engines.local import LocalEngine
-from cings.errors import CingsError, require_at_least
+from cings.errors import CingsError, require_at_least, require_share
 from cings.evaluation.evaluation import Destination, Evaluation
 from cings.evaluation.results import Result
 from cings.evaluation.validation import Validation
@@ -78,6 +78,10 @@ class TextModule(PretrainedModule):
         router_aux_loss_coef: The weight of a mixture of experts' load-balancing loss. By default
             that in the model's config.
         share_prefixes: Compute once what rows of a batch begin with, which changes no result.
+        freeze_embeddings: Train neither the token embeddings nor the head, unless the layout has
+            tokens that are new to the model.
+        false_refusals: Set the export to refuse at most this share of the held-out questions that
+            have an answer. With null, it refuses as it has learnt to.
     """
 
     result_suffix = ""
@@ -112,9 +116,12 @@ class TextModule(PretrainedModule):
         quantization: Quantization | None = None,
         router_aux_loss_coef: float | None = None,
         share_prefixes: bool = True,
+        freeze_embeddings: bool = False,
+        false_refusals: float | None = None,
     ) -> None:
         require_at_least(1, "--model.max_new_tokens", max_new_tokens)
         require_at_least(0, "--model.router_aux_loss_coef", router_aux_loss_coef)
+        require_share("--model.false_refusals", false_refusals)
         trust = trust_remote_code, allow_pickle
         source = ModelSource(str(pretrained), *trust, quantization=quantization)
         super().__init__(
@@ -135,6 +142,8 @@ class TextModule(PretrainedModule):
         self.results: dict[str, Result] = {}  # of the last `test` or `predict`, by dataset
         self._probes_validation = probe_attention
         self._shares_prefixes = share_prefixes
+        self._chosen_tuning = replace(self._chosen_tuning, freezes_embeddings=freeze_embeddings)
+        self._false_refusals = false_refusals
 
     def connect(self, data: BaseDataModule) -> None:
         """Give a DataModule this model's tokenizer, layout and limits."""

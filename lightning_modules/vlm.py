@@ -54,6 +54,7 @@ class VlmModule(TextModule):
         require_at_least(1, "--model.image_size", image_size)
         if freeze_language_model and self._lora.rank:
             raise CingsError("A frozen language model takes no LoRA. Set --model.lora_rank 0.")
+        _refuse_for("a vision-language model", false_refusals=self._false_refusals is not None)
         own = self.source
         trust = own.name, own.trust_remote_code, own.allow_pickle
         is_assembled = freeze_language_model or random_projector or vision_tower

@@ -116,6 +116,8 @@ class Materials:
             }
             if kind == "contexts":
                 return exchange | {"context": contexts[number // QUESTIONS_SHARING]}
+            if kind == "pairs":
+                return exchange | {"context": words(300, 500), "rejected": words(9, 12)}
             if not has_images:
                 return exchange | {"context": words(80, 320)}
             image = number // {"pope": _QUESTIONS_PER_IMAGE, "images": QUESTIONS_SHARING}.get(

@@ -1,4 +1,4 @@
-"""TRL's SFTTrainer and transformers' Trainer, on the job that cings has just done."""
+"""TRL's trainers and transformers' Trainer, on the job that cings has just done."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from benchmarks.speed.inputs import padded_inputs
-from benchmarks.speed.record import WARM_UP_STEPS, Job, Timing, now
+from benchmarks.speed.record import IGNORED, WARM_UP_STEPS, Job, Timing, now
 
 
 class _StepEnds(transformers.TrainerCallback):
@@ -30,6 +30,36 @@ def trl(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
         processing_class=transformers.AutoTokenizer.from_pretrained(job.model),
     )
     return _timed(trainer, job)
+
+
+def trl_dpo(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:
+    from datasets import Dataset
+    from trl import DPOConfig, DPOTrainer
+
+    class WithTokenisedRows(DPOTrainer):
+        def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
+            return dataset
+
+    def pair(chosen: dict[str, Any], rejected: dict[str, Any]) -> dict[str, list[int]]:
+        start = next(n for n, label in enumerate(chosen["labels"]) if label != IGNORED)
+        replies = (
+            [label for label in row["labels"] if label != IGNORED] for row in (chosen, rejected)
+        )
+        sides = dict(zip(("chosen_ids", "rejected_ids"), replies, strict=True))
+        return {"prompt_ids": chosen["input_ids"][:start], **sides}
+
+    trainer = WithTokenisedRows(
+        _language_model(job, frozen_bf16),
+        args=DPOConfig(max_length=None, **_arguments(job, **options)),
+        train_dataset=Dataset.from_list(list(map(pair, job.rows[::2], job.rows[1::2]))),
+        processing_class=transformers.AutoTokenizer.from_pretrained(job.model),
+    )
+    trainer.add_callback(ends := _StepEnds())
+    trainer.train()
+    losses = [step["loss"] for step in trainer.state.log_history if "loss" in step]
+    tokens = sum(len(row["input_ids"]) for row in job.rows[2 * WARM_UP_STEPS * job.batch_size :])
+    seconds = ends.times[-1] - ends.times[WARM_UP_STEPS - 1]
+    return Timing.taken(losses, tokens, seconds, trainer.args.device)
 
 
 def trainer(job: Job, frozen_bf16: bool = False, **options: Any) -> Timing:

@@ -57,7 +57,7 @@ def _fit(config: str, model: str, batch: int) -> list[str]:
 def _text(materials: Materials, scale: Scale, rows: str, lora: bool = False) -> Workload:
     command = [*_fit("text_cings", materials.base, scale.batch), *materials.rows(rows)]
     command += ["--config=configs/lora.yaml"] if lora else []
-    has_trl, is_thorough = find_spec("trl") is not None, rows == "squad" or scale.on_gpu
+    has_trl, is_thorough = find_spec("trl") is not None, rows != "selfrag" or scale.on_gpu
     fast = {"frozen_bf16": True, "gradient_checkpointing": False}
     most = {"rows_per_pass": 8}  # the default of both peers
     settings: dict[str, Options] = {
@@ -128,6 +128,19 @@ def _shared(materials: Materials, scale: Scale, kind: str) -> Workload:
         options = ["--data.group_by=image"]
     whole = {"cings, whole rows": ["--model.share_prefixes=false"]}
     return replace(work, command=[*work.command, *options], variants=whole, primed=())
+
+
+def _pairs(materials: Materials, scale: Scale) -> Workload:
+    """A long context and short answers. Neither side's pass of the starting model is timed."""
+    command = [*_fit("text_context_dpo", materials.base, scale.batch), *materials.rows("pairs")]
+    command += [f"--data.limit={scale.batch * scale.steps}", "--trainer.gradient_clip_val=0"]
+    fast = {"gradient_checkpointing": False, "precompute_ref_log_probs": True}
+    settings: dict[str, Options] = {
+        "default": {"rows_per_pass": 8},
+        "one pair a pass": fast | {"rows_per_pass": 1},
+        "padded batches": fast | {"rows_per_pass": 8},
+    }
+    return Workload(command, "training_peers.trl_dpo", settings, steps=scale.steps)
 
 
 def _predict(config: str, model: str, rows: int, answer_tokens: int) -> list[str]:
@@ -213,6 +226,7 @@ WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {
     "stage_two": partial(_vlm, config="vlm_finetune", rows="conversations"),
     "contexts": partial(_shared, kind="contexts"),
     "images": partial(_shared, kind="images"),
+    "pairs": _pairs,
     "qa": _qa,
     "long": _long,
     "quote": _quote,

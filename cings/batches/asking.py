@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -108,7 +109,8 @@ class Asking:
         for condition, rows in conditions(examples).items():
             census = Census(f"{name}-{condition}")
             if usable := list(census.sift(rows)):
-                prepared[condition] = self._prompts(census.source, usable, census), census
+                prompts = self._prompts(census.source, usable, census, shows_answers=True)
+                prepared[condition] = prompts, census
             else:
                 unused[condition] = census.reasons
             census.report()
@@ -137,23 +139,31 @@ class Asking:
         self.images.report(census, context.kind != "none", bool(spec and spec.image_tokens))
         return dataset
 
-    def _prompts(self, name: str, examples: list[Example], census: Census) -> EvaluationSet:
+    def _prompts(
+        self, name: str, examples: list[Example], census: Census, shows_answers: bool = False
+    ) -> EvaluationSet:
         if self.images.selection.source.context.kind == "none":
             examples = list(map(Example.without_context, examples))
         answer, limit = self._answer_limit(examples), self.max_length
-        tokenised: Iterable[Tokens | None] = [_NO_TOKENS] * len(examples)
         if self.input_spec and self.input_spec.image_text:
             examples = list(map(self.images.sized, examples))
+        fitted: Iterable[tuple[Example, Tokens | None] | None] = zip(examples, repeat(_NO_TOKENS))
         if self.input_spec:
             limit = self.input_spec.prompt_limit(self.max_length, answer)
-            tokenised = self.input_spec.chat_tokenizer.prompts(examples, limit)
+            tokenizer = self.input_spec.chat_tokenizer
+            fitted = (
+                tokenizer.prompts_showing_answers(examples, limit)
+                if shows_answers
+                else zip(examples, tokenizer.prompts(examples, limit), strict=True)
+            )
         prompts: list[Prompt] = []
-        for example, tokens in zip(examples, tokenised, strict=True):
+        for given, found in zip(examples, fitted, strict=True):
+            example, tokens = found or (given, None)
             if tokens:
                 census.keep(example, tokens.removed)
                 prompts.append(Prompt(example, tokens, self.images.of(example), len(prompts)))
             else:
-                census.drop_too_long(example, limit)
+                census.drop_too_long(example, limit, shows_answers)
         census.require_rows()
         limits = Limits(answer, limit, self.batch_size)
         return EvaluationSet(name, tuple(prompts), limits, census.dropped)

@@ -93,6 +93,9 @@ class PackedBatch:
         )
 
 
+Pack = Callable[[Sequence[TrainingRow]], tuple[PackedBatch, ...]]  # into micro-batches
+
+
 @dataclass(frozen=True)
 class TrainingStep:
     """This rank's share of one optimizer step. The names and counts cover all ranks.

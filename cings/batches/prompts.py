@@ -11,13 +11,14 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from cings.batches.packing import PackedBatch
 from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.layout.chat_tokenizer import ChatTokenizer
-from cings.layout.roles import Tokens
+from cings.layout.roles import Role, Tokens
 from cings.runtime.ranks import Rank
 
 # A batch's answers are saved together, and these rows and prompt tokens take about a minute.
@@ -44,6 +45,8 @@ class Prompt:
             return passages
         texts = chat_tokenizer.passages_in(self.tokens)
         *whole, last = passages[: len(texts)]
+        if texts[-1] == str(last):  # Only whole passages have gone.
+            return (*whole, last)
         return (*whole, replace(last, text=texts[-1], title=""))
 
 
@@ -132,7 +135,7 @@ class EvaluationBatches:
 
 
 def by_length(prompts: Sequence[Prompt], max_rows: int | None) -> list[list[int]]:
-    """Batches of indices of prompts. Questions about one image share a batch if they fit in one."""
+    """Batches of indices of prompts. Those that share a prefix share a batch if they fit in one."""
     groups: list[list[int]] = []
     room = 0
     for bundle in bundles(prompts):
@@ -148,11 +151,16 @@ def by_length(prompts: Sequence[Prompt], max_rows: int | None) -> list[list[int]
 
 
 def bundles(prompts: Sequence[Prompt]) -> list[list[int]]:
-    """Indices of prompts by image, the longest first, so that lack of memory shows at once."""
-    by_image = defaultdict(list)
+    """Indices of prompts that share an image, or all up to the end of their context.
+
+    The longest come first, so that lack of memory shows at once.
+    """
+    sharing = defaultdict(list)
     for index in sorted(range(len(prompts)), key=lambda index: -len(prompts[index].tokens.ids)):
-        by_image[prompts[index].example.image or index].append(index)
-    return list(by_image.values())
+        ids, roles, _ = prompts[index].tokens
+        prefix = ids[: np.flatnonzero(roles == Role.CONTEXT).max(initial=0)].tobytes()
+        sharing[prompts[index].example.image or prefix or index].append(index)
+    return list(sharing.values())
 
 
 def rows_on_a_cpu(longest: int) -> int:

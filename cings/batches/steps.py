@@ -161,26 +161,33 @@ class TrainingSteps:
         return tuple(map(PackedBatch.of, batches))
 
     def _bundles(self, groups: list[RowGroup], budget: int) -> list[_Bundle]:
-        """Groups that begin alike go together, as far as the budget and the balance allow."""
-        if self.padded or not self.shares_prefixes:
-            return [_Bundle((group,), _length(group)) for group in groups]
-        order, skips = shared_lengths(marked_rows(group[0] for group in groups))
-        alone = [_computed_tokens(group) for group in groups]
-        fair_share = (sum(alone) - sum(skips)) / self.rank.total
-        bundles: dict[int, _Bundle] = {}  # by the number of the first group
-        first = order[0]
-        for number, skip in zip(order, skips, strict=True):
-            joined = bundles[first].tokens + alone[number] - skip if skip else math.inf
-            if joined <= min(budget, alone[first] + fair_share):
-                bundles[first] = _Bundle((*bundles[first].groups, groups[number]), int(joined))
-            else:
-                bundles[first := number] = _Bundle((groups[number],), alone[number])
-        return [bundles[number] for number in sorted(bundles)]
+        return _bundles(groups, budget, self.shares_prefixes and not self.padded, self.rank.total)
 
 
-def pack(rows: Sequence[TrainingRow], budget: int, padded: bool) -> tuple[PackedBatch, ...]:
-    bundles = [_Bundle(((row,),), len(row.ids)) for row in rows]
+def pack(
+    rows: Sequence[TrainingRow], budget: int, padded: bool, shares_prefixes: bool = False
+) -> tuple[PackedBatch, ...]:
+    shares = bool(rows) and shares_prefixes and not padded
+    bundles = _bundles([(row,) for row in rows], budget, shares, ranks=1)
     return tuple(map(PackedBatch.of, _divided(bundles, budget, padded)))
+
+
+def _bundles(groups: list[RowGroup], budget: int, shares: bool, ranks: int) -> list[_Bundle]:
+    """Groups that begin alike go together, as far as the budget and the balance allow."""
+    if not shares:
+        return [_Bundle((group,), _length(group)) for group in groups]
+    order, skips = shared_lengths(marked_rows(group[0] for group in groups))
+    alone = [_computed_tokens(group) for group in groups]
+    fair_share = (sum(alone) - sum(skips)) / ranks
+    bundles: dict[int, _Bundle] = {}  # by the number of the first group
+    first = order[0]
+    for number, skip in zip(order, skips, strict=True):
+        joined = bundles[first].tokens + alone[number] - skip if skip else math.inf
+        if joined <= min(budget, alone[first] + fair_share):
+            bundles[first] = _Bundle((*bundles[first].groups, groups[number]), int(joined))
+        else:
+            bundles[first := number] = _Bundle((groups[number],), alone[number])
+    return [bundles[number] for number in sorted(bundles)]
 
 
 def _divided(bundles: Sequence[_Bundle], budget: int, padded: bool) -> list[list[TrainingRow]]:

@@ -56,7 +56,8 @@ def _key(examples: Sequence[Example], chat_tokenizer: ChatTokenizer, limit: int)
     for example in examples:
         trained = [turn.trained for turn in example.turns]
         images = len(example.images), example.image_sizes
-        digest.update(repr((example.system, example.turns, trained, images)).encode())
+        gold = example.answerable, example.answers, [one.gold for one in example.turns[-1].passages]
+        digest.update(repr((example.system, example.turns, trained, images, gold)).encode())
     return digest.hexdigest()[:32]
 
 

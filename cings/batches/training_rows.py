@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cings.batches.asking import Asking
-from cings.batches.packing import RowGroup, TrainingRow
+from cings.batches.packing import Pack, RowGroup, TrainingRow
 from cings.batches.prompts import EvaluationBatch
-from cings.batches.steps import pack
 from cings.batches.token_cache import cached_training_rows
 from cings.data.census import Census
 from cings.data.context_choice import ContextChoice
@@ -70,7 +69,7 @@ class TrainingRows:
         return 2 * count > len(rows)
 
     def validation_batches(
-        self, held: Sequence[Tokenised], asking: Asking, tokens: int, padded: bool, gpus: int
+        self, held: Sequence[Tokenised], asking: Asking, pack: Pack, gpus: int
     ) -> list[EvaluationBatch]:
         """Each has rows to take the loss of, and prompts to answer as `test` would."""
         if not held:
@@ -78,8 +77,10 @@ class TrainingRows:
         examples = self.images.as_evaluated([example for example, _ in held])
         rows = [self.group((one, row[1]))[0] for one, row in zip(examples, held, strict=True)]
         batches = asking.batches(self._with_chosen_context(examples), gpus)
+        rows.sort(key=lambda row: row.ids.tobytes())  # Those that begin alike stay together.
+        packed = pack(rows)
         return [
-            replace(batch, micro_batches=pack(rows[n :: len(batches)], tokens, padded))
+            replace(batch, micro_batches=packed[n :: len(batches)])
             for n, batch in enumerate(batches)
         ]
 
@@ -145,7 +146,7 @@ class TrainingRows:
                     census.keep(example, found[0].removed)
                     yield index
                 else:
-                    census.drop_too_long(example, limit)
+                    census.drop_too_long(example, limit, needs_answer=True)
 
         kept = np.fromiter(fitting(), np.intp)
         census.require_rows()

@@ -98,8 +98,9 @@ class Census:
             self.cut.add(self._place(example.origin))
             self.tokens_cut += tokens_cut
 
-    def drop_too_long(self, example: Example, limit: int) -> None:
+    def drop_too_long(self, example: Example, limit: int, needs_answer: bool) -> None:
         reason = f"too long for {limit:,} tokens (--data.max_length), even with context cut"
+        reason += " as far as its answer allows" if needs_answer and example.has_context else ""
         self.drop(Dropped(example.origin, reason))
 
     def keep_all(self, examples: Iterable[Example]) -> None:

@@ -112,6 +112,9 @@ class Example:
     retrieved: tuple[Passage, ...] = ()
     split_group: str = field(default="", repr=False)
     more_images: tuple[str, ...] = field(default=(), repr=False)
+    # An audit has taken its passages away, and the rest of a prompt's system message stays.
+    keeps_system_prompt: bool = field(default=False, repr=False)
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)  # the user's own fields
     # Each image's width and height, for a model whose tokens depend on them.
     image_sizes: tuple[Sequence[int], ...] = field(default=(), repr=False, compare=False)
 

@@ -52,7 +52,12 @@ def split(
     examples: Sequence[Example], sizes: Mapping[str, float | None]
 ) -> dict[str, list[Example]]:
     """Each part gets at least its size, in turn, and None takes the rest. Topics come shuffled."""
-    topics = groupby(sorted(examples, key=_topic), _topic)
+    linked = _linked_topics(examples)
+
+    def topic(example: Example) -> int:
+        return linked[_topic(example)]
+
+    topics = groupby(sorted(examples, key=topic), topic)
     parts: dict[str, list[Example]] = {name: [] for name, size in sizes.items() if size != 0}
     for name, part in parts.items():
         size = sizes[name]
@@ -90,6 +95,29 @@ def _warn_if_far_more(name: str, taken: int, wanted: int) -> None:
 def _count(size: float, rows: int) -> int:
     # Rounded first, since 0.07 * 100 is a little over 7.
     return int(np.ceil(round(size if size >= 1 else size * rows, 6)))
+
+
+def _linked_topics(examples: Sequence[Example]) -> dict[int, int]:
+    """For each topic, the least of those that shared passages or images link it with.
+
+    A passage that is marked as a distractor links nothing, since it teaches no answer.
+    """
+    least: dict[int, int] = {}
+
+    def root(topic: int) -> int:
+        while (parent := least.setdefault(topic, topic)) != topic:
+            least[topic] = least[parent]
+            topic = parent
+        return topic
+
+    first_with: dict[str, int] = {}
+    for example in examples:
+        passages = (one for turn in example.turns for one in turn.passages if one.gold is not False)
+        root(topic := _topic(example))
+        for shared in (*example.images, *(" ".join(one.text.split()) for one in passages)):
+            low, high = sorted([root(topic), root(first_with.setdefault(shared, topic))])
+            least[high] = low
+    return {topic: root(topic) for topic in list(least)}
 
 
 def _topic(example: Example) -> int:

@@ -25,7 +25,7 @@ def native_row(example: Example) -> dict[str, Any]:
         "ctxs": list(map(Passage.as_json, example.retrieved)),
     }
     unanswerable = {} if example.answerable else {"answerable": False}
-    return {name: value for name, value in row.items() if value} | unanswerable
+    return {name: value for name, value in row.items() if value} | unanswerable | example.metadata
 
 
 def write_row_files(

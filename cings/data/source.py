@@ -18,7 +18,13 @@ from cings.data.readers.drop import DropReader
 from cings.data.readers.kilt import KiltReader, provenance_of
 from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
 from cings.data.readers.llava import LlavaReader
-from cings.data.readers.native import NAMING_COLUMNS, NativeReader
+from cings.data.readers.native import (
+    ANSWERS,
+    MESSAGES,
+    NAMES_FOR_GOLD,
+    NAMING_COLUMNS,
+    NativeReader,
+)
 from cings.data.readers.nq_conflict import NqConflictReader
 from cings.data.readers.nq_swap import NqSwapReader
 from cings.data.readers.reader import Reader
@@ -53,6 +59,7 @@ READERS: dict[str, type[Reader]] = {
 }
 _COLUMNS = tuple(dict.fromkeys(name for reader in READERS.values() for name in reader.columns))
 _HEADER_NAMES = (*_COLUMNS, *(name for shape in SHAPES.values() for name in shape.names))
+_READ_BY_NAME = ("weight", "label", "is_impossible", "disambiguations", "data", "paragraphs")
 READERS |= BENCHMARK_READERS  # These are only taken by name, and know their own columns.
 TRAINING_SPLITS = ("train",)
 EVALUATION_SPLITS = ("validation", "dev", "test")
@@ -79,6 +86,7 @@ class DataSource:
     marked: MarkedContext = field(default_factory=MarkedContext)
     unanswerable: Unanswerable = "drop"
     keeps_retrieved: bool = False
+    keeps_own_fields: bool = False  # for rows that are written out again as they are
 
     def __post_init__(self) -> None:
         require_at_least(1, "--data.limit", self.limit)
@@ -167,6 +175,8 @@ class DataSource:
             row if isinstance(row, Dropped) else self._completed(row, record, reader.need_answers)
             for row in reader.read(record)
         ]
+        if self.keeps_own_fields:
+            rows = _with_own_fields(rows, record)
         if any(isinstance(row, Example) for row in rows):
             census.leftovers.add(record)
         return rows
@@ -232,6 +242,19 @@ def chosen_columns(columns: Mapping[str, str], first: Record) -> dict[str, str]:
 def header_names(columns: Mapping[str, str], ours: Iterable[str] = _HEADER_NAMES) -> set[str]:
     theirs = [column_key(name) for name in columns.values() if name]
     return {*ours, *theirs, *(name.partition(".")[0] for name in theirs)}
+
+
+def _with_own_fields(rows: list[Example | Dropped], record: Record) -> list[Example | Dropped]:
+    """One whose name a reader knows goes under `metadata`, where it cannot pass for ours."""
+    own = record.take_the_rest()
+    known = {*_HEADER_NAMES, *NAMES_FOR_GOLD, *_READ_BY_NAME}
+    if clashing := {name: own.pop(name) for name in list(own) if column_key(name) in known}:
+        theirs = own.pop("metadata", {})
+        own["metadata"] = (theirs if isinstance(theirs, dict) else {"metadata": theirs}) | clashing
+    # A log's last reply is a response, and nothing says that it is right.
+    is_log = record.has(*MESSAGES) and not record.has(*ANSWERS)
+    changes: dict[str, Any] = {"metadata": own, **({"answers": ()} if is_log else {})}
+    return [replace(row, **changes) if isinstance(row, Example) else row for row in rows]
 
 
 def _numbered_repeats(examples: Iterable[Example]) -> Iterator[Example]:

@@ -1,10 +1,11 @@
 """The one way from Examples to tokens, for training and for inference alike."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise, starmap
+from itertools import pairwise, starmap, tee
 from typing import Protocol
 
 import numpy as np
@@ -20,7 +21,7 @@ from cings.layout.placement import Layout
 from cings.layout.plain_template import added_bos
 from cings.layout.roles import Role, Span, Tokens
 from cings.layout.tokenization import SpanTokenizer
-from cings.layout.truncation import cut_to_fit
+from cings.layout.truncation import cut_to_fit, showing_answer
 
 _CHARACTERS_PER_CALL = 500_000
 
@@ -70,15 +71,21 @@ class ChatTokenizer:
         return f"{self.layout}{template}{self._spans.definition}"
 
     def training_rows(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
-        """Tokens of each whole conversation; None where even cut context leaves it too long."""
-        for tokens, starts_character in self._encode(examples, self.render):
-            yield cut_to_fit(tokens, starts_character, limit)
+        """Tokens of each whole conversation; None where it cannot fit and still show its answer."""
+        for fitted in self._showing_answers(examples, limit, self._cut_rows):
+            yield fitted[1] if fitted else None
 
     def prompts(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
         """The training layout of each example, cut where its last response starts."""
         for tokens, starts_character in self._encode(examples, self._render_with_stand_in):
             end = np.flatnonzero(tokens.roles != Role.RESPONSE)[-1] + 1
             yield cut_to_fit(Tokens(tokens.ids[:end], tokens.roles[:end]), starts_character, limit)
+
+    def prompts_showing_answers(
+        self, examples: Iterable[Example], limit: int
+    ) -> Iterator[tuple[Example, Tokens] | None]:
+        """The same, each after its example, which has lost distractors if its answer needs that."""
+        return self._showing_answers(examples, limit, self.prompts)
 
     def prompt_text(self, example: Example) -> str:
         """What `prompts` tokenises, with no context cut."""
@@ -136,6 +143,31 @@ class ChatTokenizer:
         start = 0 if self.layout.prompt and self.layout.prompt.has_context_in_system else start
         spans = self.decode_spans(Tokens(prompt.ids[start:], prompt.roles[start:]))
         return [span.text.strip() for span in spans if span.role == Role.CONTEXT]
+
+    def _cut_rows(self, examples: Iterable[Example], limit: int) -> Iterator[Tokens | None]:
+        for tokens, starts_character in self._encode(examples, self.render):
+            yield cut_to_fit(tokens, starts_character, limit)
+
+    def _showing_answers(
+        self,
+        examples: Iterable[Example],
+        limit: int,
+        tokenise: Callable[[Iterable[Example], int], Iterator[Tokens | None]],
+    ) -> Iterator[tuple[Example, Tokens] | None]:
+        def cut(example: Example) -> Tokens | None:
+            return next(tokenise([example], limit))
+
+        def context_in(tokens: Tokens) -> str:
+            return self._decode(tokens.ids[tokens.roles == Role.CONTEXT].tolist())
+
+        examples, again = tee(examples)
+        for example, tokens in zip(again, tokenise(examples, limit), strict=True):
+            if tokens and tokens.removed and example.answerable:
+                whole = next(tokenise([example], sys.maxsize))
+                assert whole
+                yield showing_answer(example, whole, cut, context_in)
+            else:
+                yield (example, tokens) if tokens else None
 
     def _render_with_stand_in(self, example: Example) -> list[Span]:
         # How a prompt's end is tokenised can depend on what follows, so something must follow.

@@ -122,7 +122,8 @@ class Layout:
                 f"{example.origin}: an earlier turn has passages, and a system message holds only "
                 "those of the last. Move {context} to the prompt's user message."
             )
-        if not (self.prompt and self.prompt.system and example.has_context):
+        is_prompted = example.has_context or example.keeps_system_prompt
+        if not (self.prompt and self.prompt.system and is_prompted):
             return [Span(own, Role.TEMPLATE)] if own else []
         filled = self.prompt.filled(self.prompt.system, last.question, last.passages)
         return [Span(f"{own}\n\n", Role.TEMPLATE), *filled] if own else filled

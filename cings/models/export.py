@@ -1,6 +1,9 @@
 """Writes a model as a folder that plain transformers, or peft, can load."""
 
+import logging
 import shutil
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from cings.models.language_model import LanguageModel
 from cings.models.loading import Tuning, load_model
 from cings.models.model_card import model_card
 from cings.models.record import FILE_NAME, ExportRecord
+from cings.models.refusal_dial import DIAL_FILE, NO_DIAL, RefusalDial
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
 from cings.models.text_part import is_multimodal
@@ -21,6 +25,8 @@ from cings.models.vision.model import VisionLanguageModel
 from cings.models.vision.pretrained import PretrainedVlm
 from cings.models.vision.processor import PROCESSOR_FILES
 from cings.runtime.storage import is_occupied, replacing_alone, write_text
+
+logger = logging.getLogger("cings")
 
 # GGUF's converter reads these, and transformers does not write them.
 _VOCABULARIES = ("tokenizer.model", "tekken.json")
@@ -33,8 +39,12 @@ def export_model(
     training: dict[str, Any],
     folder: Path,
     dtype: str = "float32",
+    dial: RefusalDial | None = None,
 ) -> None:
-    """`dtype` applies to a full model. An adapter is small, and is stored as it was trained."""
+    """`dtype` applies to a full model. An adapter is small, and is stored as it was trained.
+
+    The `dial` goes into a full model's weights. An adapter's is applied when cings loads it.
+    """
     if is_occupied(folder) and not (folder / FILE_NAME).exists():
         raise CingsError(f"{folder} is not an export, and would be replaced. Choose a new folder.")
     record = ExportRecord(chat_tokenizer.layout, training)
@@ -47,12 +57,16 @@ def export_model(
             save_processor(model.images.processor, chat_tokenizer, draft)
             card = vlm_card(record, str(folder), model)
         else:
-            _save_weights(model, draft, dtype)
+            with dial.applied_to(model.network) if dial and not model.is_adapter else nullcontext():
+                _save_weights(model, draft, dtype)
             tokenizer = exported_tokenizer(chat_tokenizer)
             tokenizer.chat_template = serving_template(chat_tokenizer)
             tokenizer.save_pretrained(draft)
             source.copy_files(PROCESSOR_FILES * is_multimodal(model.causal_lm.config), draft)
-            card = model_card(record, str(folder), model)
+            card = model_card(record, str(folder), model, dial)
+        if dial:
+            dial.write(draft)
+            logger.info("%s", dial)
         source.copy_files(_VOCABULARIES, draft)
         record.write(draft)
         write_text(draft / "README.md", card)
@@ -61,12 +75,18 @@ def export_model(
             shutil.copymode(draft / "README.md", weights)
 
 
-def convert_model(source: ModelSource, folder: Path, dtype: str) -> None:
+def convert_model(
+    source: ModelSource, folder: Path, dtype: str, false_refusals: float | None = None
+) -> None:
     """Export a model again, with any adapter merged into it."""
+    if false_refusals is not None and not source.dial:
+        raise CingsError(f"{source.name} has no {DIAL_FILE}. {NO_DIAL}")
     chat_tokenizer = source.chat_tokenizer()
     model = load_model(source, chat_tokenizer, torch.float32, packed=False, tuning=Tuning())
-    training = source.record.training if source.record else {}
-    export_model(model, source, chat_tokenizer, training, folder, dtype)
+    if dial := source.dial:
+        dial.shift_head(model.network, -dial.shift)
+        dial = dial if false_refusals is None else replace(dial, false_refusals=false_refusals)
+    export_model(model, source, chat_tokenizer, source.training, folder, dtype, dial)
 
 
 def _save_weights(model: LanguageModel, folder: Path, dtype: str) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,7 @@ class Tuning:
     dropout: bool = True
     dequantized: bool = False  # as weights must be to train, or to take in an adapter
     counts_tower: bool = False
+    freezes_embeddings: bool = False
 
     def dtype(self, source: ModelSource, frozen: torch.dtype) -> torch.dtype:
         """Weights that train are in fp32, and so are frozen ones that an export would round."""
@@ -76,6 +78,8 @@ def load_model(
             network = tuning.lora.attach(network, _untrained_tokens(source, chat_tokenizer))
         elif tuning and tuning.freezes_language_model:
             network.requires_grad_(False)
+        elif tuning and tuning.freezes_embeddings:
+            _freeze_embeddings(network, _untrained_tokens(source, chat_tokenizer))
     projector.to(torch.float32 if tuning else dtype)  # FSDP takes one type for what may train.
     return VisionLanguageModel(network, tower, projector, source.image_id, stop_ids, packed).eval()
 
@@ -96,6 +100,8 @@ def outline_model(
             network.requires_grad_(False)
         elif tuning:
             freeze_all_but_text(network)
+        if tuning and tuning.freezes_embeddings and not tuning.lora:
+            _freeze_embeddings(network, ())
         if not isinstance(source, VlmSource):
             return LanguageModel(network, [0], packed)
         tower = VisionTower(random_network(copy.deepcopy(source.spec.config)), source.spec)
@@ -122,7 +128,16 @@ def _network(
     if tuning.lora:
         new_tokens = _untrained_tokens(source, chat_tokenizer)
         return tuning.lora.attach(network, new_tokens, tuning.counts_tower)
-    return network if tuning.counts_tower else freeze_all_but_text(network)
+    network = network if tuning.counts_tower else freeze_all_but_text(network)
+    if tuning.freezes_embeddings:
+        _freeze_embeddings(network, _untrained_tokens(source, chat_tokenizer))
+    return network
+
+
+def _freeze_embeddings(network: Any, untrained_tokens: Sequence[int]) -> None:
+    if not untrained_tokens:
+        network.get_input_embeddings().requires_grad_(False)
+        network.get_output_embeddings().requires_grad_(False)
 
 
 def _require_own_adapter(source: ModelSource, chat_tokenizer: ChatTokenizer, lora: Lora) -> None:

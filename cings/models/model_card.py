@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cings.models.language_model import LanguageModel
 from cings.models.record import ExportRecord
+from cings.models.refusal_dial import RefusalDial
 from cings.models.text_part import is_causal_lm
 from cings.runtime.locations import could_be_hub_id
 
@@ -25,6 +26,14 @@ Trained with cings, which implements
 {training}
 ```
 """
+
+_REFUSALS = """
+## Refusals
+
+{dial}
+`cings export --model MODEL --out NEW --false_refusals 0.02` makes a copy that refuses less readily.
+"""
+_DIAL_NEEDS_MERGING = "Outside cings, this holds only once that command has merged the adapter.\n"
 
 _USAGE = """
 ## Give it context
@@ -109,10 +118,14 @@ def card_head(record: ExportRecord, title: str, library: str, task: str) -> str:
     )
 
 
-def model_card(record: ExportRecord, path: str, model: LanguageModel) -> str:
+def model_card(
+    record: ExportRecord, path: str, model: LanguageModel, dial: RefusalDial | None
+) -> str:
     is_adapter = model.is_adapter
     title = "A LoRA adapter" if is_adapter else "A fine-tuned language model"
     head = card_head(record, title, "peft" if is_adapter else "transformers", "text-generation")
     closing = _MERGE_FIRST + _QUANTISED * ("quantization" in record.training) if is_adapter else ""
     code = loading_code(model, is_adapter, "AutoTokenizer")
+    if dial:
+        head += _REFUSALS.format(dial=dial) + (_DIAL_NEEDS_MERGING if is_adapter else "")
     return head + _USAGE.format(**code, closing=closing, path=path)

@@ -35,6 +35,7 @@ from cings.models.quantization import (
     require_quantized,
 )
 from cings.models.record import FILE_NAME, ExportRecord
+from cings.models.refusal_dial import DIAL_FILE, RefusalDial
 from cings.models.repository import Repository
 from cings.models.text_part import causal_class_name, is_multimodal
 from cings.models.vocabulary import make_room
@@ -110,6 +111,11 @@ class ModelSource(Repository):
     def record(self) -> ExportRecord | None:
         path = self.find(FILE_NAME)
         return ExportRecord.read(path) if path else None
+
+    @cached_property
+    def dial(self) -> RefusalDial | None:
+        path = self.find(DIAL_FILE) if self.record else None
+        return RefusalDial.read(path) if path else None
 
     @property
     def training(self) -> dict[str, Any]:
@@ -209,6 +215,8 @@ class ModelSource(Repository):
         has_tokens = self.find("tokenizer_config.json") and not self.record
         own = [len(self.tokenizer) - 1] if has_tokens else reflection_ids(self.tokenizer).values()
         make_room(network, own)
+        if self.dial and not train_adapter:
+            self.dial.shift_head(network, self.dial.shift)
         return self.adapter.around(network, train_adapter)
 
     def network_outline(self, dtype: torch.dtype) -> Any:

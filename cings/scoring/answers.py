@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from rapidfuzz.distance import LCSseq
 
@@ -16,6 +17,7 @@ _WORDS_IN_A_LONG_ANSWER = 6
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
+_YES_OR_NO = re.compile(r"\s*(?:yes|no|true|false)\s*(?:$|[.,:;!](?! ?\d))", re.IGNORECASE)
 
 
 def normalise(text: str) -> str:
@@ -44,6 +46,11 @@ def is_long(answers: Sequence[str]) -> bool:
     return min((len(one.split()) for one in answers), default=0) >= _WORDS_IN_A_LONG_ANSWER
 
 
+def is_yes_or_no(answer: str) -> bool:
+    """Alone, or before a reason."""
+    return _YES_OR_NO.match(answer) is not None
+
+
 def are_mostly_long(rows: Sequence[Sequence[str]]) -> bool:
     return 2 * sum(map(is_long, rows)) > len(rows)
 
@@ -68,6 +75,7 @@ def _comparable(
             yield _whole_words(prediction), _whole_words(answer)
 
 
+@lru_cache(2**10)  # A passage is searched for many answers.
 def _in_form(text: str, rule: MatchRule, keeps_article: bool = False) -> str:
     if rule == "squad":
         return normalise(text)

@@ -44,7 +44,7 @@ class DerivedFiles:
             raise CingsError("No row passed, so nothing was written.")
         rows, originals = self.folder / f"{self.kind}.jsonl", self.folder / "original.jsonl"
         marked = zip(outcome.made, map(self._mark, outcome.kinds), strict=True)
-        files = {rows.name: [native_row(row) | mark for row, mark in marked]}
+        files = {rows.name: [native_row(row) | mark | row.metadata for row, mark in marked]}
         if self.keeps_originals:
             files[originals.name] = list(map(native_row, outcome.sources))
         write_row_files(self.folder, files, self.overwrite, re.escape(originals.name))

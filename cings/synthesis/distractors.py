@@ -1,49 +1,74 @@
 """Hard distractors: passages that a search for the question finds, but that lack its answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import lru_cache
+
+import numpy as np
 
 from cings.data.examples import Example, Passage
 from cings.retrieval.lexical import LexicalIndex
-from cings.scoring.answers import contains
+from cings.scoring.answers import contains, is_yes_or_no
 from cings.scoring.strict import plain_words
-from cings.scoring.support.words import content_words
+from cings.scoring.support.words import content_words, names_and_numbers
 
 _CANDIDATES = 200
 _WORDS_IN_A_COPY = 10
-_FOUND_ANYWHERE = ("yes", "no", "true", "false")
+_PASSAGES_WITH_BOILERPLATE = 3
 
 
 class Distractors:
-    def __init__(self, passages: Iterable[Passage]) -> None:
+    def __init__(self, passages: Iterable[Passage], most: int) -> None:
+        self._candidates = _CANDIDATES + most
         self._passages = list(dict.fromkeys(passages))
         self._index = LexicalIndex()
         self._index.fill(map(str, self._passages))
+        found = np.fromiter((one for each in self._passages for one in stretches(each)), np.int64)
+        values, counts = np.unique(found, return_counts=True)
+        self._boilerplate = set(values[counts >= _PASSAGES_WITH_BOILERPLATE].tolist())
 
-    def of(self, example: Example, gold: Sequence[Passage], count: int) -> list[Passage]:
-        """The row's own retrieved passages come first, and then the hardest. There may be fewer."""
+    def of(self, example: Example, gold: Sequence[Passage]) -> Iterator[Passage]:
+        """The row's own retrieved passages come first, and then the hardest."""
         question = example.turns[-1].question
-        copied = set().union(*map(stretches, gold))
-        best = self._index.best(question, min(_CANDIDATES + count, len(self._passages)))
+        best = self._index.best(question, min(self._candidates, len(self._passages)))
         found = dict.fromkeys([*example.retrieved, *(self._passages[n] for n, _ in best)])
-        others = (one for one in found if one not in gold and copied.isdisjoint(stretches(one)))
-        harmless = (one for one in others if not may_answer(one, question, example.answers))
-        return [replace(one, gold=False) for one in islice(harmless, count)]
+        return (replace(one, gold=False) for one in found if self.lacks_answer(one, example, gold))
+
+    def lacks_answer(self, passage: Passage, example: Example, gold: Sequence[Passage]) -> bool:
+        """A footer that many passages share does not make one a copy of the gold passage."""
+        shared = (stretches(passage) & stretches(one) for one in gold)
+        if passage in gold or not all(own <= self._boilerplate for own in shared):
+            return False
+        answers = (*example.answers, *example.original_answers)
+        return not may_answer(str(passage), example.turns[-1].question, answers)
 
 
-def may_answer(passage: Passage, question: str, answers: Sequence[str]) -> bool:
+def may_answer(text: str, question: str, answers: Sequence[str]) -> bool:
     """Whether it has an answer, or half of the words that an answer adds to the question."""
-    answers = [one for one in answers if one.lower().strip(". ") not in _FOUND_ANYWHERE]
-    if contains(str(passage), answers, "strict"):
+    words, asked = word_set(text), word_set(question)
+    if any(map(is_yes_or_no, answers)) and _bears_on(words, question):
         return True
-    words, asked = set(content_words(str(passage))), set(content_words(question))
-    telling = (set(content_words(one)) - asked or set(content_words(one)) for one in answers)
-    return any(own and 2 * len(own & words) >= len(own) for own in telling)
+    answers = [one for one in answers if not (is_yes_or_no(one) and len(one.split()) == 1)]
+    telling = (word_set(one) - asked or word_set(one) for one in answers)
+    is_near = any(own and 2 * len(own & words) >= len(own) for own in telling)
+    return is_near or bool(contains(text, answers, "strict"))
 
 
-def stretches(passage: Passage) -> set[tuple[str, ...]]:
-    """Overlapping chunks, and copies of a page, share one of these."""
-    words = plain_words(passage.text)
+def _bears_on(words: frozenset[str], question: str) -> bool:
+    """A yes or a no is in no passage, so only the question's own words can tell."""
+    asked, names = word_set(question), names_and_numbers(question)
+    share = len(asked & words) / max(1, len(asked))
+    return share >= 0.75 or (share >= 0.5 and bool(names) and names <= words)
+
+
+@lru_cache(2**12)
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(content_words(text))
+
+
+@lru_cache(2**12)
+def stretches(passage: Passage) -> frozenset[int]:
+    """Hashes of its runs of words. Overlapping chunks, and copies of a page, share one."""
+    words = tuple(plain_words(passage.text))
     starts = range(max(1, len(words) - _WORDS_IN_A_COPY + 1))
-    return {tuple(words[start : start + _WORDS_IN_A_COPY]) for start in starts}
+    return frozenset(hash(words[start : start + _WORDS_IN_A_COPY]) for start in starts)

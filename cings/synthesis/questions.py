@@ -1,59 +1,29 @@
-"""Questions and answers that a model writes about a corpus's passages, and the checks on them."""
+"""Questions and answers that a model writes about a corpus's passages."""
 
 import hashlib
 import heapq
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cings.data.examples import Example, Passage
+from cings.data.examples import Example, Turn
 from cings.data.predictions import Prediction
 from cings.errors import CingsError, require_at_least
-from cings.judge.client import Judge, Question
+from cings.judge.client import Judge
 from cings.retrieval.corpus import Corpus
 from cings.retrieval.index import Document
-from cings.scoring.refusals import is_refusal
+from cings.scoring.answers import is_yes_or_no
 from cings.scoring.scorer import Scorer
 from cings.scoring.strict import plain_words
-from cings.scoring.support.words import content_words
 from cings.synthesis.outcome import Outcome
+from cings.synthesis.question_checks import flaw_in
+from cings.synthesis.question_kinds import FOLLOW_UP, KINDS, Written, kind_at, request
 
 logger = logging.getLogger("cings")
 
-_TASK = """\
-Write one question that this text answers, as a user would type it into a search. Name its \
-subject, since the user has not seen the text. Then answer it in one short sentence, from the \
-text alone. Reply with two lines, which start with "Question:" and "Answer:"."""
-_AGAIN = "Write a question and its answer in the same way."
-_ANOTHER = "Write a question about another fact than these, and its answer, in the same way."
-# A small model follows examples far better than instructions, and a server reads them only once.
-_EXAMPLES = (
-    (
-        Passage("Descale it monthly. The lid locks above 60 degrees.", "Orla kettle: Care"),
-        "How often should I descale the Orla kettle?",
-        "You should descale it monthly.",
-    ),
-    (
-        Passage("Staff book trips online. A manager approves any over $900.", "Travel at Venn"),
-        "Who approves a trip that costs over $900 at Venn?",
-        "A manager approves it.",
-    ),
-)
-_EXAMPLES_NAMES = frozenset(content_words("Orla Venn"))
-_REPLY = re.compile(r"\W*question[*\s]*:[*\s]*(\S.*?)[*\s]*\banswer[*\s]*:[*\s]*(\S.*)", re.I)
-_POINTS_AT_THE_TEXT = re.compile(
-    r"\b(?:(?:the|given|provided) (?:passage|text|excerpt|paragraph|article|section|author|context)"
-    r"(?! (?:of|[a-z]+ (?:of|in|for))\b)|the (?:document|example|table|code|list)(?: \w+)?\?"
-    r"|this|these|above\?|below\?|here|the following|mentioned|described|discussed)(?!\w)"
-    r"|^(?:\w+ ){1,2}(?:it|they)\b(?! \w+ to\b)",
-    re.IGNORECASE,
-)
 _LEAST_WORDS = 12
 _MOST_SIGNS = 0.1  # of a passage's characters
-
-_Written = tuple[str, str]  # a question and its answer
 
 
 @dataclass(frozen=True)
@@ -63,7 +33,7 @@ class QuestionWriting:
     writer: Judge
     scorer: Scorer
     limit: int | None = None
-    per_passage: int = 1
+    per_passage: int = len(KINDS)
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -74,18 +44,25 @@ class QuestionWriting:
         if not is_dry:
             self.scorer.checked([], device)  # A checker that cannot be had must show now.
         documents = self._drawn(corpus)
-        rows, seen = [], set[frozenset[str]]()
+        rows: list[Example] = []
+        kinds, flaws, seen = [], [], set[frozenset[str]]()
         for document, written in zip(documents, self._written(documents), strict=True):
-            for number, pair in enumerate(written, start=1):
-                row = _row(document, number, pair or ("", ""), corpus.source_of(document))
-                rows.append((row, _flaw(row, seen) if pair else "the model wrote no usable reply"))
-        if len({row.split_group for row, _ in rows}) == 1:
+            for number, pair in enumerate(written):
+                kinds.append(kind := kind_at(number))
+                before = written[number - number % len(KINDS)] if kind == FOLLOW_UP else None
+                pairs = [*filter(None, [before]), pair or ("", "")]
+                rows.append(_row(document, number + 1, pairs, corpus.source_of(document)))
+                flaws.append(flaw_in(rows[-1], seen) if pair else "the model wrote no usable reply")
+        if len({row.split_group for row in rows}) == 1:
             logger.warning("All passages are of one document, so splits will go by passage.")
-            rows = [(replace(row, split_group=""), flaw) for row, flaw in rows]
-        sound = [] if is_dry else [row for row, flaw in rows if not flaw]
+            rows = [replace(row, split_group="") for row in rows]
+        sound = [row for row, flaw in zip(rows, flaws, strict=True) if not (flaw or is_dry)]
         verdicts, outcome = iter(self._verdicts(sound, device)), Outcome()
-        for row, flaw in rows:
-            outcome.add("question", row, flaw or next(verdicts, "") or row)
+        for number, (row, kind) in enumerate(zip(rows, kinds, strict=True)):
+            flaws[number] = flaws[number] or next(verdicts, "")
+            if kind == FOLLOW_UP and flaws[number - KINDS.index(FOLLOW_UP)]:
+                flaws[number] = "the question before it was not kept"
+            outcome.add(kind, row, flaws[number] or row)
         return outcome
 
     def _drawn(self, corpus: Corpus) -> list[Document]:
@@ -109,22 +86,22 @@ class QuestionWriting:
             raise CingsError(f"{corpus.location} has no passage of prose to ask about.")
         return drawn
 
-    def _written(self, documents: Sequence[Document]) -> list[list[_Written | None]]:
-        """After a passage's first unusable reply, it would only be asked the same again."""
-        written: list[list[_Written | None]] = [[] for _ in documents]
+    def _written(self, documents: Sequence[Document]) -> list[list[Written | None]]:
+        """A passage whose first reply is unusable is given up."""
+        written: list[list[Written | None]] = [[] for _ in documents]
         for remaining in reversed(range(self.per_passage)):
             asked = {
-                number: _ask(documents[number].passage, [pair[0] for pair in own if pair])
+                number: request(documents[number].passage, own)
                 for number, own in enumerate(written)
-                if all(own)
+                if all(own[:1])
             }
             for number, pair in self.writer.ask_each(asked).items():
                 written[number].append(pair)
-                self.writer.foresee(0 if pair else remaining)
+                self.writer.foresee(0 if written[number][0] else remaining)
         return written
 
     def _verdicts(self, rows: Sequence[Example], device: str | None) -> Iterator[str]:
-        answers = [Prediction.of(row, row.answers[0], False, False) for row in rows]
+        answers = [Prediction.of(row, row.turns[-1].response, False, False) for row in rows]
         for answer in self.scorer.checked(answers, device) if answers else ():
             assert answer.support
             unsupported = "" if answer.support.supported else "the answer is not supported"
@@ -136,53 +113,12 @@ def _is_prose(text: str) -> bool:
     return len(plain_words(text)) >= _LEAST_WORDS and signs <= _MOST_SIGNS * len(text)
 
 
-def _ask(passage: Passage, earlier: Sequence[str]) -> Question[_Written]:
-    history: list[str] = []
-    for shown, question, answer in _EXAMPLES:
-        request = Question(_material(shown), _AGAIN if history else _TASK, _parse).text
-        history += [request, f"Question: {question}\nAnswer: {answer}"]
-    material = _material(passage) | ({"asked already": list(earlier)} if earlier else {})
-    instructions = _ANOTHER if earlier else _AGAIN
-    return Question(material, instructions, _parse, history=tuple(history))
-
-
-def _material(passage: Passage) -> dict[str, object]:
-    return {"title": passage.title, "text": passage.text}
-
-
-def _parse(reply: str) -> _Written | None:
-    found = _REPLY.search(reply)
-    return (found[1], found[2].strip("* \t\r")) if found else None
-
-
-def _row(document: Document, number: int, written: _Written, source: str) -> Example:
-    question, answer = written
-    gold = [replace(document.passage, gold=True)]
+def _row(document: Document, number: int, pairs: Sequence[Written], source: str) -> Example:
+    """The last pair is asked, and any other is the conversation so far."""
+    *earlier, (question, answer) = pairs
+    history = (Turn(asked, (said,), trained=False) for asked, said in earlier)
+    turn = Turn(question, (replace(document.passage, gold=True), answer))
+    # A yes or a no is scored by itself, and its reason is only trained on.
+    answers = (answer.split()[0].strip(".,:;!"),) if is_yes_or_no(answer) else (answer,)
     name = f"{document.id}-{number}"
-    row = Example.from_question(question, gold, (answer,), id=name, origin=document.id)
-    return replace(row, split_group=source)
-
-
-def _flaw(row: Example, seen: set[frozenset[str]]) -> str:
-    """Why the row cannot be kept, if that shows without the checker. It adds to `seen`."""
-    (turn,), (answer,) = row.turns, row.answers
-    asked = frozenset(content_words(turn.question))
-    if not turn.question.endswith(("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")):
-        return "it is no question"
-    known, said = set(content_words(str(turn.passages[0]))), set(content_words(answer))
-    if (asked | said) & (_EXAMPLES_NAMES - known):
-        return "it borrows from the examples that the model was shown"
-    if len(asked & known) < 2 or _POINTS_AT_THE_TEXT.search(turn.question):
-        return "the question does not stand alone"
-    if is_refusal(answer):
-        return "the answer is a refusal"
-    if answer.endswith(":"):
-        return "the answer only announces a list"
-    if said <= asked and plain_words(answer)[:1] not in (["yes"], ["no"]):
-        return "the question gives its answer away"
-    # "Who built Zed?" and "When was Zed built?" differ only in their first words and answers.
-    likenesses = {asked.union(plain_words(turn.question)[:1]), asked | said}
-    if likenesses & seen:
-        return "it repeats another question"
-    seen.update(likenesses)
-    return ""
+    return Example(name, (*history, turn), answers=answers, origin=document.id, split_group=source)

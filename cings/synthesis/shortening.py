@@ -7,7 +7,7 @@ from dataclasses import replace
 from cings.data.examples import Example, Passage
 from cings.data.holdout import group_of
 from cings.retrieval.chunking import Chunking
-from cings.synthesis.attribution import bearing
+from cings.synthesis.evidence import relevance
 
 logger = logging.getLogger("cings")
 
@@ -28,8 +28,8 @@ def shortened(
     def cut(row: Example) -> Example:
         if len(own := row.turns[-1].passages) != 1:
             return row
-        best = max(chunks[own[0]], key=lambda one: bearing(one.text, row, row.answers))
-        if row.answerable and not bearing(best.text, row, row.answers).has_answer:
+        best = max(chunks[own[0]], key=lambda one: relevance(one.text, row, row.answers))
+        if row.answerable and not relevance(best.text, row, row.answers).has_answer:
             return row
         short = replace(own[0], text=best.text)
         return replace(row, split_group=group_of(row)).with_passages([short])

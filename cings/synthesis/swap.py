@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ import regex
 
 from cings.data.examples import Example
 from cings.scoring.answers import contains, is_long
-from cings.scoring.strict import WORD_CHARACTER
+from cings.scoring.strict import WORD_CHARACTER, plain_words
 from cings.scoring.support.words import content_words
 from cings.synthesis.key_facts import key_facts
 from cings.synthesis.outcome import Outcome
@@ -34,6 +34,7 @@ _ASKS_FOR = {
 }
 _TRIES = 50
 _MOST_LONG_SPANS = 0.25
+_FEW_PASSAGES, _COMMON_SHARE = 3, 0.1
 # Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
 _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
 _CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
@@ -54,7 +55,16 @@ class Swapper:
                     found[f"fact {kind}"][fact] = None
             elif answer := _stated(example):
                 found[kind_of(example)][answer] = None
-        self._donors = defaultdict(list, {kind: list(answers) for kind, answers in found.items()})
+        # A word that many passages have would be in any answer, and so would pass for the new one.
+        texts = {passage.text for row in examples for passage in row.turns[-1].passages}
+        counts = Counter(word for text in texts for word in set(plain_words(text)))
+        most = max(_FEW_PASSAGES, _COMMON_SHARE * len(texts))
+        self._donors = defaultdict[str, list[str]](list)
+        for kind, answers in found.items():
+            is_fact = kind.startswith("fact")
+            self._donors[kind] = [
+                one for one in answers if not is_fact or counts[one.lower()] <= most
+            ]
 
     def kind(self, example: Example) -> str:
         return "sentence" if self._is_sentence(example) else kind_of(example).partition(" ")[0]

@@ -9,7 +9,7 @@ from packaging.version import Version
 from benchmarks.speed import answering_peers, training_peers
 from benchmarks.speed.contest import agreement
 from benchmarks.speed.record import read_job, read_timing
-from files import CONFIGS, write_rows
+from files import CONFIGS, FACTS, write_rows
 from tiny_vision import CHATS
 
 needs_recent_transformers = pytest.mark.skipif(
@@ -41,6 +41,13 @@ def test_trainers_have_our_losses(cings, peer):
 def test_trl_has_our_losses_without_padding(cings):
     cings.fit("run", *STEADY, *recorder("Training"))
     assert_same_work(training_peers.trl, padding_free=True)
+
+
+def test_trl_has_our_losses_on_pairs(cings):
+    pairs = write_rows("pairs.jsonl", [row | {"rejected": "Nobody did."} for row in FACTS[:4]])
+    options = ("--data.path", pairs, "--trainer.gradient_clip_val=0", *recorder("Training"))
+    cings.fit("run", *STEADY, *options, config="text_context_dpo.yaml")
+    assert_same_work(training_peers.trl_dpo, precompute_ref_log_probs=True)
 
 
 def test_trl_has_our_loss_with_lora(cings, trained):

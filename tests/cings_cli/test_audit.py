@@ -196,3 +196,43 @@ def test_a_fact_is_swapped_within_an_answer_that_is_a_sentence():
     ]
     assert made[0].answers == ("They are kept for 12 days at most.", "12")
     assert made[0].original_answers == ("They are kept for 30 days at most.", "30")
+
+
+def test_a_swapped_fact_keeps_its_shape_and_is_no_part_of_a_name():
+    sentences = [
+        "Encryption works on C3 and on later instances.",
+        "You can copy them between all AWS Regions today.",
+        "The disks of I2 are encrypted by AWS too.",
+        "Snapshots are kept in Amazon S3 until then.",
+    ]
+    made = swap_answers([example("Is that so?", one, one) for one in sentences], seed=0).made
+    assert [(one.original_answers[1], one.answers[1]) for one in made] == [
+        ("C3", "I2"),
+        ("I2", "C3"),
+    ]
+
+
+def test_a_short_window_costs_distractors_and_never_the_gold_passage(audit):
+    rows = [row | {"context": f"{row['context']} {'It is old. ' * 8}"} for row in ROWS]
+    brief = (
+        "--model.max_new_tokens=1",
+        "--trainer.accelerator=cpu",
+    )
+    scores = audit("--data.max_length=200", *brief, rows=rows).json["rows-distractors"]
+    assert scores["rows"] == scores["cut_rows"] == len(ROWS)
+    assert all(row["answers"][0] in str(row["context"]) for row in stored("distractors"))
+
+
+def test_without_context_the_rest_of_the_system_prompt_stays(audit, served, judge):
+    Path("prompt.yaml").write_text('system: "Be brief.\\n{context}"\nuser: "{question}"')
+    audit(*served, "--data.prompt=prompt.yaml", "--data.limit=1")
+    systems = [request["messages"][0]["content"].strip() for request in judge.requests]
+    assert systems.count("Be brief.") == 1 and all(one.startswith("Be brief.") for one in systems)
+
+
+def test_a_corpus_is_cut_to_the_size_that_is_asked_for(audit, served):
+    Path("docs").mkdir()
+    Path("docs/fish.md").write_text(" ".join(f"Cod number {n} swims far." for n in range(30)))
+    audit(*served, "--data.corpus=docs", "--data.chunk_tokens=24", "--data.limit=1")
+    (row,) = stored("missing")
+    assert len(row["context"]) == 5 and all(len(text.split()) < 24 for text in row["context"])

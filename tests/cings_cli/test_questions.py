@@ -9,6 +9,8 @@ from files import read_rows
 
 TOWNS = ["Arden", "Brill", "Corve", "Dunne", "Elmet"]
 FACT = "The {} bridge was built by Ana Okoro in 1901, and it carries two lanes over the river."
+OTHER_KIND = "the answer is of another kind than the question asks for"
+OTHER_ANSWER = "the passage does not give that answer to that question"
 
 
 def material(request):
@@ -18,8 +20,16 @@ def material(request):
 def well_written(request):
     shown = material(request)
     town = shown["text"].split()[1]
-    if "asked already" in shown:
-        return f"Question: When was the {town} bridge built? Answer: 1901"
+    task = request["messages"][-1]["content"]
+    if "asked" in shown:
+        return f"Question: And when was it built at {town}? Answer: In 1901."
+    if "how or why" in task:
+        answer = "It carries\n- two lanes\nQuestion: Why?"
+        return f"Question: How is the {town} bridge used?\nAnswer: {answer}"
+    if "says yes" in task:
+        return f"Question: Has the {town} bridge two lanes? Answer: Yes, it carries two lanes."
+    if "says no" in task:
+        return f"Question: Was the {town} bridge built in 1755? Answer: No. It was built in 1901."
     return f"**Question:** Who built the {town} bridge?\n**Answer:** Ana Okoro in 1901"
 
 
@@ -31,7 +41,32 @@ def questions(cings, judge, entailment_model):
         Path(f"docs/{town}.md").write_text(f"# {town}\nSee below.\n{''.join(parts)}")
     judge.reply = well_written
     options = ("--corpus=docs", "--out=data", "--checker", entailment_model, *judge.options)
-    return lambda *more, **how: cings("synthesize", "questions", *options, *more, **how)
+
+    def run(*more, each=("--per_passage=1",), **how):
+        return cings("synthesize", "questions", *options, *each, *more, **how)
+
+    return run
+
+
+def test_each_passage_gets_questions_of_four_kinds(questions):
+    kinds = questions(each=()).json["by_kind"]
+    assert {name: one["passed"] for name, one in kinds.items()} == dict.fromkeys(
+        ["short", "long", "yes_or_no", "follow_up"], 10
+    )
+    rows = read_rows("data/questions.jsonl")
+    assert rows[1]["answers"] == ["It carries\n- two lanes"]
+    assert {row["answers"][0] for row in rows[2::4]} == {"Yes", "No"}
+    first, reply, following, _ = rows[3]["messages"]
+    assert (first["content"], reply["weight"]) == (rows[0]["question"], 0)
+    assert following["content"].startswith("And when") and rows[3]["context"] == rows[0]["context"]
+
+
+def test_a_follow_up_goes_with_the_question_before_it(questions, judge):
+    judge.script = ["Question: Who built this bridge?\nAnswer: Ana Okoro"]
+    assert questions("--limit=1", each=()).json["lost"] == {
+        "the question does not stand alone": 1,
+        "the question before it was not kept": 1,
+    }
 
 
 def test_rows_keep_their_source_and_are_split_by_it(questions, cings):
@@ -69,6 +104,11 @@ def test_rows_keep_their_source_and_are_split_by_it(questions, cings):
         ("Who built the river bridge?", "It was built.", "the question gives its answer away"),
         ("Name the river bridge.", "Ana Okoro", "it is no question"),
         ("Did Ana Okoro build a bridge?", "Ana Okoro", "the question gives its answer away"),
+        ("Was the river bridge built?", "By Ana Okoro", OTHER_KIND),
+        ("Who built the river bridge?", "Yes, Ana Okoro.", OTHER_KIND),
+        ("How many lanes has the bridge?", "Ana Okoro", OTHER_KIND),
+        ("Was the bridge built in 1755?", "Yes. It was built in 1901.", OTHER_ANSWER),
+        ("Was the bridge built in 1901?", "No. It was built in 1901.", OTHER_ANSWER),
         ("Who painted the river bridge?", "I don't know.", "the answer is a refusal"),
         ("Who built the river bridge?", "Bo Lind in 1755", "the answer is not supported"),
         ("Who built the bridge of Upper Arden?", "", "the model wrote no usable reply"),

@@ -52,3 +52,37 @@ def test_large_documents_that_swell_a_part_are_reported(cings):
 def test_too_few_rows_are_refused_before_anything_is_written(cings):
     assert "0 are left for `train`" in split(cings, "--test", 99, refused=True).err
     assert not Path("out").exists()
+
+
+def test_rows_that_share_any_passage_stay_together(cings):
+    made = [{"Q": f"q{n}", "Text": [f"p{n}", f"shared{n % 10}"], "answer": "a"} for n in range(40)]
+    split(cings, data=write_rows("several.jsonl", made))
+    train, test = (
+        {one["text"] for row in read_rows(f"out/{name}.jsonl") for one in row["context"]}
+        for name in ("train", "test")
+    )
+    assert test and train.isdisjoint(test)
+
+
+def test_the_users_own_fields_stay_and_cannot_pass_for_ours(cings):
+    own = {"Team": "billing", "model_made": True, "tags": ["a", 1]}
+    rows = [row | own | {"instruction": "Other?"} for row in read_rows("rows.jsonl")]
+    assert "Unused" not in split(cings, data=write_rows("own.jsonl", rows)).err
+    cings("split", "--data=out/train.jsonl", "--out=again")
+    for row in read_rows("again/test.jsonl"):
+        assert own.items() <= row.items() and row["question"].startswith("q")
+        assert row["metadata"] == {"instruction": "Other?"}
+
+
+def test_a_logs_replies_do_not_become_gold_answers(cings):
+    turns = [
+        [
+            {"role": "user", "content": f"<doc>p{n}</doc> Who?"},
+            {"role": "assistant", "content": "Bo"},
+        ]
+        for n in range(5)
+    ]
+    write_rows("log.jsonl", [{"messages": one} for one in turns])
+    cings("split", "--data=log.jsonl", "--context_tags=doc", "--out=out")
+    (row,) = read_rows("out/test.jsonl")
+    assert row["response"] == "Bo" and "answers" not in row

@@ -22,7 +22,7 @@ CONTEXT = (
 RESPONSE = ("response", "output", "completion", "chosen")
 ANSWERS = ("answers", "answer")
 _OTHERS = ("id", "system", "input", "original_answers", "image", "images", "rejected", "cue")
-_NAMES_FOR_GOLD = (
+NAMES_FOR_GOLD = (
     *("ground_truth", "ground_truths", "reference", "reference_answer", "correct_answer"),
     *("expected_output", "expected_answer", "expected_response"),
     *("gold_answer", "gold_answers", "golden_answer", "golden_answers"),
@@ -133,7 +133,7 @@ def require_clear_gold(record: Record) -> None:
     """Evaluation tools keep a system's reply in `answer` or `response`, and the gold beside it."""
     if record.is_chosen(*ANSWERS, *RESPONSE):
         return
-    name, gold = record.peek_items(*_NAMES_FOR_GOLD)
+    name, gold = record.peek_items(*NAMES_FOR_GOLD)
     rival, said = record.peek_items("answer", *RESPONSE)
     if is_filled(gold) and is_filled(said) and gold != said:
         raise record.error(

@@ -43,6 +43,7 @@ class Record:
         if len(self.fields) < len(fields):
             names = ", ".join(map(str, fields))
             raise self.error(f"two columns differ only in case or spacing: {names}")
+        self._spellings = {column_key(name): str(name) for name in fields}
         self.notes = fields.notes if isinstance(fields, Noted) else []
         self._labels: dict[str, str] = {}  # the source's name for each column that was chosen
         self._displaced: list[str] = []
@@ -65,6 +66,14 @@ class Record:
                 yield self.label(name)
         for label, child in self._opened.values():
             yield from (f"{label}.{inner}".lstrip(".") for inner in child.unused())
+
+    def take_the_rest(self) -> dict[str, Any]:
+        """The fields that were not read, under the source's spelling, as plain JSON values."""
+        names = [name for name in self.fields if name not in {*self._read, *self._labels}]
+        self._read.update(names)
+        rest = {self._spellings.get(name, name): self.fields[name] for name in names}
+        filled = {name: value for name, value in rest.items() if is_filled(value)}
+        return json.loads(json.dumps(filled, default=str), parse_constant=lambda _: None)
 
     def label(self, name: str) -> str:
         return self._labels.get(name) or name

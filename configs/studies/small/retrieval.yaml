@@ -1,49 +1,51 @@
-# Five ways to put an instruction model behind a retriever. It goes on top of base.yaml.
+# The recipe for retrieval, beside the model that it starts from. It goes on top of base.yaml.
 title: SmolLM2-135M-Instruct behind a retriever
 prepare:
-  data/small/retrieval/questions/short/validation.jsonl: >-
-    split --data data/new_wiki_v1.0.json --out data/small/retrieval/questions/short
-    --test 0 --validation 50 --train 500
-  data/small/retrieval/questions/long/test.jsonl: >-
-    split --data data/clapnq_dev_answerable.jsonl.gz --out data/small/retrieval/questions/long
-    --test 150 --train 100
-  data/small/retrieval/chat/train.jsonl: &dolly >-
-    split --data data/dolly_hhrlhf_1000.jsonl.gz --out data/small/retrieval/chat --test 60 --train 100
-  data/small/retrieval/chat/test.jsonl: *dolly
-  # These two read both train.jsonl under questions/, and check them against the rows held out.
+  data/small/retrieval/questions/train.jsonl: >-
+    split --data data/new_wiki_v1.0.json --out data/small/retrieval/questions --test 0 --validation 300
   data/small/retrieval/rag/rag.jsonl: >-
-    synthesize rag --data data/small/retrieval/questions --split train --out data/small/retrieval/rag
-    --shorten --chunk_tokens 100 --distractors 2 --chat data/small/retrieval/chat/train.jsonl
-    --test data/small/retrieval/questions/long/test.jsonl
-    data/small/retrieval/questions/short/validation.jsonl
-  data/small/retrieval/gold/rag.jsonl: >-
-    synthesize rag --data data/small/retrieval/questions --split train --out data/small/retrieval/gold
-    --shorten --chunk_tokens 100 --shares '{gold: 1}'
-    --test data/small/retrieval/questions/long/test.jsonl
-    data/small/retrieval/questions/short/validation.jsonl
-  data/small/retrieval/pairs/pairs.jsonl: >-
-    synthesize pairs --data data/small/retrieval/gold/rag.jsonl --limit 200 --max_new_tokens 48
-    --model HuggingFaceTB/SmolLM2-135M-Instruct --out data/small/retrieval/pairs
+    synthesize rag --data data/small/retrieval/questions/train.jsonl --out data/small/retrieval/rag
+    --rows 9000
+  data/small/retrieval/long/test.jsonl: >-
+    split --data data/clapnq_dev_answerable.jsonl.gz --out data/small/retrieval/long
+    --test 60 --validation 40 --train 0
+  data/small/retrieval/unanswerable/test.jsonl: >-
+    split --data data/clapnq_dev_unanswerable.jsonl.gz --out data/small/retrieval/unanswerable
+    --test 60 --validation 40 --train 0 --unanswerable keep
+  data/small/retrieval/chat/test.jsonl: >-
+    split --data data/dolly_hhrlhf_1000.jsonl.gz --out data/small/retrieval/chat
+    --test 60 --validation 30 --train 0
   data/small/retrieval/aws.jsonl: >-
     retrieve --corpus data/aws/docs --index data/small/retrieval/index --encoder bm25
     --chunk_tokens 120 --questions data/aws/questions.csv --columns '{answers: Answer_True}'
     --top_k 3 --out data/small/retrieval/aws.jsonl
 steps:
-  test: {data.prompt: auto, scoring.rule: strict}
+  test: {data.prompt: auto, scoring.rule: strict, scoring.faithfulness: false}
 datasets:
   - test:
-      <<: &audit {config: text_audit.yaml, data.distractors: 2}
+      config: text_audit.yaml
       data.path: data/small/xquad/test.jsonl
       data.name: xquad
-      data.sample: 100
-      model.max_new_tokens: 48
+      data.sample: 120
+      model.max_new_tokens: 32
       scoring.faithfulness: false
-  - test:
-      <<: *audit
-      data.path: data/small/retrieval/questions/long/test.jsonl
+  - test: &in_sentences
+      data.path: data/small/retrieval/long/test.jsonl
       data.name: clapnq
-      data.sample: 40
-      model.max_new_tokens: 64
+      data.unanswerable: keep
+      data.prompt:
+        user: |-
+          Answer the question from the passages below. If they do not contain the answer, say "I don't know."
+
+          {context}
+
+          Question: {question} Answer in full sentences.
+      model.max_new_tokens: 96
+      scoring.refusals: ["I don't know."]
+  - test:
+      <<: *in_sentences
+      data.path: data/small/retrieval/unanswerable/test.jsonl
+      data.name: clapnq_unanswerable
   - test:
       data.path: data/small/retrieval/aws.jsonl
       data.name: aws
@@ -55,43 +57,23 @@ datasets:
 grid:
   model:
     as it is:
-      test: {model.pretrained: &instruct HuggingFaceTB/SmolLM2-135M-Instruct}
-    preference:
-      fit:
-        config: [text_context_dpo.yaml, lora.yaml]
-        seed_everything: 1
-        data.path: data/small/retrieval/pairs/pairs.jsonl
-        model.learning_rate: 1.0e-4
-    paper's CInGS:
-      fit:
-        config: lora.yaml
-        seed_everything: 1
-        data.path: data/small/retrieval/gold/rag.jsonl
-        model.pretrained: *instruct
-        model.learning_rate: 1.0e-3
-    user's turn:
-      fit:
-        <<: &recipe
-          config: [text_rag.yaml, lora.yaml]
-          data.path: data/small/retrieval/rag/rag.jsonl
-          model.learning_rate: 1.0e-3
-        data.prompt: rag
-        data.repeat_question: false
+      test: {model.pretrained: HuggingFaceTB/SmolLM2-135M-Instruct}
     recipe:
-      fit: *recipe
+      fit:
+        config: text_rag.yaml
+        data.path: data/small/retrieval/rag/rag.jsonl
+        trainer.limit_val_batches: 0
 seeds: [1, 2, 3]
 measures: [
   xquad-gold accuracy, xquad-gold answer_words,
   xquad-distractors accuracy, xquad-distractors f1, xquad-distractors false_refusals,
-  xquad-missing correct_refusals, xquad-swapped accuracy, xquad-none accuracy,
-  clapnq-gold rouge_l,
-  clapnq-distractors rouge_l, clapnq-distractors false_refusals, clapnq-distractors unsupported_rate,
-  clapnq-missing correct_refusals, clapnq-swapped accuracy, clapnq-none rouge_l,
+  xquad-missing correct_refusals, xquad-swapped accuracy,
+  clapnq f1, clapnq false_refusals, clapnq_unanswerable correct_refusals,
   aws f1, aws false_refusals, aws unsupported_rate,
   dolly rouge_l, dolly answer_words,
 ]
 differences: {model: recipe}
 panels: [
   xquad-distractors accuracy, xquad-missing correct_refusals, xquad-distractors false_refusals,
-  clapnq-distractors rouge_l, aws f1, dolly rouge_l,
+  clapnq f1, aws f1, dolly rouge_l,
 ]

@@ -61,3 +61,20 @@ def test_a_row_that_is_too_long_without_its_context_is_given_up():
     chat_tokenizer = tiny.chat_tokenizer("llama3")
     assert encode(chat_tokenizer, (Passage("Zed"), "Ana " * 100), limit=80) is None
     assert encode(chat_tokenizer, ("Ana",), limit=80, question="Who? " * 100) is None
+
+
+@given(place=st.integers(0, 5), limit=st.integers(30, 200), cites=st.booleans())
+def test_a_row_that_is_trained_on_shows_its_answer(place, limit, cites):
+    chat_tokenizer = tiny.chat_tokenizer("llama3")
+    passages = [Passage(f"Zed opened in {1901 + n}. It is old.", gold=False) for n in range(5)]
+    passages.insert(place, Passage("Zed is old, and was built by Ana.", gold=True))
+    reply = (*passages, f"Ana [{place + 1}]" if cites else "Ana")
+    example = Example("1", (Turn("Who built Zed?", reply),), answers=("Ana",))
+    (tokens,) = chat_tokenizer.training_rows([example], limit)
+    if tokens:
+        shown = texts_of(chat_tokenizer, tokens, Role.CONTEXT)
+        (found,) = (n for n, text in enumerate(shown) if "Ana" in text)
+        assert len(tokens.ids) <= limit and (found == place or not cites)
+    else:
+        alone = encode(chat_tokenizer, (passages[place], "Ana"), 10_000)
+        assert cites or len(alone.ids) > limit

@@ -1,0 +1,126 @@
+"""The questions about one passage, and neighbourhoods of passages that could be found together."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from cings.data.examples import Example, Passage
+from cings.data.holdout import group_of
+from cings.retrieval.lexical import LexicalIndex
+from cings.scoring.answers import contains, is_long
+from cings.synthesis.conditions import gold_of
+from cings.synthesis.distractors import may_answer
+from cings.synthesis.evidence import evidence, sentences_of
+from cings.synthesis.question_forms import wording
+from cings.synthesis.swap import Swapper
+
+_CANDIDATES = 200
+_SENTENCES_IN_A_HALF = 2
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Rows that have the same gold `passages`. `originals` are those before any edit."""
+
+    passages: tuple[Passage, ...]
+    rows: tuple[Example, ...]
+    originals: tuple[Passage, ...]
+
+    @property
+    def questions(self) -> set[str]:
+        return set(map(wording, self.rows))
+
+    def with_rows(self, passages: Sequence[Passage], rows: Iterable[Example]) -> "Topic":
+        own = tuple(row.with_passages(passages) for row in rows)
+        return replace(self, passages=tuple(passages), rows=own)
+
+    def swapped(self, index: int, swapper: Swapper) -> "Topic | None":
+        """With another answer to that row, unless the edit would touch the other rows."""
+        row, others = self.rows[index], self.rows[:index] + self.rows[index + 1 :]
+        if row.original_answers or isinstance(made := swapper.swapped(row), str):
+            return None
+        old, passages = made.original_answers, made.turns[-1].passages
+        text, before = " ".join(map(str, passages)), " ".join(map(str, self.passages))
+        for other in others:
+            said = " ".join([*(f"{t.question} {t.response}" for t in other.turns), *other.answers])
+            stays = contains(text, other.answers[:1]) == contains(before, other.answers[:1])
+            if contains(said, old, "strict") or not stays:
+                return None
+        return self.with_rows(passages, (*others[:index], made, *others[index:]))
+
+    def halves(self, chance: random.Random) -> list["Topic"]:
+        """Cut as a chunker might, so that each half nearly answers the other's questions.
+
+        It stays whole unless every row's answer is clearly in one half.
+        """
+        passage, *others = self.passages
+        starts = [start for start, _ in sentences_of(passage.text)]
+        cuts = starts[_SENTENCES_IN_A_HALF : 1 - _SENTENCES_IN_A_HALF]
+        if others or not cuts:
+            return [self]
+        cut = chance.choice(cuts)
+        texts = passage.text[:cut].strip(), passage.text[cut:].strip()
+        sides = [_side_of(row, cut, texts) for row in self.rows]
+        if set(sides) != {0, 1}:
+            return [self]
+        return [
+            self.with_rows(
+                [replace(passage, text=text)],
+                (row for row, own in zip(self.rows, sides, strict=True) if own == side),
+            )
+            for side, text in enumerate(texts)
+        ]
+
+
+def topics_of(rows: Iterable[Example]) -> list[Topic]:
+    """An unanswerable row goes with the passages that it has."""
+    grouped = defaultdict(list)
+    for row in rows:
+        own = gold_of(row) if row.answerable else row.turns[-1].passages
+        rest = (one for one in row.turns[-1].passages if one not in own)
+        marked = tuple(replace(one, gold=True) for one in own)
+        row = replace(row, retrieved=(*rest, *row.retrieved), split_group=group_of(row))
+        grouped[marked].append(row.with_passages(marked))
+    return [Topic(passages, tuple(own), passages) for passages, own in grouped.items()]
+
+
+def neighbourhoods(topics: Sequence[Topic], size: int) -> Iterator[tuple[str, list[Topic]]]:
+    """About `size` topics each, after the `split_group` under which they are held out together.
+
+    A long document gives several. Short ones are joined with those that their questions find.
+    """
+    by_document = defaultdict(list)
+    for topic in topics:
+        by_document[topic.rows[0].split_group].append(topic)
+    short = []
+    for name, own in by_document.items():
+        if not (count := len(own) // size):
+            short.append(own)
+        for part in range(count):
+            yield name, own[part * len(own) // count : (part + 1) * len(own) // count]
+
+    index = LexicalIndex()
+    index.fill(" ".join(str(one) for topic in own for one in topic.passages) for own in short)
+    free = dict(enumerate(short))
+    for first in range(len(short)):
+        if not (joined := list(free.pop(first, ()))):
+            continue
+        query = " ".join(row.turns[-1].question for topic in joined for row in topic.rows)
+        found = (number for number, _ in index.best(query, min(_CANDIDATES, len(short))))
+        for number in chain(found, range(first, len(short))):
+            if len(joined) >= size:
+                break
+            joined += free.pop(number, ())
+        yield joined[0].rows[0].split_group, joined
+
+
+def _side_of(row: Example, cut: int, halves: Sequence[str]) -> int | None:
+    if not row.answerable:
+        return 0
+    side = int(evidence(row, row.answers)[1][0] >= cut)
+    if not is_long(row.answers):
+        return side if contains(halves[side], row.answers[:1], "strict") else None
+    found = [may_answer(half, row.turns[-1].question, row.answers) for half in halves]
+    return side if found[side] and not found[1 - side] else None
