@@ -1,6 +1,6 @@
-"""The commands whose results, as commit e98553a wrote them, are in `stored.tar.xz`.
+"""The commands whose results, as each released commit wrote them, are in `<commit>.tar.xz`.
 
-    python tests/released/stored_runs.py CHECKOUT
+    python tests/released/stored_runs.py CHECKOUT COMMIT
 
 The archive's models lie in a Hub cache of its own, so that no stored file holds a path.
 """
@@ -15,7 +15,7 @@ import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
-ARCHIVE = Path(__file__).resolve().with_name("stored.tar.xz")
+RELEASES = ("e98553a", "4822f57")
 PORT = 18231  # A cache's key holds its source's URL. Only the recording listens here.
 SERVER = f"http://127.0.0.1:{PORT}"
 
@@ -38,6 +38,20 @@ JUDGED = (
     "score --task llava_wild --predictions wild.jsonl --judge.model stored "
     f"--judge.base_url {SERVER}/v1 --judge.cache_dir replies"
 )
+
+# From the second release on.
+CHECKED = "score --task faithfulness --predictions said.jsonl --checker stored/entailment"
+SEARCH = "retrieve --index words --questions facts.jsonl --top_k 2"
+
+
+def archive_of(release):
+    return Path(__file__).resolve().with_name(f"{release}.tar.xz")
+
+
+def audit(configs, root):
+    more = ("--config", str(configs / "text_audit.yaml"), "--scoring.faithfulness=false")
+    line = f"{TEXT} --model.pretrained stored/recipe {EXACT} --trainer.default_root_dir {root}"
+    return ["test", *more, *line.split()]
 
 
 def fit(configs, name, root):
@@ -89,7 +103,25 @@ def write_inputs():
     write_harness_task("zed")
 
 
-def record(checkout):
+def record_retrieval(cings, configs, printed):
+    from transformers import AutoModelForSequenceClassification
+
+    import tiny
+    from files import FACTS, write_rows
+
+    trained = f"{TEXT} {EXACT} --data.validation_size 0 --trainer.default_root_dir recipe"
+    cings("fit", "--config", configs / "text_rag.yaml", *trained.split())
+    shutil.move("recipe/export", published("recipe"))
+    shutil.rmtree("recipe")
+    cings(*audit(configs, "audited"))
+    cings(*SEARCH.split(), "--corpus=corpus.jsonl", "--encoder=bm25", "--out=searched.jsonl")
+    labels = dict(enumerate(("NEUTRAL", "ENTAILMENT", "CONTRADICTION")))
+    tiny.save_bert(published("entailment"), AutoModelForSequenceClassification, id2label=labels)
+    write_rows("said.jsonl", [row | {"prediction": "Bo built it in 1755."} for row in FACTS[:4]])
+    printed["checked"] = cings(*CHECKED.split(), "--out=checked").json
+
+
+def record(checkout, archive_path):
     from command_line import CommandLine, curves
     from judge_server import JudgeServer
 
@@ -111,6 +143,9 @@ def record(checkout):
     cings(*RETRIEVE.split(), *corpus, "--out", "retrieved.jsonl")
     cings("general", "--model=stored/full", "--tasks=zed", "--include_path=tasks", "--out=full")
 
+    if (configs / "text_audit.yaml").exists():
+        record_retrieval(cings, configs, printed)
+
     with JudgeServer() as judge:
         relay = HTTPServer(("127.0.0.1", PORT), judge.RequestHandlerClass)
         relay.script, relay.reply, relay.requests = judge.script, judge.reply, judge.requests
@@ -123,17 +158,19 @@ def record(checkout):
     def impersonal(member):
         return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
+    for path in Path("cache").rglob("entailment-*"):
+        path.rename(path.name)
     unwanted = {"cache", "tasks", "choices.jsonl", "joined.tfevents", "wiki.json"}
-    with tarfile.open(ARCHIVE, "w:xz") as archive:
+    with tarfile.open(archive_path, "w:xz") as archive:
         for path in sorted(path for path in Path().iterdir() if path.name not in unwanted):
             archive.add(path, filter=impersonal)
 
 
 if __name__ == "__main__":
-    checkout = Path(sys.argv[1]).resolve()
+    checkout, archive = Path(sys.argv[1]).resolve(), archive_of(sys.argv[2])
     sys.path[:0] = [str(checkout), str(checkout / "tests")]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         caches = {"HF_HUB_CACHE": f"{folder}/hub", "XDG_CACHE_HOME": f"{folder}/cache"}
         os.environ.update(caches, HF_HUB_OFFLINE="1")
-        record(checkout)
+        record(checkout, archive)

@@ -1,4 +1,4 @@
-"""What commit e98553a computed and stored, today's code computes and opens."""
+"""What each release computed and stored, today's code computes and opens."""
 
 import tarfile
 from pathlib import Path
@@ -7,16 +7,19 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
-from stored_runs import ARCHIVE, JUDGED, RETRIEVE, TRAININGS, ask, fit, kilt
+from stored_runs import CHECKED, JUDGED, RELEASES, RETRIEVE, SEARCH, TRAININGS, archive_of, ask, audit, fit, kilt
 
 from cings.runs.general_result import GeneralResult
 from command_line import curves, weights
 from files import CONFIGS, read_json, read_rows
 
 
-@pytest.fixture(autouse=True)
-def printed(in_scratch_folder, monkeypatch):
-    with tarfile.open(ARCHIVE) as archive:
+later_releases = pytest.mark.parametrize("printed", RELEASES[1:], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=RELEASES)
+def printed(request, in_scratch_folder, monkeypatch):
+    with tarfile.open(archive_of(request.param)) as archive:
         archive.extractall(filter="data")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").resolve()))
     return read_json("printed.json")
@@ -78,3 +81,28 @@ def test_the_caches_spare_the_work_that_filled_them(cings, printed):
     assert cings(*kilt(CONFIGS)).json == printed["kilt"]
     usage = cings(*JUDGED.split(), "--judge.dry_run", "true").json["judge"]
     assert (usage["calls_needed"], usage["cached_replies"]) == (0, 2)
+
+
+@later_releases
+def test_a_released_audit_stands_and_its_recipe_keeps_its_layout(cings):
+    stored = read_json("audited/metrics.json")
+    assert cings(*audit(CONFIGS, "again")).json == stored
+    continued = cings(*audit(CONFIGS, "audited"))
+    assert continued.err.count("rows are already answered") == len(stored)
+    assert "facts-missing" in cings("compare", "audited", "again").out
+
+
+@later_releases
+def test_a_released_bm25_index_gives_the_released_ranking(cings):
+    cings(*SEARCH.split(), "--out", "again.jsonl")
+    assert read_rows("again.jsonl") == read_rows("searched.jsonl")
+
+
+@later_releases
+def test_the_checkers_released_verdicts_are_read(cings, printed):
+    cache = Path("cache/cings/entailment-v1.sqlite")
+    cache.parent.mkdir(parents=True)
+    stored = Path(cache.name).rename(cache).read_bytes()
+    assert cings(*CHECKED.split(), "--out=again").json == printed["checked"]
+    assert cache.read_bytes() == stored
+    assert "unsupported" in cings("compare", "checked", "again").out
