@@ -36,6 +36,7 @@ setup(
     install_requires=[
         "bm25s>=0.3",  # for its stop words
         "datasets>=5.2,<6",
+        "docstring-parser",
         "filelock",
         "fsspec[http]",
         "huggingface_hub",

@@ -15,7 +15,7 @@ from cings.runs.folder import RunFolder
 from cings.runtime.ranks import Rank
 from cings.runtime.storage import write_bytes
 from cings.scoring.rules import RULES
-from lightning_modules import TextModule
+from lightning_modules.base import BaseModule
 
 
 class AttentionFigures(Callback):
@@ -26,7 +26,7 @@ class AttentionFigures(Callback):
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
     ) -> None:
-        self._rows += [row for row in outputs if row.task == "attention"]
+        self._rows += [row for row in outputs or () if row.task == "attention"]
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         rows = [row for share in Rank.of(trainer).gather(self._rows) for row in share]
@@ -37,8 +37,10 @@ class AttentionFigures(Callback):
                     _log(logger.experiment, "attention", rows, trainer.global_step)
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        module = TextModule.of(trainer)
-        if not (trainer.is_global_zero and module.engine.settings["probe"]):
+        module = BaseModule.of(trainer)
+        firsts = (row for result in module.results.values() for row in result.predictions[:1])
+        is_probed = any(row.task == "attention" for row in firsts)
+        if not (trainer.is_global_zero and is_probed):
             return
         with SummaryWriter(str(self._run.tensorboard)) as writer:
             for name, result in module.results.items():

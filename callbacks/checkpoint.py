@@ -7,10 +7,10 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from callbacks.checkpoint_io import FolderCheckpointIO
 from cings.errors import require_at_least
 from cings.runs.checkpoint_series import CheckpointSeries
 from cings.runtime.ranks import Rank
+from lightning_modules.checkpoint_io import FolderCheckpointIO
 
 
 @dataclass

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lightning.pytorch import Callback
 
-from callbacks.answer_writer import AnswerWriter
 from callbacks.attention_figures import AttentionFigures
 from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints
 from callbacks.export import Export
@@ -19,10 +18,13 @@ from callbacks.samples import SampleGenerations
 from callbacks.shared_folder import SharedFolderCheck
 from callbacks.stop_signals import StopSignals
 from callbacks.throughput import Throughput
+from cings.evaluation.evaluation import Destination
 from cings.judge.options import JudgeOptions
 from cings.runs.folder import RunFolder
 from cings.scoring.metric import MetricLike
 from cings.scoring.options import ScoringOptions
+from cings.scoring.scorer import Scorer
+from lightning_modules.text import AnswerScoring
 
 _USUAL_POLICY = CheckpointPolicy()
 
@@ -52,19 +54,19 @@ def default_callbacks(
     """
     run = RunFolder(Path(root).expanduser())
     saver = SaveCheckpoints(run.checkpoints, checkpoints) if checkpoints else None
-    scoring, judge = scoring or ScoringOptions(), judge or JudgeOptions()
+    scorer = Scorer(scoring or ScoringOptions(), judge or JudgeOptions(), metrics)
     callbacks = [
         SharedFolderCheck(run),
         FolderLock(run),
         SampleGenerations(),
         Plan(),
         Throughput(),
-        RunStart(run, config, checkpoint=None, continuing=False, overwrite=overwrite),
+        RunStart(run, config, overwrite),
         Export(run),
         saver,
         StopSignals(saver.save if saver else None),
         ProgressBar() if progress_bar else None,  # after Throughput, whose figure it shows
-        AnswerWriter(run, config, overwrite, scoring, judge, metrics),
+        AnswerScoring(scorer, Destination(run, overwrite, config)),
         AttentionFigures(run),
         LastBarrier(),
     ]

@@ -7,7 +7,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.runs.folder import RunFolder
-from lightning_modules import TextModule
+from lightning_modules.base import BaseModule
 
 logger = logging.getLogger("cings")
 
@@ -27,7 +27,7 @@ class Export(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
-        model, exported = TextModule.of(trainer), self._run.export / FILE_NAME
+        model, exported = BaseModule.of(trainer), self._run.export / FILE_NAME
         stands = exported.exists() and ExportRecord.read(exported).training == model.record.training
         if trainer.strategy.broadcast(stands and not self._has_trained):
             logger.info("Nothing was left to train, so %s stands.", self._run.export)

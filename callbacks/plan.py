@@ -2,34 +2,32 @@
 
 import logging
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 
 from cings.models.memory import count_weights
-from lightning_modules import TextModule
+from lightning_modules.base import BaseModule, RunCallback
 from lightning_modules.planning import TrainingPlan, host_shortage
 
 logger = logging.getLogger("cings")
 
 
-class Plan(Callback):
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if stage != "fit":
+class Plan(RunCallback):
+    def before_weights(self, trainer: Trainer, module: BaseModule, stage: str) -> None:
+        if stage != "fit" or not (plan := module.plan):
             return
-        plan = TextModule.of(trainer).plan
         plan.budget.require_fit(plan.work)
         # Under FSDP a node's ranks load in turn, and otherwise all at once.
         if shortage := host_shortage(plan.budget, 1 if plan.work.shards else trainer.num_devices):
             logger.warning("%s.", shortage)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        module = TextModule.of(trainer)
-        model, data, plan = module.language_model, module.datamodule.epoch, module.plan
-        memory, work = plan.budget.estimate(plan.work), plan.work
+        module = BaseModule.of(trainer)
+        model, data, plan = module.model, module.epoch, module.plan
         share = data.supervised_tokens / data.tokens
         computed = (
             f"; with shared prefixes, about {data.computed_share * data.tokens:,.0f} are computed"
         )
-        sharding = f", in {work.shards} shards" if work.shards else ""
+        sharding = f", in {plan.work.shards} shards" if plan and plan.work.shards else ""
         lines = {
             "rows": f"{data.rows:,}",
             "tokens": f"{data.tokens:,} in an epoch, {share:.1%} of them supervised"
@@ -38,12 +36,9 @@ class Plan(Callback):
             "trainable": f"{count_weights(model, trained=True):,} of {count_weights(model):,} "
             f"parameters, in {trainer.precision}",
             "devices": f"{trainer.world_size} ({trainer.strategy.root_device.type}){sharding}",
-            "passes": _passes(plan),
-            "memory": f"an estimated {_gb(memory.total)} of tensors per device, of "
-            f"{_gb(plan.budget.device_bytes)}: {_gb(memory.state + memory.working_copies)} for "
-            f"weights and optimizer, {_gb(memory.activations + memory.logits)} for a micro-batch "
-            f"of {work.tokens:,} tokens",
         }
+        if plan:
+            lines |= {"passes": _passes(plan), "memory": _memory(plan)}
         logger.info("%s", "\n".join(f"  {name:10} {text}" for name, text in lines.items()))
 
 
@@ -57,6 +52,16 @@ def _passes(plan: TrainingPlan) -> str:
         how_often = "once a step" if plan.work.keeps_copies else "block by block"
         choices.append(f"weights {'gathered' if plan.work.shards else 'cast'} {how_often}")
     return ", ".join(choices)
+
+
+def _memory(plan: TrainingPlan) -> str:
+    memory = plan.budget.estimate(plan.work)
+    return (
+        f"an estimated {_gb(memory.total)} of tensors per device, of "
+        f"{_gb(plan.budget.device_bytes)}: {_gb(memory.state + memory.working_copies)} for "
+        f"weights and optimizer, {_gb(memory.activations + memory.logits)} for a micro-batch "
+        f"of {plan.work.tokens:,} tokens"
+    )
 
 
 def _gb(size: float) -> str:

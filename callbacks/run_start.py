@@ -6,47 +6,28 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
-from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder
 from cings.runtime.storage import remove, write_text
-from lightning_modules import TextModule
+from lightning_modules.base import BaseModule
 
 
 class RunStart(Callback):
-    """A run that continues from one of this folder's own checkpoints keeps its results.
+    """A run that continues from one of this folder's own checkpoints keeps its results."""
 
-    The Trainer's checkpoint is found without `checkpoint` and `continuing`, only later.
-    """
-
-    def __init__(
-        self,
-        run: RunFolder,
-        config: str,
-        checkpoint: Checkpoint | None,
-        continuing: bool,
-        overwrite: bool = True,
-    ) -> None:
+    def __init__(self, run: RunFolder, config: str, overwrite: bool) -> None:
         self._run = run
         self._config = config
-        self._checkpoint = checkpoint
-        self._continuing = continuing
         self._overwrite = overwrite
         # Listed now, because this run's own file will soon stand among them.
         self._earlier_curves = list(run.tensorboard.glob("events.out.tfevents.*"))
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if stage == "fit" and self._checkpoint:
-            now = TextModule.of(trainer).record
-            self._checkpoint.record.require_same_run(now, self._checkpoint.folder)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         path = trainer.ckpt_path
-        is_own = self._run.checkpoints.holds(Path(path)) if path else trainer.global_step > 0
-        continuing = self._continuing or is_own
+        continuing = self._run.checkpoints.holds(Path(path)) if path else trainer.global_step > 0
         if not continuing:
-            self._run.refuse_if_source(TextModule.of(trainer).source.name)
+            self._run.refuse_if_source(BaseModule.of(trainer).pretrained)
         if not (continuing or self._overwrite):
             self._run.refuse_if_used()
         trainer.strategy.barrier()

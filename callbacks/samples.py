@@ -30,8 +30,9 @@ class SampleGenerations(Callback):
         batch: EvaluationBatch,
         *_: Any,
     ) -> None:
-        rows = zip(outputs, (prompt.image for prompt in batch.prompts), strict=True)
-        self._samples += list(rows)[: _SAMPLES - len(self._samples)]
+        if isinstance(batch, EvaluationBatch):
+            rows = zip(outputs, (prompt.image for prompt in batch.prompts), strict=True)
+            self._samples += list(rows)[: _SAMPLES - len(self._samples)]
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         samples, self._samples = self._samples, []

@@ -1,6 +1,7 @@
 """`compare`: runs side by side, in the terminal and as a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -8,38 +9,31 @@ from rich.text import Text
 
 from cings.errors import CingsError
 from cings.reports import figures
-from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison, compare
+from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison, compare_runs
 from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
 from cings.runtime.locks import lock_beside, owning
 from cings.runtime.storage import write_json, write_text
 from cings.scoring.bootstrap import CONFIDENCE
-from cings_cli.parser import Parser, path
 from cings_cli.terminal import printable
 
 _STYLES = {"better": "green", "worse": "red", "unclear": "dim", TRADE_OFF: "yellow"}
 _MOST_COLUMNS = 4
 
 
-def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    parser = Parser.of(command, description, "RUN RUN [RUN ...] [--out DIR]")
-    add = parser.add_argument
-    meaning = "Tested run folders, the baseline first, or single datasets as in RUN/eval/NAME."
-    add("runs", metavar="RUN", type=path, nargs="+", help=meaning)
-    add("--out", type=path, help="The folder for report.html and report.json.")
-    # The parser takes the runs in one piece, so an option among them goes to the end.
-    is_option = [word.startswith("--") for word in arguments]
-    is_value = [False, *(word.startswith("--") and "=" not in word for word in arguments)]
-    order = sorted(range(len(arguments)), key=lambda n: is_option[n] or is_value[n])
-    options = parser.parse_args([arguments[n] for n in order])
-    if len(options.runs) < 2:
+def compare(*runs: Path, out: Path | None = None) -> None:
+    """
+    Args:
+        runs: Tested run folders, the baseline first, or single datasets as in RUN/eval/NAME.
+        out: The folder for report.html and report.json.
+    """
+    if len(runs) < 2:
         raise CingsError("Name at least two run folders, the baseline first.")
-
-    comparison = compare(read_runs(options.runs))
-    if options.out:
-        with owning(options.out, lock_beside(options.out / "report.html")):
-            write_text(options.out / "report.html", comparison_page(comparison))
-            write_json(options.out / "report.json", comparison.as_json())
+    comparison = compare_runs(read_runs(runs))
+    if out:
+        with owning(out, lock_beside(out / "report.html")):
+            write_text(out / "report.html", comparison_page(comparison))
+            write_json(out / "report.json", comparison.as_json())
 
     console = Console(markup=False, emoji=False, highlight=False)
     for dataset in comparison.datasets:
@@ -50,8 +44,8 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         console.print(printable(f"Average of {', '.join(average.of)}"), style="bold")
         console.print(_average_table(average), "")
     console.print(f"Brackets hold {CONFIDENCE}% paired bootstrap intervals.")
-    if options.out:
-        print(f"The report is in {options.out / 'report.html'}.")
+    if out:
+        print(f"The report is in {out / 'report.html'}.")
 
 
 def _table(dataset: DatasetComparison) -> Table:

@@ -13,7 +13,7 @@ from cings.errors import CingsError
 from cings.judge.options import JudgeOptions, ServerOptions
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder, run_of, variant_name
-from cings.runs.recipes import backbone_layout, require_prerequisites
+from cings.runs.recipes import require_prerequisites
 from cings.runs.resuming import (
     adopted_options,
     check_overruled,
@@ -22,9 +22,10 @@ from cings.runs.resuming import (
 )
 from cings.scoring.options import ScoringOptions
 from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
-from cings_cli.parser import Parser
+from cings_cli.parser import SWITCH, Parser
 from cings_cli.process import prepare_process
 from cings_cli.served import refuse_what_needs_weights
+from cings_cli.stage_help import trim_help
 from lightning_modules.trainer import DEFAULTS, Trainer
 
 logger = logging.getLogger("cings")
@@ -84,9 +85,10 @@ class ConfiguredCommand(LightningCLI):
             help="A checkpoint to continue or evaluate. `last` is the run folder's newest.",
         )
         meaning = "Replace results that are already in the run folder."
-        cast(_Parser, parser).add_switch("--overwrite", help=meaning)
+        parser.add_argument("--overwrite", help=meaning, **SWITCH)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        trim_help(parser, self.command)
         super().parse_arguments(parser, args)
         cast(_Parser, parser).fill_empty(self.config)
         if not 0 <= (seed := self.config.seed_everything) < 2**32:
@@ -106,23 +108,8 @@ class ConfiguredCommand(LightningCLI):
             check_overruled(self.checkpoint, adopted, config, defaults, self.command == "fit")
             for flag, value in adopted.items():
                 self.config[flag] = value
-        if self.is_for_training and self.config.data.get("chat_template") is None:
-            self._take_papers_layout()
         if self.needs_earlier_stages and not self.endpoint:
             require_prerequisites(self.config.as_dict())
-
-    def after_instantiate_classes(self) -> None:
-        self.datamodule.test_needs_answers = not self.config.scoring.faithfulness
-
-    def _take_papers_layout(self) -> None:
-        for option, value in backbone_layout(self.config.model.get("pretrained")).items():
-            if self.config.data.get(option, "") is None:
-                self.config.data[option] = value
-                logger.info("--data.%s is that of this model in configs/models.", option)
-
-    @property
-    def is_for_training(self) -> bool:
-        return self.command in ("fit", "inspect", "download") and not self.config.get("prompts")
 
     @property
     def run_root(self) -> Path:

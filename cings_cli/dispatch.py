@@ -1,50 +1,62 @@
 """Picks the subcommand. Its module is imported only then, so that `--help` is instant."""
 
 import argparse
-import importlib
 import logging
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 
 from cings import CingsError, __version__
 from cings.errors import first_line, is_out_of_space
 from cings_cli.environment import tune_libraries
 
 _PURPOSE = "Train language and vision-language models to follow their context."
+# Each with its module. Those that take no config are functions of their own name in it.
+_CONFIGURED = ("stages", "inspect", "download")
 _COMMANDS = {
     "fit": ("stages", "Train a model, and export it."),
     "validate": ("stages", "Measure loss and answer accuracy on held-out rows."),
     "test": ("stages", "Answer a dataset's questions, and score the answers."),
     "predict": ("stages", "Answer a dataset's questions."),
-    "general": ("general", "Measure general ability, with lm-evaluation-harness."),
+    "general": ("models", "Measure general ability, with lm-evaluation-harness."),
     "retrieve": ("retrieve", "Index a corpus, and add passages to questions."),
     "split": ("split", "Divide rows into training and test sets that share no passage."),
     "inspect": ("inspect", "Show what is trained on, without loading weights."),
     "score": ("score", "Score saved answers."),
     "compare": ("compare", "Compare runs, with confidence intervals."),
-    "ask": ("ask", "Answer one question."),
-    "export": ("export", "Make a standalone model of a checkpoint or an adapter."),
-    "synthesize": ("synthesize", "Generate a dataset."),
+    "ask": ("models", "Answer one question."),
+    "export": ("models", "Make a standalone model of a checkpoint or an adapter."),
+    "synthesize": ("", "Generate a dataset."),
     "study": ("study", "Run a grid of trainings and tests, and report on it."),
     "download": ("download", "Fetch models and data ahead, for nodes without internet."),
     "init": ("init", "Copy the shipped configs."),
+}
+_DATASETS = {
+    "facts": ("synthesize", "Questions about invented facts; needs no model."),
+    "shapes": ("synthesize", "Images of coloured shapes; needs no model."),
+    "scenes": ("synthesize", "Images of several objects, with POPE's questions."),
+    "photographs": ("synthesize", "Rows for a VLM, from your captions and labels."),
+    "questions": (
+        "derive",
+        "Questions with checked answers, which a model writes about documents.",
+    ),
+    "rag": ("derive", "Contexts of several passages, each asked many questions; needs no model."),
+    "pairs": ("derive", "Preference pairs that favour the context, for DPO."),
+    "swap": ("derive", "Your rows, each with another answer in its passage; needs no model."),
+    "counterfactual": ("derive", "Your rows, with a false answer and passage that a model writes."),
+    "new": ("derive", "Questions on ALCUNA's invented organisms, with a model's paragraphs."),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `cings` with these arguments, by default the process's. A failure exits."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    summaries = {name: summary for name, (_, summary) in _COMMANDS.items()}
-    command = choose("cings", _PURPOSE, "COMMAND", summaries, arguments)
-    module, description = _COMMANDS[command]
+    command = _choose("cings", _PURPOSE, "COMMAND", _COMMANDS, arguments)
     _send_messages_to_stderr()
     tune_libraries()
     try:
-        if module in ("stages", "inspect"):
-            importlib.import_module("cings_cli.missing_inputs").refuse_missing_inputs(arguments[1:])
-        run = importlib.import_module(f"cings_cli.{module}").run
-        run(command, description, arguments[1:])
+        _run(command, arguments[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -65,15 +77,33 @@ def _failed(message: str) -> int:
     return 1
 
 
-def choose(
-    program: str, description: str, what: str, choices: Mapping[str, str], arguments: Sequence[str]
+def _run(command: str, arguments: list[str]) -> None:
+    name, (module, summary) = command, _COMMANDS[command]
+    if command == "synthesize":
+        name = _choose("cings synthesize", summary, "KIND", _DATASETS, arguments)
+        command, arguments, (module, summary) = f"{command} {name}", arguments[1:], _DATASETS[name]
+    if module in ("stages", "inspect"):
+        import_module("cings_cli.missing_inputs").refuse_missing_inputs(arguments)
+    found = import_module(f"cings_cli.{module}")
+    if module in _CONFIGURED:
+        found.run(command, summary, arguments)
+    else:
+        import_module("cings_cli.parser").call(getattr(found, name), command, summary, arguments)
+
+
+def _choose(
+    program: str,
+    description: str,
+    what: str,
+    choices: Mapping[str, tuple[str, str]],
+    arguments: Sequence[str],
 ) -> str:
     """The first argument. The others are left for the chosen one's own parser."""
     epilog = f"`{program} {what} --help` lists the options."
     parser = argparse.ArgumentParser(program, description=description, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"cings {__version__}")
     listed = parser.add_subparsers(dest="choice", metavar=what, required=True)
-    for name, summary in choices.items():
+    for name, (_, summary) in choices.items():
         listed.add_parser(name, help=summary)
     return parser.parse_args(arguments[:1] or ["--help"]).choice
 

@@ -51,7 +51,7 @@ class _Download(ConfiguredCommand):
         source, benchmarks = self.model.source, self.datamodule.selection.benchmarks
         if not any(commands_for(Path(source.name))):
             self.model.connect(self.datamodule)
-            self.datamodule.laid_out(fitting=not benchmarks)  # which may borrow a chat template
+            self.datamodule.input_spec_for(not benchmarks)  # which may borrow a chat template
             source.fetch_weights()
         elif isinstance(source, VlmSource) and source.vision_tower:
             source.new_tower.fetch_weights()

@@ -1,22 +1,27 @@
-"""`init`: the shipped configs, copied to where they can be edited."""
+"""`init`: the configs that a user would edit, copied to where they can."""
 
-from collections.abc import Sequence
+from pathlib import Path
 
+from cings.errors import CingsError
 from cings.runtime.locations import shipped_configs
 from cings.runtime.storage import write_text
-from cings_cli.parser import Parser, path
 
 
-def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    parser = Parser.of(command, description, "[FOLDER]")
-    parser.add_argument("folder", type=path, nargs="?", default=".", help="Gets `configs/`.")
-    target = parser.parse_args(arguments).folder / "configs"
-
+def init(*folder: Path) -> None:
+    """
+    Args:
+        folder: It gets `configs/`. By default the present one.
+    """
+    if len(folder) > 1:
+        raise CingsError("Name one folder.")
     shipped = shipped_configs()
-    for config in sorted(shipped.rglob("*.yaml")):
-        copy = target / config.relative_to(shipped)
+    for config in sorted([*shipped.glob("*.yaml"), *shipped.glob("models/*.yaml")]):
+        copy = Path(*folder, "configs", config.relative_to(shipped))
         if copy.exists():
             print(f"kept   {copy}")
         else:
             write_text(copy, config.read_text(encoding="utf-8"))
             print(f"wrote  {copy}")
+    print(
+        f"`study` finds the shipped studies by itself. To edit one, copy it from {shipped / 'studies'}."
+    )

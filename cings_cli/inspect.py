@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from lightning.pytorch.cli import LightningArgumentParser
@@ -16,7 +16,7 @@ from cings.data.examples import IMAGE_TOKEN, Example
 from cings.errors import require_at_least
 from cings.layout.roles import Objective, Role, Span, Tokens
 from cings_cli.configured import ConfiguredCommand
-from cings_cli.parser import Parser
+from cings_cli.parser import SWITCH
 from cings_cli.terminal import printable
 
 _ROWS_ON_SCREEN = 3
@@ -34,6 +34,7 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     cli = _Inspection(command, description, arguments)
     require_at_least(0, "--rows", cli.config.rows)
     data, objective = cli.datamodule, None
+    cli.model.checkpoint = cli.checkpoint
     cli.model.connect(data)
     data.setup("predict" if cli.config.prompts else "fit")
     rows: Sequence[tuple[Example, Tokens]]
@@ -71,8 +72,8 @@ class _Inspection(ConfiguredCommand):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument("--rows", type=int | None, help="Rows to show: 3, or all in JSON.")
-        cast(Parser, parser).add_switch("--json", help="Print a JSON line per row.")
-        cast(Parser, parser).add_switch("--prompts", help="Show what `test` would ask.")
+        parser.add_argument("--json", help="Print a JSON line per row.", **SWITCH)
+        parser.add_argument("--prompts", help="Show what `test` would ask.", **SWITCH)
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         return None

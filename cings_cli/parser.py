@@ -1,21 +1,25 @@
-"""The one option parser, and the options that several commands share.
+"""The one option parser. A small command's options are the parameters of its function.
 
-An option without a type is free text. A typed one is read as YAML, as in `{alpha: 0.5}`.
+Text stays as it is typed. Any other value is read as YAML, as in `{alpha: 0.5}`.
 """
 
 import sys
-from argparse import SUPPRESS
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
-from jsonargparse import ArgumentParser, Namespace, get_loader, set_loader
+from docstring_parser import parse
+from jsonargparse import ArgumentParser, get_loader, set_loader
 from yaml import YAMLError
 
-from cings.errors import CingsError
 from cings.runtime.yaml_keys import require_distinct_keys
 
 _load_yaml = get_loader("yaml")
+_ALIASES = {("study", "dry_run"): "--dry-run", ("export", "model"): "--ckpt_path"}
+# These take the names that a config gives them too, since messages and docs use those.
+_SECTIONS = {"reading": "data", "scoring": "scoring"}
 
 
 def _load_losing_nothing(text: str) -> Any:
@@ -33,58 +37,93 @@ def path(text: str | Path) -> Path:
     return Path(text).expanduser()
 
 
-class Parser(ArgumentParser):
-    @classmethod
-    def of(cls, command: str, description: str, usage: str = "[options]") -> "Parser":
-        names = {"prog": f"cings {command}", "usage": f"%(prog)s {usage}"}
-        return cls(description=description, print_config=None, **names)  # type: ignore[arg-type]
+SWITCH: dict[str, Any] = {"type": bool, "nargs": "?", "const": True, "default": False}
+_BY_TYPE: dict[object, dict[str, Any]] = {
+    bool: SWITCH,
+    str: {},
+    str | None: {},
+    Path: {"type": Path},
+    Path | None: {"type": Path},
+    Sequence[str]: {"action": "extend", "nargs": "+"},
+}
 
+
+class Parser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # jsonargparse is only trying one of several types
             super().error(message, ex)
         print(f"error: {message}\n`{self.prog} --help` lists the options.", file=sys.stderr)
         sys.exit(2)
 
-    def add_switch(self, *names: str, help: str) -> None:
-        """It can stand alone, or take true or false."""
-        self.add_argument(*names, type=bool, nargs="?", const=True, default=False, help=help)
 
-    def add_mapping(self, name: str, *aliases: str, of: type, help: str) -> None:
-        """Its singular, as in `--column question=title`, sets one entry. Read it by `mapping`."""
-        self.add_argument(name, *aliases, type=dict[str, of], default={}, help=help)  # type: ignore[valid-type]
-        self.add_argument(name.removesuffix("s"), action="append", default=[], help=SUPPRESS)
+def call(function: Callable[..., None], command: str, summary: str, words: Sequence[str]) -> None:
+    """A parameter that is a dataclass is a group of options. Those of `judge` keep its name."""
+    parser = Parser(prog=f"cings {command}", description=summary, print_config=None)
+    groups = {name: kind for name, kind in get_type_hints(function).items() if is_dataclass(kind)}
+    required = _add_options(parser, function, command)
+    for name, kind in groups.items():
+        if name == "judge":
+            parser.add_class_arguments(kind, name)  # type: ignore[arg-type]
+        else:
+            group = parser.add_argument_group(parse(kind.__doc__ or "").short_description)
+            required += _add_options(group, kind, command, _SECTIONS.get(name))
+    parser.usage = " ".join(["%(prog)s", *required, "[options]"])
 
-    def add_model(self, *aliases: str, help: str) -> None:
-        self.add_argument("--model", *aliases, required=True, help=help)
-        self.add_trust()
-
-    def add_trust(self) -> None:
-        self.add_switch("--trust_remote_code", help="Run code that comes with the model.")
-        self.add_switch("--allow_pickle", help="Load .bin weights if there are no others.")
-
-    def add_device(self) -> None:
-        self.add_argument("--device", help="By default a GPU, if there is one.")
-
-    def add_precision(self) -> None:
-        meaning = "auto is bf16 where the hardware has it."
-        self.add_argument(
-            "--precision", choices=["auto", "bf16", "32"], default="auto", help=meaning
-        )
-
-    def add_output(self) -> None:
-        self.add_argument("--out", type=path, required=True, help="The folder for the files.")
-        self.add_switch("--overwrite", help="Replace files that differ.")
+    parameters = signature(function).parameters.values()
+    rest = [one.name for one in parameters if one.kind is Parameter.VAR_POSITIONAL]
+    options = parser.parse_args(_options_last(words) if rest else words).as_dict()
+    options = {name: _expanded(value) for name, value in options.items()}
+    for name, kind in groups.items():
+        own = options.get(name) or {one: options.pop(one) for one in signature(kind).parameters}  # type: ignore[arg-type]
+        options[name] = kind(**own)  # type: ignore[operator]
+    function(*(options.pop(rest[0]) if rest else ()), **options)
 
 
-def mapping(options: Namespace, name: str, convert: Callable[[str], Any] = str) -> dict[str, Any]:
-    found, singular = dict(options[name]), name.removesuffix("s")
-    for entry in options[singular]:
-        key, _, value = entry.partition("=")
-        try:
-            if not (key and value):
-                raise ValueError(entry)
-            found[key.strip()] = convert(value)
-        except ValueError as error:
-            kind = "NUMBER" if convert is float else "TEXT"
-            raise CingsError(f"--{singular}: expected NAME={kind}, not {entry!r}") from error
-    return found
+def _add_options(parser: Any, owner: Any, command: str, section: str | None = None) -> list[str]:
+    """Returns those that are required, as a line of usage shows them."""
+    documented = (parse(one.__doc__ or "").params for one in getattr(owner, "__mro__", [owner]))
+    meanings = {one.arg_name: one.description for params in documented for one in params}
+    defaults = (
+        {one.name: one.default_factory for one in fields(owner)} if is_dataclass(owner) else {}
+    )
+    hints, required = get_type_hints(owner, include_extras=True), []
+    for parameter in signature(owner).parameters.values():
+        name, kind = parameter.name, hints[parameter.name]
+        if is_dataclass(kind):
+            continue
+        how = _how_to_parse(kind) | {"help": " ".join((meanings[name] or "").split())}
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            parser.add_argument(name, nargs="*", default=[], **how)
+            required.append(f"[{name.upper()} ...]")
+            continue
+        if parameter.default is Parameter.empty:
+            how["required"] = True
+            required.append(f"--{name} {name.upper()}")
+        else:
+            default = factory() if callable(factory := defaults.get(name)) else parameter.default
+            how["default"] = list(default) if isinstance(default, tuple) else default
+        aliases = _ALIASES.get((command, name)), section and f"--{section}.{name}"
+        parser.add_argument(f"--{name}", *filter(None, aliases), **how)
+    return required
+
+
+def _how_to_parse(kind: Any) -> dict[str, Any]:
+    if get_origin(kind) is Annotated:  # with argparse's own settings
+        return get_args(kind)[1]
+    if get_origin(kind) is Literal:
+        return {"choices": get_args(kind)}
+    return _BY_TYPE.get(kind, {"type": kind})
+
+
+def _expanded(value: Any) -> Any:
+    """Paths may start with a tilde."""
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    return value.expanduser() if isinstance(value, Path) else value
+
+
+def _options_last(words: Sequence[str]) -> list[str]:
+    """The parser takes positional arguments in one piece, so an option among them goes after."""
+    is_option = [word.startswith("--") for word in words]
+    is_value = [False, *(word.startswith("--") and "=" not in word for word in words)]
+    return [words[n] for n in sorted(range(len(words)), key=lambda n: is_option[n] or is_value[n])]

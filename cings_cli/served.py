@@ -36,6 +36,9 @@ def served_evaluation(
 ) -> Evaluation:
     """`options` are those of the model, and `built` holds the other sections' objects."""
     model = ServedModel(url, options["pretrained"], **vars(built.endpoint))
-    suite = built.data.suite_for(model, command, options["max_new_tokens"])
+    need_answers = command == "test" and not built.scoring.faithfulness
+    suite = built.data.suite_for(model, need_answers, options["max_new_tokens"])
     scorer = Scorer(built.scoring, built.judge, allow_pickle=options["allow_pickle"])
-    return Evaluation(suite, model, scorer if command == "test" else None, destination)
+    return built.data.evaluation_class(
+        suite, model, scorer if command == "test" else None, destination
+    )

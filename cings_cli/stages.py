@@ -1,7 +1,6 @@
 """`fit`, `validate`, `test` and `predict`."""
 
 import json
-import logging
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -13,7 +12,6 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks import default_callbacks
-from callbacks.checkpoint_io import FolderCheckpointIO
 from cings.batches.asking import Suite
 from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
 from cings.errors import CingsError
@@ -23,9 +21,9 @@ from cings.runs.resuming import offering_an_earlier_one
 from cings_cli.configured import ConfiguredCommand
 from cings_cli.failures import explaining_failures
 from cings_cli.served import served_evaluation
+from lightning_modules.checkpoint_io import FolderCheckpointIO
 from lightning_modules.planning import trainer_that_fits
-
-logger = logging.getLogger("cings")
+from lightning_modules.pretrained import PretrainedModule
 
 _Outcome = tuple[Mapping[str, Any] | None, Suite | None]  # what the first rank has to tell
 
@@ -36,8 +34,6 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
         scores, suite = stage.ask_server() if stage.endpoint else stage.run()
     if scores:
         print(json.dumps(scores, indent=2))
-    if suite and suite.is_audit and command == "test":
-        logger.info("The audit's page is %s.", stage.folder.report)
     if suite and suite.shortfall:
         raise CingsError(
             f"These were left out. The same command adds them later.\n{suite.shortfall}"
@@ -55,7 +51,7 @@ class _Stage(ConfiguredCommand):
             scores = self._run_trainer()
         if not self.trainer.is_global_zero:
             return None, None
-        return scores, self.datamodule.suite if self.command in ("test", "predict") else None
+        return scores, getattr(self.datamodule, "suite", None)
 
     def ask_server(self) -> _Outcome:
         assert self.endpoint
@@ -67,7 +63,6 @@ class _Stage(ConfiguredCommand):
         return scores if self.command == "test" else None, evaluation.suite
 
     def _run_trainer(self) -> Mapping[str, Any] | None:
-        self.model.expect_checkpoint(self.checkpoint)
         stage = partial(
             getattr(self.trainer, self.command),
             self.model,
@@ -110,6 +105,8 @@ class _Stage(ConfiguredCommand):
             kwargs["logger"] = False
         tokens = self.config.data.get("micro_batch_tokens") or USUAL_MICRO_BATCH_TOKENS
         build = partial(self._trainer, **kwargs)
+        if not isinstance(self.model, PretrainedModule):  # Only it can outline its memory.
+            return build()
         is_automatic = self.config.trainer.strategy == "auto"
         return trainer_that_fits(build, self.model, fitting, is_automatic, tokens)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table as TerminalTable
@@ -9,6 +10,7 @@ from rich.table import Table as TerminalTable
 from cings.errors import CingsError
 from cings.reports import figures
 from cings.reports.study_report import write_report
+from cings.runtime.locations import shipped_configs
 from cings.runtime.locks import owning
 from cings.studies.jobs import JobGraph
 from cings.studies.running import in_waves, run_in_turn
@@ -16,31 +18,49 @@ from cings.studies.sheets import Sheets
 from cings.studies.study import Study
 from cings.studies.tables import Table, papers_table
 from cings_cli.job import check_options, run_job, take_over_from_slurm
-from cings_cli.parser import Parser, path
+from cings_cli.parser import path
 from cings_cli.terminal import printable
 
 
-def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    options = _parser(command, description).parse_args(arguments)
+def study(
+    *,
+    config: Sequence[str],
+    root: Path = Path("runs/studies"),
+    out: Path | None = None,
+    scores: Path | None = None,
+    dry_run: bool = False,
+    report_only: bool = False,
+    in_process: bool = False,
+) -> None:
+    """
+    Args:
+        config: A study, then any overlays.
+        root: Where studies share their runs.
+        out: The report's folder. By default in the root.
+        scores: A folder that keeps each test's scores in place of its run.
+        dry_run: Print the unfinished commands.
+        report_only: Report what has finished, and run nothing.
+        in_process: Save each job's start-up. For one device only.
+    """
     take_over_from_slurm()
-    files = list(map(path, options.config))
-    study = Study.read(files)
-    papers_table(study)
-    graph, sheets = JobGraph(study, options.root), Sheets(options.scores)
-    pending = [] if options.report_only else graph.pending(sheets.has)
+    files = [_own_or_shipped(path(name)) for name in config]
+    plan = Study.read(files)
+    papers_table(plan)
+    graph, sheets = JobGraph(plan, root), Sheets(scores)
+    pending = [] if report_only else graph.pending(sheets.has)
     for job in pending:
         check_options(job)
-    if options.dry_run:
+    if dry_run:
         for number, wave in enumerate(in_waves(pending), start=1):
             print(f"# wave {number}", *dict.fromkeys(job.command_line for job in wave), sep="\n")
         return
 
-    failed = run_in_turn(pending, partial(run_job, in_process=options.in_process))
+    failed = run_in_turn(pending, partial(run_job, in_process=in_process))
     for job in graph.tests:
         sheets.keep(job)
-    folder = options.out or options.root / "+".join(file.stem for file in files)
+    folder = out or root / "+".join(file.stem for file in files)
     with owning(folder):
-        tables = write_report(study, graph, sheets, folder)
+        tables = write_report(plan, graph, sheets, folder)
     for table in tables:
         _print_table(table)
     print(f"The report is in {folder / 'report.html'}.")
@@ -49,6 +69,16 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
             f"{len(failed)} of {len(pending)} jobs failed or lack their input. The first is:\n"
             f"  {failed[0].command_line}\nThe same study carries on once that is put right."
         )
+
+
+def _own_or_shipped(file: Path) -> Path:
+    """`init` copies no study, so outside a clone `configs/studies/` means the shipped ones."""
+    shipped = shipped_configs().parent / file
+    return (
+        shipped
+        if file.is_relative_to("configs/studies") and not file.exists() and shipped.exists()
+        else file
+    )
 
 
 def _print_table(table: Table) -> None:
@@ -63,16 +93,3 @@ def _print_table(table: Table) -> None:
             shown.add_row(*map(printable, (*levels, column)), figures.score(one.mean), interval)
             levels = ("",) * len(levels)
     Console(markup=False, emoji=False, highlight=False).print(shown)
-
-
-def _parser(command: str, description: str) -> Parser:
-    parser = Parser.of(command, description, "--config FILE [--config FILE ...] [options]")
-    add = parser.add_argument
-    add("--config", action="append", required=True, help="A study, then any overlays.")
-    add("--root", type=path, default="runs/studies", help="Where studies share their runs.")
-    add("--out", type=path, help="The report's folder. By default in the root.")
-    add("--scores", type=path, help="A folder that keeps each test's scores in place of its run.")
-    parser.add_switch("--dry_run", "--dry-run", help="Print the unfinished commands.")
-    parser.add_switch("--report_only", help="Report what has finished, and run nothing.")
-    parser.add_switch("--in_process", help="Save each job's start-up. For one device only.")
-    return parser

@@ -1,99 +1,84 @@
-"""`synthesize`: generated datasets."""
+"""The kinds of `synthesize` that draw or invent their rows, or take photographs."""
 
 import logging
-from collections.abc import Sequence
-
-from jsonargparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from cings.data.native_rows import write_row_files
 from cings.runtime.storage import write_files
 from cings.synthesis.invented_facts import invented_facts
 from cings.synthesis.photographs import PhotographSets
-from cings.synthesis.scenes import scenes
-from cings.synthesis.shapes import shapes
-from cings_cli.dispatch import choose
-from cings_cli.parser import Parser, path
+from cings.synthesis.scenes import scenes as draw_scenes
+from cings.synthesis.shapes import shapes as draw_shapes
+from cings_cli.options import Output
+from cings_cli.parser import path
 
 logger = logging.getLogger("cings")
 
-_DERIVED = {
-    "questions": "Questions with checked answers, which a model writes about your documents.",
-    "rag": "Your rows among distractors, without their passage, and swapped; needs no model.",
-    "pairs": "Preference pairs that favour the context, for DPO.",
-    "swap": "Your rows, each with another answer swapped into its passage; needs no model.",
-    "counterfactual": "Your rows, each with a false answer and passage that a model writes.",
-    "new": "Questions on ALCUNA's invented organisms, with paragraphs that a model writes.",
-}
-_KINDS = {
-    "facts": "Questions about invented facts; needs no model.",
-    "shapes": "Images of coloured shapes; needs no model.",
-    "scenes": "Images of several objects, with POPE's questions.",
-    "photographs": "Rows for a VLM, from your captions and labels.",
-    **_DERIVED,
-}
 
-
-def run(command: str, description: str, arguments: Sequence[str]) -> None:
-    kind = choose(f"cings {command}", description, "KIND", _KINDS, arguments)
-    if kind in _DERIVED:
-        from cings_cli.derive import derive  # which needs the readers
-
-        derive(kind, _DERIVED[kind], arguments[1:])
-        return
-    options = _parser(kind).parse_args(arguments[1:])
-    if kind == "facts":
-        lines = _facts(options)
-    else:
-        lines = _photographs(options) if kind == "photographs" else _drawings(kind, options)
-    for line in lines:
-        print(options.out / line)
-
-
-def _facts(options: Namespace) -> list[str]:
-    datasets = invented_facts(options.train_rows, options.test_rows, options.seed)
+def facts(*, train_rows: int = 400, test_rows: int = 100, seed: int = 0, output: Output) -> None:
+    """
+    Args:
+        train_rows: Rows to train on.
+        test_rows: Rows in each test file.
+        seed: The same seed gives the same files.
+    """
+    datasets = invented_facts(train_rows, test_rows, seed)
     files = {f"{name}.jsonl": rows for name, rows in datasets.items()}
-    write_row_files(options.out, files, options.overwrite)
-    return [f"{name}: {len(rows):,} rows" for name, rows in files.items()]
+    write_row_files(output.out, files, output.overwrite)
+    for name, rows in files.items():
+        print(f"{output.out / name}: {len(rows):,} rows")
 
 
-def _drawings(kind: str, options: Namespace) -> list[str]:
-    draw = shapes if kind == "shapes" else scenes
-    files = draw(options.train_images, options.test_images, options.seed)
-    others = r"images/(train|test)-\d+\.png|test\.json|scenes_pope_\w+\.json"
-    write_files(options.out, files, options.overwrite, others)
-    names = [name for name in files if name.endswith(".json")]
-    return [*names, f"images: {len(files) - len(names):,} images"]
+def _drawing(draw: Callable[[int, int, int], Mapping[str, bytes]]) -> Callable[..., None]:
+    def command(
+        *, train_images: int = 480, test_images: int = 96, seed: int = 0, output: Output
+    ) -> None:
+        """
+        Args:
+            train_images: Images to train on.
+            test_images: Images to test on.
+            seed: The same seed gives the same files.
+        """
+        files = draw(train_images, test_images, seed)
+        others = r"images/(train|test)-\d+\.png|test\.json|scenes_pope_\w+\.json"
+        write_files(output.out, files, output.overwrite, others)
+        names = [name for name in files if name.endswith(".json")]
+        _print_paths(output.out, [*names, f"images: {len(files) - len(names):,} images"])
+
+    return command
 
 
-def _photographs(options: Namespace) -> list[str]:
-    counts = options.validation_images, options.test_images
-    sets = PhotographSets.read(options.data, *counts, options.seed)
-    files = sets.files(options.seed)
+shapes, scenes = _drawing(draw_shapes), _drawing(draw_scenes)
+
+
+def photographs(
+    *,
+    data: Sequence[str],
+    validation_images: int = 50,
+    test_images: int = 100,
+    seed: int = 0,
+    output: Output,
+) -> None:
+    """
+    Args:
+        data: Files with the column `image`, and `captions` or `objects` or both.
+        validation_images: Photographs of each file to hold out for validation.
+        test_images: The same, for testing.
+        seed: The same seed gives the same files.
+    """
+    sets = PhotographSets.read(list(map(path, data)), validation_images, test_images, seed)
+    files = sets.files(seed)
     others = r"(validation|test)/(captions\.json|paired\.jsonl|pope/photographs_pope_\w+\.json)"
-    write_files(options.out, files, options.overwrite, others)
+    write_files(output.out, files, output.overwrite, others)
     logger.info(
         "%s photographs to train on, %s for validation and %s for testing. "
         "Use the rows with --data.images %s.",
         *(f"{len(part):,}" for part in (sets.train, sets.validation, sets.test)),
         sets.folder,
     )
-    return list(files)
+    _print_paths(output.out, list(files))
 
 
-def _parser(kind: str) -> Parser:
-    parser = Parser.of(f"synthesize {kind}", _KINDS[kind], "--out DIR [options]")
-    add = parser.add_argument
-    parser.add_output()
-    add("--seed", type=int, default=0, help="The same seed gives the same files.")
-    if kind == "facts":
-        add("--train_rows", type=int, default=400, help="Rows to train on.")
-        add("--test_rows", type=int, default=100, help="Rows in each test file.")
-        return parser
-    counts, meaning = {"train": 480, "test": 96}, "Images to draw."
-    if kind == "photographs":
-        meaning = "Files with the column `image`, and `captions` or `objects` or both."
-        add("--data", type=path, nargs="+", required=True, help=meaning)
-        counts, meaning = {"validation": 50, "test": 100}, "Photographs of each file to hold out."
-    for part, count in counts.items():
-        add(f"--{part}_images", f"--{part}_pictures", type=int, default=count, help=meaning)
-    return parser
+def _print_paths(folder: Path, names: Sequence[str]) -> None:
+    print(*(folder / name for name in names), sep="\n")

@@ -1,5 +1,7 @@
 """DataModules. The names in `__all__` are public; the rest is internal."""
 
+from cings.batches.packing import TrainingRow
+from cings.batches.steps import training_steps
 from datamodules.audit import AuditDataModule
 from datamodules.based import BasedDataModule
 from datamodules.kilt import KiltDataModule
@@ -16,5 +18,7 @@ __all__ = [
     "LlavaPretrainDataModule",
     "PreferenceDataModule",
     "TextDataModule",
+    "TrainingRow",
     "VlmDataModule",
+    "training_steps",
 ]

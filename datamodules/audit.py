@@ -1,15 +1,15 @@
 """A user's own rows, each asked under five conditions."""
 
-import random
 from dataclasses import replace
 from typing import Any
 
+from cings.audit.conditions import Audit
+from cings.audit.evaluation import AuditEvaluation, audit_suite
 from cings.batches.asking import Asking, Suite
-from cings.data.examples import Dropped, Example
 from cings.errors import CingsError, require_at_least
+from cings.layout.input_spec import InputSpec
 from cings.retrieval.chunking import DEFAULT_CHUNK_TOKENS, Chunking
 from cings.retrieval.corpus import Corpus
-from cings.synthesis.conditions import CONDITIONS, Conditions
 from datamodules.text import TextDataModule
 
 
@@ -25,6 +25,8 @@ class AuditDataModule(TextDataModule):
         chunk_tokens: The most tokens in a passage that is cut from one of its documents.
         chunk_tokenizer: A model that counts those tokens. By default they are estimated.
     """
+
+    evaluation_class = AuditEvaluation
 
     def __init__(
         self,
@@ -44,25 +46,13 @@ class AuditDataModule(TextDataModule):
             raise CingsError("An audit is of one dataset. Name your rows with --data.path.")
         if source.context.kind != "gold":
             raise CingsError("An audit chooses each row's context itself, so drop --data.context.")
-        # The rows past the limit still lend their passages and answers.
-        self._limit = source.limit
         self.selection = replace(self.selection, source=replace(source, limit=None))
-        self._distractors, chunking = distractors, Chunking(chunk_tokens, chunk_tokenizer)
-        columns = corpus_columns or {}
-        self._corpus = Corpus(corpus, columns, source.encoding, chunking) if corpus else None
+        reading = corpus_columns or {}, source.encoding, Chunking(chunk_tokens, chunk_tokenizer)
+        documents = Corpus(corpus, *reading) if corpus else None
+        self._audit = Audit(distractors, documents, source.limit, self._sample)
 
-    def _prepare_training(self, validate_only: bool) -> None:
+    def _read_training_rows(self, input_spec: InputSpec, validate_only: bool) -> None:
         raise CingsError("An audit is for `test` and `predict`.")
 
-    def _suite(self, asking: Asking, stage: str) -> Suite:
-        return asking.audit(self._names, self._under_conditions)
-
-    def _under_conditions(self, examples: list[Example]) -> dict[str, list[Example | Dropped]]:
-        if not any(row.has_context for row in examples):
-            raise CingsError("An audit needs each question's gold passage, and no row has one.")
-        corpus = (one.passage for one in self._corpus or ())
-        conditions = Conditions(examples, corpus, self._distractors, self.seed)
-        first = examples[: self._limit]
-        drawn = random.Random(self.seed).sample(range(len(first)), len(first))[: self._sample]
-        rows = [conditions.of(first[number]) for number in sorted(drawn)]
-        return {name: [row[name] for row in rows] for name in CONDITIONS}
+    def _suite(self, asking: Asking, need_answers: bool) -> Suite:
+        return audit_suite(self._audit, asking, self._names.chosen, self.seed)

@@ -1,10 +1,9 @@
 """What all our DataModules share: how rows are laid out, batched and named."""
 
 import logging
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +17,13 @@ from cings.batches.asking import Asking, ResultNames, Suite
 from cings.batches.grouping import GroupBy, group_keys
 from cings.batches.packing import PackedBatch, RowGroup, TrainingRow
 from cings.batches.prompts import EvaluationBatch, EvaluationBatches
-from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary, TrainingSteps, pack
+from cings.batches.steps import (
+    USUAL_MICRO_BATCH_TOKENS,
+    TrainingSteps,
+    global_seed,
+    pack,
+    position_in,
+)
 from cings.batches.training_rows import Tokenised, TrainingRows
 from cings.data.disk_lists import mapped
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
@@ -27,6 +32,7 @@ from cings.data.selection import Selection
 from cings.data.source import DataSource
 from cings.engines.served import ServedModel
 from cings.errors import CingsError, require_at_least
+from cings.evaluation.evaluation import Evaluation
 from cings.layout.input_spec import InputSpec
 from cings.layout.placement import ContextSide
 from cings.layout.roles import Objective, ObjectiveName
@@ -34,7 +40,7 @@ from cings.losses import CrossEntropy, Loss
 from cings.models.layout_choice import LayoutChoice
 from cings.models.vision.opening import open_model
 from cings.runtime.locations import default_cache_folder
-from cings.runtime.ranks import Rank
+from cings.runtime.ranks import Rank, first_on_each_node
 
 logger = logging.getLogger("cings")
 
@@ -81,11 +87,11 @@ class BaseDataModule(LightningDataModule):
 
     selection: Selection
     input_spec: InputSpec  # in the layout of the current stage
-    epoch: EpochSummary  # for fit
+    tokenised: Sequence[Tokenised]  # for fit
     held_out: Sequence[Tokenised]  # for fit and validate
     suite: Suite  # for test and predict
     holds_pairs = False
-    test_needs_answers = True  # not for the support checker
+    evaluation_class = Evaluation
 
     def __init__(
         self,
@@ -153,7 +159,6 @@ class BaseDataModule(LightningDataModule):
         self._image_options = ImageOptions()
         self._seed: int | None = None
         self._model: InputSpec | None = None
-        self._stage: str | None = None
         self._training: Sequence[RowGroup] = []
         self._validation: list[EvaluationBatch] = []
 
@@ -192,24 +197,25 @@ class BaseDataModule(LightningDataModule):
         self._loss = loss or CrossEntropy()
         self._result_suffix, self._padded = result_suffix, padded
         self._shares_prefixes = shares_prefixes
-        self._stage = None
-        self._laid_out: dict[bool, InputSpec] = {}
         return self
 
-    def prepare_data(self) -> None:
-        # One rank of each node comes first, and fills the caches for the others.
-        if self.trainer and self.trainer.state.fn:
-            self._prepare(self.trainer.state.fn)
-
     def setup(self, stage: str) -> None:
-        self._prepare(stage)
-        if stage in ("test", "predict"):  # Only a node's first rank has opened the images.
-            shares = self._rank.gather(self.suite.unavailable)
-            unavailable = {name: why for share in shares for name, why in share.items()}
-            self.suite = replace(self.suite, unavailable=unavailable)
+        """Our modules settle the layout first, and then call `read_rows` themselves."""
+        if not (self.trainer and getattr(self.trainer.lightning_module, "reads_rows", False)):
+            self.read_rows(stage, self.input_spec_for(fitting=stage == "fit"))
 
-    def teardown(self, stage: str) -> None:
-        self._stage = None
+    def read_rows(self, stage: str, input_spec: InputSpec, has_gold: bool = True) -> None:
+        """Without `has_gold`, the rows of a test need no answers."""
+        if stage not in ("fit", "validate", "test", "predict"):
+            raise CingsError(f"The stage must be fit, validate, test or predict, not {stage!r}.")
+        with first_on_each_node(self.trainer):  # It fills the caches for the others.
+            if stage in ("fit", "validate"):
+                return self._read_training_rows(input_spec, validate_only=stage == "validate")
+            self.input_spec = input_spec
+            asking = self._asking(self.selection, input_spec)
+            suite = self._suite(asking, need_answers=stage == "test" and has_gold)
+        shares = self._rank.gather(suite.unavailable)  # Only that rank has opened the images.
+        self.suite = replace(suite, unavailable=dict(chain(*(one.items() for one in shares))))
 
     def train_dataloader(self) -> TrainingSteps:
         return TrainingSteps(
@@ -218,7 +224,7 @@ class BaseDataModule(LightningDataModule):
             self.micro_batch_tokens,
             self.seed,
             self._rank,
-            self._position(),
+            position_in(self.trainer),
             self._padded,
             self._shares_prefixes,
             self._group_keys,
@@ -238,27 +244,28 @@ class BaseDataModule(LightningDataModule):
         tokens = self.chosen_tokens or USUAL_MICRO_BATCH_TOKENS
         return pack(rows, tokens, self._padded, self._shares_prefixes)
 
-    def suite_for(self, model: ServedModel, stage: str, max_new_tokens: int | None) -> Suite:
+    def suite_for(
+        self, model: ServedModel, need_answers: bool, max_new_tokens: int | None
+    ) -> Suite:
         """The prompts for a model that needs no Trainer. It takes this DataModule's layout."""
         model.lay_out(self._layout)
         self._max_new_tokens, self._result_suffix = max_new_tokens, ""
         asking = self._asking(self.selection, model.input_spec)
-        return self._suite(replace(asking, batch_size=asking.batch_size or model.batch_size), stage)
+        size = asking.batch_size or model.batch_size
+        return self._suite(replace(asking, batch_size=size), need_answers)
 
-    def laid_out(self, fitting: bool) -> InputSpec:
+    def input_spec_for(self, fitting: bool) -> InputSpec:
         """The connected model's input, with this DataModule's choices of layout."""
         if self._model is None:
             raise CingsError(
                 "This DataModule has no tokenizer yet. Call `connect(tokenizer, seed)`, or give it "
-                "to a Trainer with one of our modules, whose `configure_callbacks` does that."
+                "to a Trainer with one of our modules, which does that."
             )
-        if fitting not in self._laid_out:
-            self._laid_out[fitting] = self._layout.applied(self._model, fitting)
-        return self._laid_out[fitting]
+        return self._layout.applied(self._model, fitting)
 
     @property
     def seed(self) -> int:
-        return int(os.environ.get("PL_GLOBAL_SEED", 0)) if self._seed is None else self._seed
+        return global_seed() if self._seed is None else self._seed
 
     @property
     def training_objective(self) -> Objective:
@@ -271,7 +278,7 @@ class BaseDataModule(LightningDataModule):
         return {
             "objective": for_pairs if self._takes_pairs else self.objective.name,
             "supervise_markers": self.objective.supervise_markers,
-            "data": self.images.selection.source.default_name,
+            "data": self._training_name,
             "rows": len(self._training),
             "global_batch_size": self._global_batch_size,
         }
@@ -288,19 +295,7 @@ class BaseDataModule(LightningDataModule):
         images = Path(folder).expanduser() if folder else None
         self.selection, self._image_options = replace(self.selection, images=images), options
 
-    def _prepare(self, stage: str) -> None:
-        if stage not in ("fit", "validate", "test", "predict"):
-            raise CingsError(f"The stage must be fit, validate, test or predict, not {stage!r}.")
-        if stage == self._stage:
-            return
-        self.input_spec = self.laid_out(fitting=stage == "fit")
-        if stage in ("test", "predict"):
-            self.suite = self._suite(self._asking(self.selection, self.input_spec), stage)
-        else:
-            self._prepare_training(validate_only=stage == "validate")
-        self._stage = stage
-
-    def _suite(self, asking: Asking, stage: str) -> Suite:
+    def _suite(self, asking: Asking, need_answers: bool) -> Suite:
         if self._sample:
             logger.warning(
                 "--data.sample is only for training and audits, so it is ignored. "
@@ -308,21 +303,19 @@ class BaseDataModule(LightningDataModule):
             )
         shuffled = "-shuffled" if self._image_options.shuffles else ""
         suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
-        need_answers = stage == "test" and self.test_needs_answers
         return asking.suite(replace(self._names, suffix=suffix), need_answers)
 
-    def _prepare_training(self, validate_only: bool) -> None:
+    def _read_training_rows(self, input_spec: InputSpec, validate_only: bool) -> None:
         if self._takes_pairs and self.objective.name not in ("standard", "cings"):
             raise CingsError(
                 f"Pairs take --data.objective standard or cings, not {self.objective.name}."
             )
-        asking = self._asking(
-            self.selection.for_training(validate_only and not self._validation_size),
-            self.input_spec,
-        )
+        selection = self.selection.for_training(validate_only and not self._validation_size)
+        asking = self._asking(selection, input_spec)
         rows = TrainingRows(
+            asking.selection,
             self.images,
-            self.input_spec,
+            input_spec,
             self.training_objective,
             self._takes_pairs,
             self._max_length,
@@ -330,41 +323,27 @@ class BaseDataModule(LightningDataModule):
             self._validation_size,
             self._cache,
         )
-        self.tokenised: Sequence[Tokenised]
-        self.tokenised, held = rows.read(validate_only)
+        examples, census = rows.read(validate_only)
+        if not validate_only and self._layout.reasoning is None:  # The rows decide this one part.
+            layout = input_spec.layout.with_reasoning(rows.mostly_reason(examples))
+            input_spec = input_spec.with_layout(layout)
+        self.input_spec, self._training_name = input_spec, selection.source.default_name
+
+        rows, asking = replace(rows, input_spec=input_spec), replace(asking, input_spec=input_spec)
+        self.tokenised, self.held_out = rows.tokenised(examples, census, validate_only)
         self._training = mapped(rows.group, self.tokenised)
         if self.group_by != "none":
             self._group_keys = group_keys((row for row, _ in self.tokenised), self.group_by)
-        if not validate_only and self._layout.reasoning is None:
-            layout = self.input_spec.layout.with_reasoning(rows.mostly_reason(self.tokenised))
-            if layout != self.input_spec.layout:
-                self.input_spec = self._laid_out[True] = replace(self.input_spec, layout=layout)
-                asking = replace(asking, input_spec=self.input_spec)
-        self.held_out = held
         self._validation = replace(rows, objective=self.objective).validation_batches(
-            held, asking, self.pack, self._gpus
+            self.held_out, asking, self.pack, self._gpus
         )
-        if not validate_only:
-            self.epoch = self.train_dataloader().summary()
 
     def _asking(self, selection: Selection, input_spec: InputSpec | None) -> Asking:
         is_nodes_first = not self.trainer or self.trainer.local_rank == 0
         options = replace(self._image_options, checks=is_nodes_first)
         self.images = RowImages(selection, self._cache, options)
         limits = self._max_new_tokens, self._max_length, self._eval_batch_size
-        return Asking(self.images, input_spec, *limits)
-
-    def _position(self) -> Callable[[], tuple[int, int]]:
-        """It gives the epoch and the step at which an iteration starts."""
-        trainer, epochs = self.trainer, count()
-
-        def position() -> tuple[int, int]:
-            if not (trainer and trainer.state.status == "running"):
-                return next(epochs), 0
-            epoch, step = divmod(trainer.global_step, int(trainer.num_training_batches))
-            return 0 if trainer.overfit_batches else epoch, step  # type: ignore[attr-defined]
-
-        return position
+        return Asking(self.images.screening(selection), self.images, input_spec, *limits)
 
     @property
     def _takes_pairs(self) -> bool:

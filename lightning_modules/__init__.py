@@ -1,6 +1,8 @@
 """LightningModules and their Trainer. The names in `__all__` are public; the rest is internal."""
 
+from cings.models.optimization import Optimization
 from lightning_modules.attention_probe import AttentionProbeModule
+from lightning_modules.base import BaseModule
 from lightning_modules.fsdp import FsdpStrategy
 from lightning_modules.preference import PreferenceModule
 from lightning_modules.text import TextModule
@@ -9,7 +11,9 @@ from lightning_modules.vlm import VlmModule
 
 __all__ = [
     "AttentionProbeModule",
+    "BaseModule",
     "FsdpStrategy",
+    "Optimization",
     "PreferenceModule",
     "TextModule",
     "Trainer",

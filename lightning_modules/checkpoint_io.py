@@ -1,11 +1,12 @@
-"""Lets Lightning's unsharded strategies read our checkpoint folders beside its own files."""
+"""Lets Lightning's unsharded strategies read and write our checkpoint folders."""
 
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cings.runs.checkpoint import Checkpoint, tensor_groups
+from cings.runs.checkpoint import Checkpoint, tensor_groups, write_checkpoint
+from cings.runtime.ranks import Rank
 
 
 class CheckpointReader(TorchCheckpointIO):
@@ -21,3 +22,10 @@ class CheckpointReader(TorchCheckpointIO):
         for tensors in tensor_groups(state) if self._with_optimizer else [state["state_dict"]]:
             tensors.update({name: stored.whole() for name, stored in tensors.items()})
         return state
+
+
+class FolderCheckpointIO(CheckpointReader):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        write_checkpoint(checkpoint, Path(path), Rank())  # Lightning calls this on one rank only.

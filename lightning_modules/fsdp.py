@@ -13,7 +13,7 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor
 from torch.optim import Optimizer
 
-from cings.models.sharding import in_lockstep, is_sharded, place, shard
+from cings.models.sharding import is_sharded, place, shard, sharded_blocks
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
 from cings.runtime.allocator import return_freed_memory
 from cings.runtime.precision import autocast_dtype
@@ -21,9 +21,7 @@ from cings.runtime.ranks import Rank
 
 
 class FsdpStrategy(ModelParallelStrategy):
-    """Shards a module's `language_model`, over all ranks or, if `hybrid`, within each node."""
-
-    keeps_gathered = False  # A plan that has room for the whole model in bf16 sets this.
+    """Shards a module's `model`, over all ranks or, if `hybrid`, within each node."""
 
     def __init__(self, cpu_offload: bool = False, hybrid: bool = False) -> None:
         super().__init__()
@@ -35,8 +33,13 @@ class FsdpStrategy(ModelParallelStrategy):
         return self.num_processes if self._hybrid else self.num_nodes * self.num_processes
 
     @property
-    def _language_model(self) -> Any:
-        return getattr(self.lightning_module, "language_model", None)
+    def _module(self) -> Any:
+        return self.lightning_module
+
+    @property
+    def _keeps_gathered(self) -> bool:
+        """If the plan has room for the whole model in bf16."""
+        return bool(self._module.plan and self._module.plan.work.keeps_copies)
 
     def setup_environment(self) -> None:
         return_freed_memory()
@@ -56,10 +59,10 @@ class FsdpStrategy(ModelParallelStrategy):
         for _ in range(self.local_rank):
             self.barrier()
         yield
-        if not is_sharded(self._language_model):
+        if not is_sharded(self._module.model):
             mesh = self.device_mesh if self._hybrid else self.device_mesh["tensor_parallel"]
             dtype = autocast_dtype(self.precision_plugin.precision)
-            shard(self._language_model, mesh, dtype, self.cpu_offload)
+            shard(self._module.model, mesh, dtype, self.cpu_offload)
             gc.collect()
         for _ in range(self.local_rank, self.num_processes):
             self.barrier()
@@ -67,19 +70,19 @@ class FsdpStrategy(ModelParallelStrategy):
     def model_to_device(self) -> None:
         assert self.lightning_module is not None
         for part in self.lightning_module.children():
-            if part is not self._language_model:
+            if part is not self._module.model:
                 part.to(self.root_device)
-        place(self._language_model, self.root_device, self.cpu_offload)
-        for block in self._language_model.blocks:
-            block.set_reshard_after_forward(not self.keeps_gathered)
+        place(self._module.model, self.root_device, self.cpu_offload)
+        for block in sharded_blocks(self._module.model):
+            block.set_reshard_after_forward(not self._keeps_gathered)
 
     def backward(
         self, closure_loss: Tensor, optimizer: Optimizer | None, *args: Any, **kwargs: Any
     ) -> Tensor:
         # Only a step's last micro-batch comes with the optimizer, and only it crosses nodes.
-        model, is_last = self._language_model, optimizer is not None
+        model, is_last = self._module.model, optimizer is not None
         model.set_requires_all_reduce(is_last or not self._hybrid)
-        model.set_reshard_after_backward(is_last or not self.keeps_gathered)
+        model.set_reshard_after_backward(is_last or not self._keeps_gathered)
         return super().backward(closure_loss, optimizer, *args, **kwargs)
 
     def validation_step(self, *args: Any, **kwargs: Any) -> Any:
@@ -93,7 +96,7 @@ class FsdpStrategy(ModelParallelStrategy):
 
     def _in_lockstep(self, step: Callable[[], Any]) -> Any:
         with self.precision_plugin.forward_context():
-            return in_lockstep(self._language_model, self.root_device, step)
+            return self._module.in_lockstep(step)
 
     # Lightning's own checkpoints for this strategy hold a pickle, and are not written atomically.
 

@@ -1,8 +1,8 @@
 """A causal language model: trained on its supervised tokens, and asked questions."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from lightning.pytorch import Callback
@@ -11,31 +11,31 @@ from cings.batches.prompts import EvaluationBatch
 from cings.data.predictions import Prediction
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError, require_at_least, require_share
-from cings.evaluation.evaluation import Destination, Evaluation
-from cings.evaluation.results import Result
+from cings.evaluation.evaluation import Destination
+from cings.evaluation.refusal_rows import RefusalRows
 from cings.evaluation.validation import Validation
 from cings.extensions import configured
-from cings.losses import LOSSES, Loss, loss_name
+from cings.losses import LOSSES, Loss
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, OptimizerName, Schedule
 from cings.models.quantization import Quantization
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
-from cings.runtime.ranks import Rank
+from cings.runtime.ranks import Rank, first_on_each_node
 from cings.scoring.scorer import Scorer
 from datamodules.base import BaseDataModule
-from lightning_modules.hyperparameters import log_hyperparameters
+from lightning_modules.planning import compiles_answering, plan_training, stated_memory
 from lightning_modules.pretrained import PretrainedModule
 
 logger = logging.getLogger("cings")
 
-_LOGGED_TRAINER_OPTIONS = (
-    "max_epochs",
-    "max_steps",
-    "gradient_clip_val",
-    "precision",
-    "world_size",
-)
+
+@dataclass(eq=False)
+class AnswerScoring(Callback):
+    """Among a Trainer's callbacks, it says how answers are scored, and where they are written."""
+
+    scorer: Scorer = field(default_factory=Scorer)
+    destination: Destination | None = None
 
 
 class _Answers(list[Prediction]):
@@ -84,6 +84,7 @@ class TextModule(PretrainedModule):
             have an answer. With null, it refuses as it has learnt to.
     """
 
+    reads_rows = True  # which tells our DataModules to wait for `set_up`
     result_suffix = ""
 
     def __init__(
@@ -139,7 +140,6 @@ class TextModule(PretrainedModule):
         self.save_hyperparameters(logger=False)
         self.loss = configured(Loss, LOSSES, loss, loss_options or {})  # type: ignore[type-abstract]
         self.max_new_tokens = max_new_tokens
-        self.results: dict[str, Result] = {}  # of the last `test` or `predict`, by dataset
         self._probes_validation = probe_attention
         self._shares_prefixes = share_prefixes
         self._chosen_tuning = replace(self._chosen_tuning, freezes_embeddings=freeze_embeddings)
@@ -156,49 +156,45 @@ class TextModule(PretrainedModule):
             shares_prefixes=self._shares_prefixes_of(data),
         )
 
+    def set_up(self, stage: str) -> None:
+        """Each step may use what those before it settled, and changes none of it."""
+        trainer, data, fitting = self.trainer, self.datamodule, stage == "fit"
+        # The options, and the weights that they name.
+        self._check_options()
+        given = (one for one in trainer.callbacks if isinstance(one, AnswerScoring))  # type: ignore[attr-defined]
+        scoring, weights = next(given, AnswerScoring()), self.weights.restored_from(self.checkpoint)
+        self._scorer = replace(scoring.scorer, allow_pickle=self.source.allow_pickle)
+
+        # The layout, and the rows in it.
+        self.connect(data)
+        input_spec = data.input_spec_for(fitting)
+        self.engine.check(input_spec, self._probe)
+        data.read_rows(stage, input_spec, has_gold=not self._scorer.options.faithfulness)
+        self.engine.prepare(data.input_spec, trainer.precision, self._probe)
+        self.engine.weights = weights.stamp
+        self.engine.weights_training = weights.record.training if weights.record else None
+        self.engine.device_bytes = stated_memory(trainer) or math.inf
+        with first_on_each_node(trainer):
+            self.source.fetch_weights()
+
+        # The plan, and whatever else could fail only hours later.
+        self.compiles = False
+        if fitting:
+            self._plan_training(data)
+        if stage in ("test", "predict"):
+            self._plan_answering(
+                data, self._scorer if stage == "test" else None, scoring.destination
+            )
+        else:
+            self._scorer.checked([], "cpu")
+
     def configure_model(self) -> None:
         super().configure_model()
         self.language_model.shares_prefixes = (
             self._shares_prefixes_of(self.datamodule) if self._is_fitting else self._shares_prefixes
         )
 
-    def evaluate_with(self, scorer: Scorer, destination: Destination | None) -> None:
-        """For a callback's `setup`: how this stage's answers are scored, and where they go."""
-        self._scorer, self._destination = scorer, destination
-
-    def configure_callbacks(self) -> Sequence[Callback] | Callback:
-        callbacks = super().configure_callbacks()
-        self._is_training, self._plan = self._is_fitting, None
-        if self._is_fitting and self.datamodule.holds_pairs and not self.loss.takes_pairs:
-            raise CingsError("Pairs need DPO: set --model.loss dpo, or use PreferenceModule.")
-        self._check_quantization()
-        self.connect(self.datamodule)
-        input_spec = self.datamodule.laid_out(self._is_fitting)
-        if self._knows_checkpoint:
-            self._check_weights()
-        self.engine.prepare(input_spec, self.trainer.precision, self._probe)
-        self.evaluate_with(Scorer(allow_pickle=self.source.allow_pickle), None)
-        return callbacks
-
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        if stage in ("test", "predict"):
-            scorer, suite = self._scorer if stage == "test" else None, self.datamodule.suite
-            rank = Rank.of(self.trainer)
-            self._evaluation = Evaluation(suite, self.engine, scorer, self._destination, rank)
-            self._evaluation.prepare_scoring()
-            if self._knows_checkpoint:
-                self._evaluation.refuse_other_answers()
-        else:  # A checker that cannot be had must not wait for the first validation to show.
-            self._scorer.checked([], "cpu")
-
-    def on_fit_start(self) -> None:
-        self.engine.input_spec = self.datamodule.input_spec  # The rows have had their say in it.
-        self._check_weights()
-        self._log_hyperparameters()
-
     def on_validation_start(self) -> None:
-        self._check_weights()
         self._validation = Validation(self._scorer, str(self.device))
 
     def validation_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
@@ -219,8 +215,6 @@ class TextModule(PretrainedModule):
             self.log("step", float(self.global_step), reduce_fx="max", sync_dist=True)
 
     def on_predict_start(self) -> None:
-        self._check_weights()
-        self.engine.weights_training = self._learnt.training if self._learnt else None
         self._evaluation.start()
 
     def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
@@ -255,16 +249,36 @@ class TextModule(PretrainedModule):
         is_exact = not (has_dropout and self.loss.allows_dropout)
         return self._shares_prefixes and (is_exact or data.group_by != "none")
 
-    def _check_quantization(self) -> None:
+    def _plan_training(self, data: BaseDataModule) -> None:
+        self.epoch = data.train_dataloader().summary()
+        self.plan = plan_training(self.trainer, self, self.epoch, data.chosen_tokens)
+        data.micro_batch_tokens, self.compiles = self.plan.micro_batch_tokens, self.plan.compiled
+        if self._false_refusals is not None:
+            self.refusal_rows = RefusalRows.of(data.held_out, data.pack, self._false_refusals)
+
+    def _plan_answering(
+        self, data: BaseDataModule, scorer: Scorer | None, destination: Destination | None
+    ) -> None:
+        self.compiles = compiles_answering(self.trainer, self, data.suite)
+        self.dataset_names = [one.name for one in data.suite.datasets]
+        rank = Rank.of(self.trainer)
+        self._evaluation = data.evaluation_class(data.suite, self.engine, scorer, destination, rank)
+        self._evaluation.prepare_scoring()
+        self._evaluation.refuse_other_answers()
+
+    def _check_options(self) -> None:
+        if not isinstance(self.datamodule, BaseDataModule):
+            raise CingsError(
+                "Pass one of the classes in `datamodules` to the Trainer as datamodule."
+            )
+        if self._is_fitting and self.datamodule.holds_pairs and not self.loss.takes_pairs:
+            raise CingsError("Pairs need DPO: set --model.loss dpo, or use PreferenceModule.")
         is_tuned_whole = self._is_fitting and not self._lora.rank
         if self.source.quantization and is_tuned_whole:
             raise CingsError("Quantised weights cannot train. Add --config configs/lora.yaml.")
-        if self.source.bits and not is_tuned_whole and hasattr(self.trainer.strategy, "shards"):
+        if self.source.bits and not is_tuned_whole and self._is_sharded:
             raise CingsError("FSDP cannot shard quantised weights. Use --trainer.strategy ddp.")
-
-    def _check_weights(self) -> None:
-        """Refuse what depends on whether the weights are still the source's own."""
-        if self.engine.routing and (self._is_fitting or self._has_own_weights):
+        if self.engine.routing and (self._is_fitting or self.learnt):
             raise CingsError(
                 "--model.no_context_adapter is for answering with two exported adapters, "
                 "not for `fit` or a checkpoint."
@@ -275,10 +289,3 @@ class TextModule(PretrainedModule):
             if isinstance(value, int | float):  # Every rank has the same one.
                 key = f"{group}/{name}"
                 self.log(key, float(value), prog_bar, reduce_fx="max", sync_dist=True)
-
-    def _log_hyperparameters(self) -> None:
-        trainer = {name: getattr(self.trainer, name) for name in _LOGGED_TRAINER_OPTIONS}
-        trainer["seed"] = self.datamodule.seed
-        model = {**self.hparams, "loss": loss_name(self.loss), "loss_options": asdict(self.loss)}
-        sections = {"model": model, "data": self.datamodule.hparams, "trainer": trainer}
-        log_hyperparameters(self.trainer, sections)

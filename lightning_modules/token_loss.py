@@ -10,8 +10,7 @@ from itertools import chain, compress
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule
-from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import GradScaler, Tensor
 from torch.optim import Optimizer
@@ -26,8 +25,6 @@ from cings.runtime.devices import is_out_of_memory, release_memory, report_short
 from cings.runtime.progress import with_progress
 from cings.runtime.ranks import Rank
 from cings.runtime.shards import local, total_norm
-from lightning_modules.checkpoint_io import CheckpointReader
-from lightning_modules.trainer_options import refuse_unsupported
 
 _LEAST_LOSS_SCALE = 2**-10
 _MEASURED_KEY = "reference_margins"  # in Lightning's dictionary, and named for DPO's use of it
@@ -54,14 +51,6 @@ class TokenLossModule(LightningModule):
         self._figures: dict[str, Tensor] = {}
         self._micro_batch_limit: int | None = None  # once memory has run out
         self._measured: dict[str, Any] = {}
-
-    def configure_callbacks(self) -> Sequence[Callback] | Callback:
-        """This is the first hook of every stage, so nothing has been read or loaded yet."""
-        refuse_unsupported(self.trainer)
-        strategy = self.trainer.strategy
-        if type(strategy.checkpoint_io) in (TorchCheckpointIO, CheckpointReader):
-            strategy.checkpoint_io = CheckpointReader(with_optimizer=self._is_fitting)
-        return []
 
     def on_train_start(self) -> None:
         self._micro_batch_limit = None
@@ -227,11 +216,11 @@ class TokenLossModule(LightningModule):
 
     @property
     def _is_fitting(self) -> bool:
-        return self.trainer.state.fn == "fit"
+        return bool(self._trainer) and self.trainer.state.fn == "fit"
 
     @property
     def _is_sharded(self) -> bool:
-        return hasattr(self.trainer.strategy, "shards")
+        return bool(self._trainer) and hasattr(self.trainer.strategy, "shards")
 
     @property
     def _scaler(self) -> GradScaler | None:

@@ -12,7 +12,7 @@ from cings.runtime.devices import default_device_type, require_kernels
 from cings.runtime.precision import resolve_precision
 from lightning_modules.fsdp import FsdpStrategy
 from lightning_modules.slurm import adapt_to_slurm, require_a_task_for_each_rank
-from lightning_modules.trainer_options import STRATEGIES, refuse_unsupported
+from lightning_modules.trainer_options import STRATEGIES, refuse_sharding_in, refuse_unsupported
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
 # The parser tries a union's members in order, and 1 is a batch where 1.0 is all of them. Lightning
@@ -58,8 +58,7 @@ class Trainer(LightningTrainer):
         resolved: Any = resolve_precision(str(precision), device_type)
         strategy = str(kwargs.get("strategy")).lower()
         if strategy == "fsdp":
-            if resolved == "16-mixed":
-                raise CingsError("fsdp needs --trainer.precision bf16-mixed or 32, not 16.")
+            refuse_sharding_in(resolved)
             kwargs["strategy"] = FsdpStrategy(cpu_offload, hybrid_sharding)
         elif "fsdp" in strategy and not isinstance(kwargs["strategy"], FsdpStrategy):
             raise CingsError(f"{STRATEGIES} To offload, add --trainer.cpu_offload true.")

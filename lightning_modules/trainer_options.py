@@ -37,5 +37,10 @@ def refuse_unsupported(trainer: Trainer) -> None:
             f"--trainer.precision can be 32, bf16-mixed or 16-mixed, not {precision}. "
             "Trained weights stay in fp32, since 16 bits would round small steps away."
         )
-    if isinstance(strategy, FsdpStrategy) and precision == "16-mixed":
+    if isinstance(strategy, FsdpStrategy):
+        refuse_sharding_in(precision)
+
+
+def refuse_sharding_in(precision: str) -> None:
+    if precision == "16-mixed":
         raise CingsError("fsdp needs --trainer.precision bf16-mixed or 32, not 16.")

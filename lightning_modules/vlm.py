@@ -12,6 +12,7 @@ from cings.models.vision.opening import is_plain_llava, is_whole_vlm
 from cings.models.vision.pretrained import PretrainedVlmSource
 from cings.models.vision.projector import ProjectorKind
 from cings.models.vision.source import ImageFit, VlmSource
+from cings.runs.checkpoint_record import CheckpointRecord
 from cings.runtime.precision import autocast_dtype
 from lightning_modules.text import TextModule
 
@@ -87,16 +88,17 @@ class VlmModule(TextModule):
 
     def configure_model(self) -> None:
         super().configure_model()
-        if self._feature_cache and isinstance(model := self.language_model, VisionLanguageModel):
+        model = self.language_model
+        if self._feature_cache and self._trainer and isinstance(model, VisionLanguageModel):
             precision = autocast_dtype(self.trainer.precision)
             folder = Path(self._feature_cache).expanduser()
             model.feature_cache = FeatureCache(folder, model.tower, precision)
             model.feature_cache.announce(self.datamodule.images.count)
 
-    def _check_weights(self) -> None:
-        super()._check_weights()
+    def _check_options(self) -> None:
+        super()._check_options()
         is_stage_one = self._tuning.freezes_language_model and self._is_fitting
-        has_projector = self.source.takes_images or self._has_own_weights
+        has_projector = self.source.takes_images or self.learnt
         if not (has_projector or is_stage_one or self._random_projector):
             raise CingsError(
                 f"{self.source.name} is a language model, with no trained projector. Train one "
@@ -104,16 +106,13 @@ class VlmModule(TextModule):
                 "To go without, set --model.random_projector true."
             )
 
-    @property
-    def _defining_options(self) -> dict[str, Any]:
-        trained = {"freeze_language_model": self._tuning.freezes_language_model}
-        return super()._defining_options | trained
-
-    @property
-    def _training_summary(self) -> dict[str, Any]:
-        trained = {"freeze_language_model": self._tuning.freezes_language_model}
+    def new_record(self) -> CheckpointRecord:
+        record = super().new_record()
+        frozen = {"freeze_language_model": self._tuning.freezes_language_model}
         parts = self.source.vision_summary if isinstance(self.source, VlmSource) else {}
-        return super()._training_summary | trained | parts
+        return replace(
+            record, model=record.model | frozen, training=record.training | frozen | parts
+        )
 
 
 def _runs_whole(source: ModelSource, is_needed: bool) -> bool:

@@ -1,18 +1,18 @@
 """How rows become prompts, in testing and in validation, and what their results are called."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import repeat
 
 import numpy as np
 
 from cings.batches.prompts import EvaluationBatch, EvaluationSet, Limits, Prompt
 from cings.data.census import Census
-from cings.data.examples import Dropped, Example
+from cings.data.examples import Example
 from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
 from cings.data.row_images import RowImages, only_captions
-from cings.data.selection import listed
+from cings.data.selection import Selection, listed
 from cings.errors import CingsError, require_folder_name
 from cings.layout.input_spec import InputSpec
 from cings.layout.roles import Tokens
@@ -20,8 +20,6 @@ from cings.layout.roles import Tokens
 logger = logging.getLogger("cings")
 
 _NO_TOKENS = Tokens(np.empty(0, np.int32), np.empty(0, np.uint8))
-
-UnderConditions = Callable[[list[Example]], Mapping[str, Sequence[Example | Dropped]]]
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,7 @@ class Suite:
     prepared: Mapping[str, EvaluationSet] = field(default_factory=dict)
     unavailable: Mapping[str, str] = field(default_factory=dict)
     is_whole: bool = False
-    name_of_average: str = "average"
-    is_audit: bool = False
+    name_of_average: str | None = "average"
 
     @property
     def datasets(self) -> list[EvaluationSet]:
@@ -61,7 +58,7 @@ class Suite:
     def is_averaged(self) -> bool:
         """VLM benchmarks have scales of their own, and part of a suite would pass for the whole."""
         tasks = [one.prompts[0].example.task for one in self.datasets]
-        return len(tasks) > 1 and not any(tasks) and not (self.unavailable or self.is_audit)
+        return len(tasks) > 1 and not any(tasks) and not self.unavailable
 
     @property
     def shortfall(self) -> str:
@@ -75,6 +72,7 @@ class Suite:
 class Asking:
     """Without an `input_spec`, prompts have no tokens, for an engine that takes text."""
 
+    selection: Selection
     images: RowImages
     input_spec: InputSpec | None
     max_new_tokens: int | None
@@ -82,7 +80,7 @@ class Asking:
     batch_size: int | None
 
     def suite(self, names: ResultNames, need_answers: bool) -> Suite:
-        selection, prepared = self.images.selection, {}
+        selection, prepared = self.selection, {}
         with selection.folder.governing_the_hub():
             datasets, unavailable = selection.read(need_answers)
         for name, (examples, census) in datasets.items():
@@ -98,51 +96,28 @@ class Asking:
             logger.warning("These are left out, and the others go on.\n%s", listed(unavailable))
         return Suite(prepared, unavailable, selection.is_suite, names.of("average", True))
 
-    def audit(self, names: ResultNames, conditions: UnderConditions) -> Suite:
-        """The one dataset, as one for each condition that can use any of its rows."""
-        selection = self.images.selection
-        with selection.folder.governing_the_hub():
-            ((stem, (examples, read)),) = selection.read(need_answers=True)[0].items()
-        read.keep_all(examples)
-        read.report("context")
-        name, prepared, unused = names.chosen or stem, {}, {}
-        for condition, rows in conditions(examples).items():
-            census = Census(f"{name}-{condition}")
-            if usable := list(census.sift(rows)):
-                prompts = self._prompts(census.source, usable, census, shows_answers=True)
-                prepared[condition] = prompts, census
-            else:
-                unused[condition] = census.reasons
-            census.report()
-        facts = {"dataset": name, **({"unused_conditions": unused} if unused else {})}
-        datasets = (
-            replace(one, facts={"audit": {"condition": key, "left_out": census.reasons, **facts}})
-            for key, (one, census) in prepared.items()
-        )
-        return Suite({one.name: one for one in datasets}, is_audit=True)
-
     def batches(self, held_out: list[Example], gpus: int) -> list[EvaluationBatch]:
         """For validation, whose rows have been checked and counted with those for training."""
         census = Census("Validation prompts")
-        batches = list(self._prompts("", held_out, census).batches(gpus))
+        batches = list(self.prompts("", held_out, census).batches(gpus))
         if census.cut.count or census.dropped:
             census.report()
         return batches
 
     def _checked(self, name: str, examples: list[Example], census: Census) -> EvaluationSet:
-        spec, context = self.input_spec, self.images.selection.source.context
+        spec, context = self.input_spec, self.selection.source.context
         if spec and spec.layout.captions:
             examples = list(census.sift(only_captions(examples)))
         self.images.require(examples, model_takes_images=not spec or bool(spec.image_tokens))
         context.warn_if_short(examples)
-        dataset = self._prompts(name, self.images.as_evaluated(examples), census)
+        dataset = self.prompts(name, self.images.as_evaluated(examples), census)
         self.images.report(census, context.kind != "none", bool(spec and spec.image_tokens))
         return dataset
 
-    def _prompts(
+    def prompts(
         self, name: str, examples: list[Example], census: Census, shows_answers: bool = False
     ) -> EvaluationSet:
-        if self.images.selection.source.context.kind == "none":
+        if self.selection.source.context.kind == "none":
             examples = list(map(Example.without_context, examples))
         answer, limit = self._answer_limit(examples), self.max_length
         if self.input_spec and self.input_spec.image_text:

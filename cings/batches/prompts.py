@@ -33,11 +33,6 @@ class Prompt:
     image: LazyImage | None = None
     number: int = 0  # its place in its dataset
 
-    @property
-    def picture(self) -> LazyImage | None:
-        """The released name of `image`."""
-        return self.image
-
     def passages_seen(self, chat_tokenizer: ChatTokenizer) -> tuple[Passage, ...]:
         """The last turn's passages, without what was cut to make the prompt fit."""
         passages = self.example.turns[-1].passages

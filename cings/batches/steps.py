@@ -3,11 +3,12 @@
 import hashlib
 import heapq
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, count, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -162,6 +163,34 @@ class TrainingSteps:
 
     def _bundles(self, groups: list[RowGroup], budget: int) -> list[_Bundle]:
         return _bundles(groups, budget, self.shares_prefixes and not self.padded, self.rank.total)
+
+
+def training_steps(
+    rows: Sequence[TrainingRow], trainer: Any, global_batch_size: int
+) -> TrainingSteps:
+    """For a DataModule of your own, whose model pads the rows of a micro-batch."""
+    sizes, groups = (global_batch_size, USUAL_MICRO_BATCH_TOKENS), [(row,) for row in rows]
+    return TrainingSteps(
+        groups, *sizes, global_seed(), Rank.of(trainer), position_in(trainer), True
+    )
+
+
+def global_seed() -> int:
+    """That of `seed_everything`, or 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
+def position_in(trainer: Any) -> Callable[[], tuple[int, int]]:
+    """For `TrainingSteps`. Without a running Trainer, each iteration is the next epoch."""
+    epochs = count()
+
+    def position() -> tuple[int, int]:
+        if not (trainer and trainer.state.status == "running"):
+            return next(epochs), 0
+        epoch, step = divmod(trainer.global_step, int(trainer.num_training_batches))
+        return 0 if trainer.overfit_batches else epoch, step
+
+    return position
 
 
 def pack(

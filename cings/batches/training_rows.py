@@ -19,6 +19,7 @@ from cings.data.holdout import held_out, sampled
 from cings.data.pairs import as_pair, with_rejected_response
 from cings.data.reasoning import split_reasoning
 from cings.data.row_images import RowImages, only_captions
+from cings.data.selection import Selection
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from cings.layout.input_spec import InputSpec
 from cings.layout.roles import Objective, Role, Tokens
@@ -32,6 +33,7 @@ Tokenised = tuple[Example, tuple[Tokens, ...]]
 
 @dataclass(frozen=True)
 class TrainingRows:
+    selection: Selection
     images: RowImages
     input_spec: InputSpec
     objective: Objective
@@ -41,32 +43,35 @@ class TrainingRows:
     validation_size: float
     cache: Path
 
-    def read(self, validate_only: bool) -> tuple[Sequence[Tokenised], Sequence[Tokenised]]:
-        """The rows to train on and those held out. Without a split, validation takes them all."""
+    def read(self, validate_only: bool) -> tuple[Lazy[Example], Census]:
+        """Without rows to hold out, validation takes those of an evaluation split."""
         all_validate = validate_only and not self.validation_size
         source = self._source if all_validate else replace(self._source, context=ContextChoice())
         if not (self.objective.shows_context or validate_only or self.validation_size):
             source = source.with_options(knowledge=None)
-        examples, census = self._examples(
-            source, EVALUATION_SPLITS if all_validate else TRAINING_SPLITS
-        )
+        return self._examples(source, EVALUATION_SPLITS if all_validate else TRAINING_SPLITS)
+
+    def mostly_reason(self, rows: Sequence[Example]) -> bool:
+        """Whether most last replies have reasoning, which the template keeps apart."""
+        if not self.input_spec.template.places_reasoning:
+            return False
+        count = sum(bool(split_reasoning(row.turns[-1].response)[0]) for row in rows)
+        if count:
+            logger.info("%s of %s rows have reasoning.", f"{count:,}", f"{len(rows):,}")
+        return 2 * count > len(rows)
+
+    def tokenised(
+        self, examples: Lazy[Example], census: Census, validate_only: bool
+    ) -> tuple[Sequence[Tokenised], Sequence[Tokenised]]:
+        """The rows to train on, and those to validate on."""
         rows, kept = self._tokenised(examples, census)
         self.images.report(census, self.objective.shows_context, self._takes_images)
-        if all_validate:
+        if validate_only and not self.validation_size:
             return [], rows
         held = held_out(examples[kept], self.validation_size)
         if held.any():
             logger.info("%d of these rows are held out for validation.", held.sum())
         return rows[~held], rows[held]
-
-    def mostly_reason(self, rows: Sequence[Tokenised]) -> bool:
-        """Whether most last replies have reasoning, which the template keeps apart."""
-        if not self.input_spec.template.places_reasoning:
-            return False
-        count = sum(bool(split_reasoning(row.turns[-1].response)[0]) for row, _ in rows)
-        if count:
-            logger.info("%s of %s rows have reasoning.", f"{count:,}", f"{len(rows):,}")
-        return 2 * count > len(rows)
 
     def validation_batches(
         self, held: Sequence[Tokenised], asking: Asking, pack: Pack, gpus: int
@@ -94,7 +99,7 @@ class TrainingRows:
 
     @property
     def _source(self) -> DataSource:
-        return self.images.selection.source
+        return self.selection.source
 
     @property
     def _takes_images(self) -> bool:
@@ -104,14 +109,14 @@ class TrainingRows:
         """Rows that were held out of training, with the passages that --data.context chooses."""
         if not (self.validation_size and self._source.context.is_retrieved):
             return held
-        with self.images.selection.folder.governing_the_hub():
+        with self.selection.folder.governing_the_hub():
             origins, (read, _) = {one.origin for one in held}, self._source.stream(TRAINING_SPLITS)
             found = {one.origin: one.turns[-1].passages for one in read if one.origin in origins}
         return [one.with_passages(found.get(one.origin, one.turns[-1].passages)) for one in held]
 
     def _examples(self, source: DataSource, splits: Sequence[str]) -> tuple[Lazy[Example], Census]:
-        with self.images.selection.folder.governing_the_hub():
-            self.images.selection.download()
+        with self.selection.folder.governing_the_hub():
+            self.selection.download()
             read, census = source.stream(splits)
             if self.objective.supervised_roles != [Role.RESPONSE]:
                 read = census.sift(map(_unless_weight_is_lost, read))

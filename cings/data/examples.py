@@ -8,6 +8,7 @@ from typing import Any
 
 IMAGE_TOKEN = "<image>"
 REFUSAL = "The context does not answer this question."  # for a row that brings none of its own
+PROMPTED_REFUSAL = "I don't know."  # which our RAG prompt asks for
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +144,18 @@ class Example:
     @property
     def has_context(self) -> bool:
         return any(turn.passages for turn in self.turns)
+
+    @property
+    def gold_passages(self) -> list[Passage]:
+        """Those of the last turn that are marked so, or else all that are not marked otherwise."""
+        passages = self.turns[-1].passages
+        marked = [one for one in passages if one.gold]
+        return marked or [replace(one, gold=True) for one in passages if one.gold is None]
+
+    def unanswered_by(self, passages: Iterable[Passage], refusal: str = REFUSAL) -> Example:
+        """The same question, to be refused beside these passages."""
+        lacking = replace(self, answers=(), original_answers=(), disambiguations=(), rejected="")
+        return replace(lacking, answerable=False).with_last_turn(reply=(*passages, refusal))
 
     def without_context(self) -> Example:
         turns = tuple(replace(turn, reply=(turn.response,)) for turn in self.turns)

@@ -33,16 +33,20 @@ class ImageOptions:
 
 
 class RowImages:
-    """Read the rows through `selection`. `count` is the number of images checked so far."""
+    """`count` is the number of images checked so far."""
 
     def __init__(self, selection: Selection, cache: Path, options: ImageOptions) -> None:
-        screen = self._if_present if options.skips_missing else None
-        source = replace(selection.source, screen=screen).with_options(embedded=cache / "images")
-        self.selection = replace(selection, source=source)
+        self._selection = selection
         self.count = 0
         self._cache = cache
         self._options = options
         self._stores: dict[str | None, ImageStore] = {}
+
+    def screening(self, selection: Selection) -> Selection:
+        """It unpacks embedded images as it reads, and may drop the rows that lack theirs."""
+        screen = self._if_present if self._options.skips_missing else None
+        source = replace(selection.source, screen=screen)
+        return replace(selection, source=source.with_options(embedded=self._cache / "images"))
 
     def of(self, example: Example) -> LazyImage | None:
         found = [self._store(name, example.task).image(name) for name in example.images]
@@ -54,7 +58,7 @@ class RowImages:
 
     def require(self, examples: Sequence[Example], model_takes_images: bool) -> None:
         """Name every missing or broken image at once."""
-        if not (self._options.checks and self.selection.source.takes_images):
+        if not (self._options.checks and self._selection.source.takes_images):
             return
         if not (distinct := _first_of_each_image(examples)):
             return
@@ -63,7 +67,7 @@ class RowImages:
         self.count += sum(len(example.images) for example in distinct)
         self._store(distinct[0].image, distinct[0].task)  # A missing folder is one problem.
         if problems := _problems(distinct, self._check):
-            name = distinct[0].task or self.selection.source.default_name
+            name = distinct[0].task or self._selection.source.default_name
             raise _refusal(problems, len(distinct), self._cache / f"bad_images-{name}.txt")
 
     def as_evaluated(self, examples: list[Example]) -> list[Example]:
@@ -82,7 +86,7 @@ class RowImages:
         ]
 
     def report(self, census: Census, shows_context: bool, model_takes_images: bool) -> None:
-        is_about_images = model_takes_images and self.selection.source.takes_images
+        is_about_images = model_takes_images and self._selection.source.takes_images
         census.report("image" if is_about_images else "context" if shows_context else None)
 
     def _check(self, example: Example) -> None:
@@ -93,8 +97,8 @@ class RowImages:
     def _store(self, name: str, task: str) -> ImageStore:
         key = None if name.startswith(EMBEDDED) else task
         if key not in self._stores:
-            folder = self._cache / "images" if key is None else self.selection.images
-            beside = folder_of(self.selection.location(task))
+            folder = self._cache / "images" if key is None else self._selection.images
+            beside = folder_of(self._selection.location(task))
             self._stores[key] = ImageStore(folder or beside)
         return self._stores[key]
 

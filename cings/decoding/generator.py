@@ -49,11 +49,6 @@ class Generator:
     batch_size: int | None
     memory: float = math.inf
 
-    @property
-    def encoder(self) -> ChatTokenizer:
-        """The released name of `chat_tokenizer`."""
-        return self.chat_tokenizer
-
     def prompt(self, example: Example, image: LazyImage | None = None) -> Prompt:
         (tokens,) = self.chat_tokenizer.prompts([example], self.prompt_limit)
         if tokens is None:

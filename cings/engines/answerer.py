@@ -65,6 +65,7 @@ class Answerer(LocalEngine):
         second = None if no_context_adapter is None else str(no_context_adapter)
         super().__init__(source, decoder, decoder_options, second)
         input_spec = LayoutChoice(prompt=prompt).applied(source.input_spec, fitting=False)
+        self.check(input_spec)
         self.prepare(input_spec, resolve_precision(precision, target.type))
         dtype = frozen_dtype(self._precision)
         loaded = load_model(source, self.input_spec.chat_tokenizer, dtype, device=target)

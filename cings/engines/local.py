@@ -36,7 +36,7 @@ DECODERS: dict[str, type[Decoder]] = {
 
 
 class LocalEngine(Engine):
-    """Call `prepare` before the weights load, and `attach` after.
+    """Call `check` and `prepare` before the weights load, and `attach` after.
 
     `weights` names any that have taken the place of the source's own, such as a checkpoint's,
     and `weights_training` is their summary.
@@ -62,7 +62,7 @@ class LocalEngine(Engine):
         if no_context_adapter:
             self.routing = Routing(source, replace(source, name=no_context_adapter))
 
-    def prepare(self, input_spec: InputSpec, precision: str, probe: Probe | None = None) -> None:
+    def check(self, input_spec: InputSpec, probe: Probe | None = None) -> None:
         """Refuses a model that the decoder or the probe cannot serve."""
         self._decoder.check(input_spec.chat_tokenizer)
         if self.routing:
@@ -71,6 +71,8 @@ class LocalEngine(Engine):
             probe.scope(self.source.config)
             if self._decoder_name != "greedy" or self.routing:
                 raise CingsError("The attention probe follows one model's greedy answers.")
+
+    def prepare(self, input_spec: InputSpec, precision: str, probe: Probe | None = None) -> None:
         self.input_spec, self._precision, self._probe = input_spec, precision, probe
 
     def attach(self, model: LanguageModel) -> None:

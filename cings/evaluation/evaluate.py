@@ -115,7 +115,8 @@ def _asking(
     selection = Selection(source, DataFolder(), images=folder)
     row_images = RowImages(selection, default_cache_folder(), ImageOptions())
     size = batch_size or engine.batch_size
-    return Asking(row_images, engine.input_spec, max_new_tokens, sys.maxsize, size)
+    selection = row_images.screening(selection)
+    return Asking(selection, row_images, engine.input_spec, max_new_tokens, sys.maxsize, size)
 
 
 def _refuse_unknown_answers(folder: AnswerFolder) -> None:

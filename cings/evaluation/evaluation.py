@@ -1,7 +1,7 @@
 """An engine answers a suite's prompts, and a scorer scores them. It can stop, and continue."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -9,15 +9,13 @@ from cings.batches.asking import Suite
 from cings.batches.prompts import EvaluationBatch, EvaluationSet
 from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
-from cings.evaluation.audit import concluded
 from cings.evaluation.results import Result, stored, with_counts
 from cings.runs.answer_folder import AnswerFolder
 from cings.runs.folder import RunFolder
 from cings.runtime.progress import with_progress
 from cings.runtime.ranks import Rank
-from cings.runtime.storage import remove, write_text
+from cings.runtime.storage import write_text
 from cings.scoring.examiner import Images
-from cings.scoring.rules.questions import refuses
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import average_of
 
@@ -104,8 +102,6 @@ class Evaluation:
     def _open_folders(self) -> None:
         assert self.destination
         run, overwrite = self.destination.run, self.destination.overwrite
-        if overwrite and self.scorer and self.suite.is_audit:
-            remove(run.report)
         for dataset in self.suite.datasets:
             if overwrite and self.scorer:
                 run.set_scores(dataset.name, None)
@@ -118,15 +114,19 @@ class Evaluation:
 
     def _results(self) -> dict[str, Result]:
         # All the answers are saved before any is scored, since a judge may fail.
-        answered = [(dataset, self._completed(dataset)) for dataset in self.suite.datasets]
-        results = {one.name: self._scored(one, rows) for one, rows in answered if rows}
-        if self.scorer and self.suite.is_averaged and len(results) == len(answered):
+        completed = [(dataset, self._completed(dataset)) for dataset in self.suite.datasets]
+        answered = [(dataset, rows) for dataset, rows in completed if rows]
+        if not self.scorer:
+            return {dataset.name: Result(rows, {}) for dataset, rows in answered}
+        results = {
+            name: stored(self.destination.run, name, result) if self.destination else result
+            for name, result in self._scored(answered)
+        }
+        if self.suite.name_of_average and self.suite.is_averaged and answered == completed:
             average = average_of({name: result.scores for name, result in results.items()})
             results[self.suite.name_of_average] = Result([], average)
             if self.destination:
                 self.destination.run.set_scores(self.suite.name_of_average, average)
-        if self.scorer and self.suite.is_audit:
-            results = concluded(results, self.destination.run if self.destination else None)
         return results
 
     def _completed(self, dataset: EvaluationSet) -> list[Prediction]:
@@ -142,16 +142,18 @@ class Evaluation:
         _warn_of_a_wrong_setting(rows, is_local=bool(self.engine.input_spec))
         return rows
 
-    def _scored(self, dataset: EvaluationSet, rows: list[Prediction]) -> Result:
-        if not self.scorer:
-            return Result(rows, {})
-        if self.suite.is_audit:
-            rows = [replace(row, refusal=refuses(row)) for row in rows]
-        rows, scores = self.scorer(rows, _images(dataset), str(self.engine.device))
-        if scores.get("unjudged_rows"):
-            logger.warning("%s awaits a judge. Run this again with --judge.model.", dataset.name)
-        result = with_counts(rows, scores | {"dropped_rows": dataset.dropped_rows, **dataset.facts})
-        return stored(self.destination.run, dataset.name, result) if self.destination else result
+    def _scored(
+        self, answered: Sequence[tuple[EvaluationSet, list[Prediction]]]
+    ) -> Iterator[tuple[str, Result]]:
+        assert self.scorer
+        for dataset, rows in answered:
+            rows, scores = self.scorer(rows, _images(dataset), str(self.engine.device))
+            if scores.get("unjudged_rows"):
+                logger.warning(
+                    "%s awaits a judge. Run this again with --judge.model.", dataset.name
+                )
+            facts = {"dropped_rows": dataset.dropped_rows, **dataset.facts}
+            yield dataset.name, with_counts(rows, scores | facts)
 
     def _folder(self, dataset: str) -> AnswerFolder:
         assert self.destination

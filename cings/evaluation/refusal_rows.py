@@ -31,9 +31,12 @@ class RefusalRows:
 
     batches: Sequence[PackedBatch]
     token: int
+    most_false_refusals: float
 
     @classmethod
-    def of(cls, held_out: Sequence[Tokenised], pack: Pack) -> "RefusalRows | None":
+    def of(
+        cls, held_out: Sequence[Tokenised], pack: Pack, most_false_refusals: float
+    ) -> "RefusalRows | None":
         """None, with a warning, if these rows cannot set a dial."""
         rows = []
         for example, (tokens, *_) in held_out[:_MOST_ROWS]:
@@ -56,12 +59,10 @@ class RefusalRows:
                 usable,
             )
         # An answer that starts as a refusal does would pass for one.
-        is_alike = [row.name == _ANSWERABLE and _opening(row) == token for row in rows]
-        return cls(
-            pack([row for row, alike in zip(rows, is_alike, strict=True) if not alike]), token
-        )
+        rows = [row for row in rows if row.name != _ANSWERABLE or _opening(row) != token]
+        return cls(pack(rows), token, most_false_refusals)
 
-    def measure(self, model: LanguageModel, most_false_refusals: float) -> RefusalDial:
+    def measure(self, model: LanguageModel) -> RefusalDial:
         """It refuses no more answerable rows than it takes to refuse all the others."""
         kinds: list[str] = []
         openings, margins = [], []
@@ -84,7 +85,7 @@ class RefusalRows:
             for kind in (_ANSWERABLE, _UNANSWERABLE)
         )
         needed = bisect_left(answerable, unanswerable[-1]) / len(answerable)
-        rate = min(most_false_refusals, needed)
+        rate = min(self.most_false_refusals, needed)
         return RefusalDial(rate, self.token, answerable, unanswerable, direction.tolist())
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """All that preparing rows needs to know of a model."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokenizers import AddedToken
@@ -30,7 +30,7 @@ class InputSpec:
     image_tokens: int = 0
     trust_remote_code: bool = False  # also for a model that its chat template is borrowed from
     image_text: ImageText | None = None
-    resumed: Layout | None = None  # that of the checkpoint which training continues
+    is_resumed: bool = False  # from a checkpoint, whose layout then stays as it is
 
     @classmethod
     def of_tokenizer(cls, tokenizer: PreTrainedTokenizerBase, image_tokens: int = 0) -> "InputSpec":
@@ -38,6 +38,9 @@ class InputSpec:
             tokenizer = with_image_token(copy.deepcopy(tokenizer))
         name = tokenizer.name_or_path or "The tokenizer"
         return cls(name, tokenizer, default_layout(tokenizer), image_tokens=image_tokens)
+
+    def with_layout(self, layout: Layout) -> "InputSpec":
+        return self if layout == self.layout else replace(self, layout=layout)
 
     @cached_property
     def chat_tokenizer(self) -> ChatTokenizer:

@@ -28,16 +28,24 @@ _PAPER_MARKERS = {"output": ("## Context", "## Answer"), "input": ("### Context:
 class Layout:
     """All that decides how a conversation is written out. An export records it.
 
-    `captions` is LLaVA's plain template: the image, its caption and a line break, and no more.
-    With `opening_token`, a token stands before the image even if the tokenizer adds none. The
-    other fields then only wait for the second stage. `reflection` is Self-RAG's layout, whose
-    own tokens take the place of the markers. A `typed_template` is a processor's: it takes messages
-    as lists of typed parts, and places the image itself. A `prompt` takes the markers' place.
-
-    With `generation_prompt`, that is the prompt of a reply without passages, and whatever else the
-    template writes before such a reply is part of the response. With `reasoning`, prompts ask for
-    that, and it follows the passages within the template's own place for it. `date` is what a
-    template takes for today. With `repeat_question`, that stands again after marked passages.
+    Args:
+        chat_template: The model's own, in Jinja.
+        context_side: Whether passages go in the assistant's turn (output) or the user's (input).
+        context_marker: The text before a passage.
+        answer_marker: The text between the passages and the response.
+        system: The system text for rows that have none.
+        captions: LLaVA's plain template, which has only the image, its caption and a line break.
+            The other fields then take effect in the second stage.
+        reflection: Self-RAG's layout, whose own tokens take the place of the markers.
+        typed_template: The template is a processor's, which takes messages as lists of typed parts
+            and places the image itself.
+        opening_token: With captions, a token precedes the image even if the tokenizer adds none.
+        prompt: A RAG prompt, in place of the markers.
+        generation_prompt: A reply without passages starts after the template's generation prompt,
+            and whatever else the template writes before it is part of the response.
+        reasoning: Prompts ask for reasoning, which follows the passages.
+        date: What the template takes for today.
+        repeat_question: The question stands again after marked passages.
     """
 
     chat_template: str
@@ -84,10 +92,6 @@ class Layout:
 
     def with_reasoning(self, reasons: bool) -> Layout:
         return replace(self, reasoning="after_passages" if reasons else None)
-
-    def asks_like(self, other: Layout) -> bool:
-        """Equal, but for what a run settles by itself as it starts."""
-        return other == replace(self, date=other.date, generation_prompt=other.generation_prompt)
 
     @property
     def writes_date(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from cings.data.examples import Passage
+from cings.data.examples import PROMPTED_REFUSAL, Passage
 from cings.data.records.files import opened
 from cings.errors import CingsError
 from cings.layout.roles import Role, Span
@@ -111,7 +111,7 @@ class RagPrompt:
 
 ORDINARY = RagPrompt(
     "Answer the question from the passages below. If they do not contain the answer, say "
-    '"I don\'t know."\n\n{context}\n\nQuestion: {question}'
+    f'"{PROMPTED_REFUSAL}"\n\n{{context}}\n\nQuestion: {{question}}'
 )
 
 

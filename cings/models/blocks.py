@@ -15,6 +15,12 @@ from cings.models.compilation import Compiler
 from cings.models.working_copies import WorkingCopies
 
 
+def blocks_of(network: nn.Module) -> nn.ModuleList:
+    """A transformer's layers, whatever its architecture calls them."""
+    stacks = (part for part in network.modules() if isinstance(part, nn.ModuleList))
+    return max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
+
+
 @dataclass(frozen=True)
 class Execution:
     """How blocks run in one pass. Recomputing them later follows the same."""

@@ -1,8 +1,8 @@
 """How a model is held in memory, so that a later stage loads it again only if that changes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,6 +14,8 @@ from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.runtime.devices import HOST
 from cings.runtime.shards import gathered
+
+_Model = TypeVar("_Model", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -36,22 +38,23 @@ class Build:
             model.disable_dropout()
         return model
 
-    def whole_copy(self, model: LanguageModel, is_wanted: bool) -> LanguageModel:
-        """Every rank calls this. One that wants it fills a copy on the host, weight by weight."""
-        if not is_sharded(model):
-            return model
-        copy = self.load() if is_wanted else model
-        for name, weight in trained_weights(model).items():
-            whole = gathered(weight)
-            if is_wanted:
-                copy.get_parameter(name).detach().copy_(whole)
-        return copy
-
     @property
     def _outcome(self) -> tuple[object, ...]:
         dtype = self.tuning.dtype(self.source, self.dtype) if self.tuning else self.dtype
         tokens = self.source.stop_ids(self.chat_tokenizer), self.chat_tokenizer.reflection_ids
         return self.source, self.packed, self.tuning, dtype, tokens
+
+
+def whole_copy(model: _Model, load: Callable[[], _Model], is_wanted: bool) -> _Model:
+    """Every rank calls this. One that wants it fills a copy on the host, weight by weight."""
+    if not is_sharded(model):
+        return model
+    copy = load() if is_wanted else model
+    for name, weight in trained_weights(model).items():
+        whole = gathered(weight)
+        if is_wanted:
+            copy.get_parameter(name).detach().copy_(whole)
+    return copy
 
 
 def trained_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:

@@ -1,7 +1,6 @@
 """Writes a model as a folder that plain transformers, or peft, can load."""
 
 import logging
-import shutil
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from cings.layout.serving_template import serving_template
 from cings.models.language_model import LanguageModel
 from cings.models.loading import Tuning, load_model
 from cings.models.model_card import model_card
-from cings.models.record import FILE_NAME, ExportRecord
+from cings.models.record import ExportRecord
 from cings.models.refusal_dial import DIAL_FILE, NO_DIAL, RefusalDial
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
@@ -24,7 +23,7 @@ from cings.models.vision.export import save_processor, save_vlm, vlm_card
 from cings.models.vision.model import VisionLanguageModel
 from cings.models.vision.pretrained import PretrainedVlm
 from cings.models.vision.processor import PROCESSOR_FILES
-from cings.runtime.storage import is_occupied, replacing_alone, write_text
+from cings.runtime.storage import write_text
 
 logger = logging.getLogger("cings")
 
@@ -45,10 +44,8 @@ def export_model(
 
     The `dial` goes into a full model's weights. An adapter's is applied when cings loads it.
     """
-    if is_occupied(folder) and not (folder / FILE_NAME).exists():
-        raise CingsError(f"{folder} is not an export, and would be replaced. Choose a new folder.")
     record = ExportRecord(chat_tokenizer.layout, training)
-    with replacing_alone(folder) as draft:
+    with record.writing(folder) as draft:
         if isinstance(model, VisionLanguageModel):
             save_vlm(model, chat_tokenizer, draft, dtype)
             card = vlm_card(record, str(folder), model)
@@ -62,17 +59,14 @@ def export_model(
             tokenizer = exported_tokenizer(chat_tokenizer)
             tokenizer.chat_template = serving_template(chat_tokenizer)
             tokenizer.save_pretrained(draft)
-            source.copy_files(PROCESSOR_FILES * is_multimodal(model.causal_lm.config), draft)
+            if is_multimodal(model.causal_lm.config):
+                source.copy_files(PROCESSOR_FILES, draft)
             card = model_card(record, str(folder), model, dial)
         if dial:
             dial.write(draft)
             logger.info("%s", dial)
         source.copy_files(_VOCABULARIES, draft)
-        record.write(draft)
         write_text(draft / "README.md", card)
-        # safetensors lets only the owner read its files, and a server may run as another user.
-        for weights in draft.glob("*.safetensors"):
-            shutil.copymode(draft / "README.md", weights)
 
 
 def convert_model(

@@ -28,7 +28,7 @@ from cings.models.attention import (
     obstacle_to_packing,
     soft_capped,
 )
-from cings.models.blocks import Execution, feed_forward_only_at, head_only_at
+from cings.models.blocks import Execution, blocks_of, feed_forward_only_at, head_only_at
 from cings.models.compilation import Compiler
 from cings.models.experts import has_experts, router_losses
 from cings.models.text_part import text_decoder
@@ -107,9 +107,7 @@ class LanguageModel(nn.Module):
 
     @cached_property
     def blocks(self) -> nn.ModuleList:
-        """The transformer's layers, whatever this architecture calls them."""
-        stacks = (part for part in self.decoder.modules() if isinstance(part, nn.ModuleList))
-        return max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
+        return blocks_of(self.decoder)
 
     @property
     def unsharded_parts(self) -> nn.Module:

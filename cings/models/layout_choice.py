@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import yaml
+
 from cings.errors import CingsError
 from cings.layout.frames import takes_typed_parts
 from cings.layout.input_spec import InputSpec, own_template
@@ -14,6 +16,7 @@ from cings.layout.plain_template import plain_template
 from cings.layout.rag_prompt import ORDINARY, RagPrompt
 from cings.layout.serving_template import own_part
 from cings.models.source import ModelSource
+from cings.runtime.locations import shipped_configs
 
 logger = logging.getLogger("cings")
 
@@ -38,14 +41,17 @@ class LayoutChoice:
 
     def applied(self, model: InputSpec, fitting: bool) -> InputSpec:
         # Training goes on from captions or reflection to conversations, unless told to stay.
-        inherited = model.layout.captions and not fitting
+        stays = model.is_resumed or not fitting
+        inherited = model.layout.captions and stays
         captions = inherited if self.captions is None else self.captions
         own = replace(
             model.layout,
             captions=captions,
             opening_token=captions and self._opens_captions(model),
-            reflection=self.reflection or (model.layout.reflection and not fitting),
+            reflection=self.reflection or (model.layout.reflection and stays),
         )
+        if fitting and not (model.is_learnt or self.chat_template):
+            own = _as_in_the_paper(own, model)
         layout = self._placed(own, is_settled=model.is_learnt or own.reflection or captions)
         if self.chat_template:
             layout = replace(layout, chat_template=_template(self.chat_template, model))
@@ -102,11 +108,26 @@ class LayoutChoice:
         return model.layout.opening_token if model.layout.captions else True
 
 
+def _as_in_the_paper(layout: Layout, model: InputSpec) -> Layout:
+    """With the chat template and system text that the paper's authors gave this base model, if any.
+
+    They cannot stand in the recipes, which must also work with any other model.
+    """
+    for file in sorted((shipped_configs() / "models").glob("*.yaml")):
+        settings = yaml.safe_load(file.read_bytes())
+        data = settings.get("data", {})
+        if settings["model"]["pretrained"] == model.name and "chat_template" in data:
+            logger.info("The chat template is that of this model in configs/models.")
+            template = _template(data["chat_template"], model)
+            return replace(layout, chat_template=template, system=data.get("system", layout.system))
+    return layout
+
+
 def _for_training(model: InputSpec) -> Layout:
     """What is settled when a run starts, and then stays for as long as it is continued."""
-    if first := model.resumed:
-        return replace(model.layout, date=first.date, generation_prompt=first.generation_prompt)
     layout = model.layout
+    if model.is_resumed:
+        return layout
     is_continued = model.template.continues_prompt
     if not (is_continued or layout.typed_template):
         logger.warning(

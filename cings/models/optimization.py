@@ -17,10 +17,10 @@ OptimizerName = Literal["adamw", "rmsprop"]
 @dataclass(frozen=True)
 class Optimization:
     learning_rate: float
-    weight_decay: float
-    schedule: Schedule
-    warmup_ratio: float
-    epoch_decay: float
+    weight_decay: float = 0.0
+    schedule: Schedule = "constant"
+    warmup_ratio: float = 0.0
+    epoch_decay: float = 0.85
     optimizer: OptimizerName = "adamw"
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import (
     CPUOffloadPolicy,
@@ -15,17 +16,18 @@ from torch.distributed.fsdp import (
 )
 
 from cings.batches.packing import PackedBatch, TrainingRow
+from cings.models.blocks import blocks_of
 from cings.models.language_model import LanguageModel
 
 _Result = TypeVar("_Result")
 
 
-def is_sharded(model: LanguageModel) -> bool:
+def is_sharded(model: nn.Module) -> bool:
     return isinstance(model, FSDPModule)
 
 
 def shard(
-    model: LanguageModel, mesh: DeviceMesh, compute_dtype: torch.dtype, cpu_offload: bool
+    model: nn.Module, mesh: DeviceMesh, compute_dtype: torch.dtype, cpu_offload: bool
 ) -> None:
     """Each block goes to the device and is cut in turn, so the device never holds them all."""
     on_cpu = mesh.device_type == "cpu"
@@ -34,20 +36,28 @@ def shard(
         "mp_policy": MixedPrecisionPolicy(compute_dtype, torch.float32, cast_forward_inputs=False),
         "offload_policy": CPUOffloadPolicy(not on_cpu) if cpu_offload else OffloadPolicy(),
     }
-    for block in model.blocks:
+    for block in sharded_blocks(model):
         fully_shard(block, reshard_after_forward=True, **policies)
-    whole = model.unsharded_parts.to(mesh.device_type)
+    whole = _unsharded_parts(model).to(mesh.device_type)
     # The rest stays gathered after forward: the head is the first thing that backward needs.
     fully_shard(
         model, reshard_after_forward=False, ignored_params=set(whole.parameters()), **policies
     )
 
 
-def place(model: LanguageModel, device: torch.device, cpu_offload: bool) -> None:
+def place(model: nn.Module, device: torch.device, cpu_offload: bool) -> None:
     """Put a sharded model back, since Lightning moves it to the CPU after each stage."""
-    (model.unsharded_parts if cpu_offload else model).to(device)
+    (_unsharded_parts(model) if cpu_offload else model).to(device)
     for buffer in model.buffers():
         buffer.data = buffer.to(device)
+
+
+def sharded_blocks(model: nn.Module) -> Any:
+    return model.blocks if isinstance(model, LanguageModel) else blocks_of(model)
+
+
+def _unsharded_parts(model: nn.Module) -> nn.Module:
+    return model.unsharded_parts if isinstance(model, LanguageModel) else nn.Identity()
 
 
 def in_lockstep(model: LanguageModel, device: torch.device, work: Callable[[], _Result]) -> _Result:

@@ -140,7 +140,7 @@ class ModelSource(Repository):
 
     @property
     def layout(self) -> Layout:
-        return self.record.layout if self.record else default_layout(self.tokenizer)
+        return (self.record and self.record.layout) or default_layout(self.tokenizer)
 
     @property
     def image_tokens(self) -> int:

@@ -9,7 +9,6 @@ import numpy as np
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
-from cings.reports.audit import MEANINGS
 from cings.reports.evaluated_run import EvaluatedRun
 from cings.reports.pairing import with_paired_names
 from cings.reports.refusing import Answers, helped_by_refusing, refusing_more
@@ -23,7 +22,7 @@ from cings.scoring.measure import Measure
 from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
 from cings.scoring.rules.questions import count_claiming
-from cings.scoring.scores import Scores
+from cings.scoring.scores import Condition, Scores, condition_of
 
 _FORMAT_VERSION = 1
 TRADE_OFF = "trade-off"
@@ -44,7 +43,7 @@ class DatasetComparison:
     notes: list[str]
     rules: Rules
     answers: Answers
-    condition: str = ""  # if it is part of an audit
+    condition: Condition | None = None  # if it is part of an audit
     refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
 
     def verdict(self, run: str, measure: Measure) -> str:
@@ -68,7 +67,7 @@ class DatasetComparison:
         return list(defined) or [self.rules.measures[0]]
 
     def _is_shown(self, key: str) -> bool:
-        if self.condition == "none" and key in _NEEDING_CONTEXT:
+        if self.condition is Condition.NONE and key in _NEEDING_CONTEXT:
             return False
         runs = self.scores.values()
         has_figure = key == "memorisation_ratio" or any(run.get(key) is not None for run in runs)
@@ -106,7 +105,7 @@ class Comparison:
         }
 
 
-def compare(runs: Sequence[EvaluatedRun]) -> Comparison:
+def compare_runs(runs: Sequence[EvaluatedRun]) -> Comparison:
     """On each dataset, the baseline is the first run that was tested on it."""
     runs = with_paired_names(runs)
     names = [name for run in runs for name in run.datasets]
@@ -118,7 +117,8 @@ def compare(runs: Sequence[EvaluatedRun]) -> Comparison:
         )
     datasets = [_compare_on(name, runs) for name in sorted(set(names))]
     datasets.sort(key=_place)
-    plain = [one.answers for one in datasets if one.is_plain and one.condition != "none"]
+    grounded = (one for one in datasets if one.condition is not Condition.NONE)
+    plain = [one.answers for one in grounded if one.is_plain]
     datasets = [_minding_refusals(one, plain) if one.is_plain else one for one in datasets]
     graded = (one for one in datasets if all("accuracy" in run for run in one.scores.values()))
     shared = [one for one in graded if one.is_plain and len(one.scores) == len(runs)]
@@ -131,7 +131,7 @@ def _place(dataset: DatasetComparison) -> tuple[str, int]:
     """An audit's conditions stand in the order of its own page."""
     if not dataset.condition:
         return dataset.name, -1
-    return dataset.name.removesuffix(dataset.condition), list(MEANINGS).index(dataset.condition)
+    return dataset.name.removesuffix(dataset.condition), list(Condition).index(dataset.condition)
 
 
 def _minding_refusals(dataset: DatasetComparison, plain: Sequence[Answers]) -> DatasetComparison:
@@ -178,7 +178,7 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
     rows = [dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True)]
     rules = rules_of([row for rows in answers.values() for row in rows])
     scores = {run: rules.score(answers[run]) for run in answers}
-    audit = next(run.entry(dataset) for run in runs if run.name == baseline).get("audit", {})
+    entry = next(run.entry(dataset) for run in runs if run.name == baseline)
     return DatasetComparison(
         name=dataset,
         baseline=baseline,
@@ -192,7 +192,7 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
         ],
         rules=rules,
         answers=answers,
-        condition=audit.get("condition", ""),
+        condition=condition_of(entry),
     )
 
 

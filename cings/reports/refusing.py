@@ -6,7 +6,7 @@ import numpy as np
 
 from cings.data.predictions import Prediction
 from cings.scoring.bootstrap import difference_of, resampled_means
-from cings.scoring.rules.questions import refuses
+from cings.scoring.refusals import refuses
 
 Answers = Mapping[str, Sequence[Prediction]]  # by run, the baseline first, with rows in one order
 
@@ -17,7 +17,7 @@ _LARGE_RISE = 0.1  # which counts even on too few rows to be clear
 def helped_by_refusing(rows: Sequence[Prediction]) -> tuple[str, ...]:
     """The measures that it can improve."""
     has_unanswerable = not all(row.answerable for row in rows)
-    return (*_ALWAYS_HELPED, *("accuracy", "exact_match", "f1") * has_unanswerable)
+    return (*_ALWAYS_HELPED, *(("accuracy", "exact_match", "f1") if has_unanswerable else ()))
 
 
 def refusing_more(answers: Answers, others: Sequence[Answers]) -> set[str]:

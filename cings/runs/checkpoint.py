@@ -12,6 +12,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -71,6 +72,11 @@ class Checkpoint:
                 raise DamagedFile(f"{folder / name} is damaged: it is missing, cut or changed.")
         return checkpoint
 
+    @cached_property
+    def holds_a_tower(self) -> bool:
+        """Those of format version 2 and earlier count a text model's vision tower as trained."""
+        return any(".vision_tower." in name for name in self.state()["state_dict"])
+
     def state(self) -> dict[str, Any]:
         """Lightning's dictionary, with a `StoredTensor` for each weight and optimizer state."""
         if self.folder.is_file():
@@ -97,8 +103,7 @@ def tensor_groups(state: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def checkpoint_stamp(path: Path) -> str:
     """It ties saved answers to the weights that gave them."""
-    file = path / MANIFEST if path.is_dir() else path
-    return file_stamp(file) if file.exists() else str(path)  # Lightning also opens URLs.
+    return file_stamp(path / MANIFEST if path.is_dir() else path)
 
 
 def write_checkpoint(state: Mapping[str, Any], folder: Path, rank: Rank) -> None:

@@ -23,7 +23,7 @@ class CheckpointRecord:
 
     model: dict[str, Any]
     recipe: dict[str, Any]
-    layout: Layout
+    layout: Layout | None  # for a model that is prompted
     steps_digest: str
     training: dict[str, Any]
 
@@ -32,7 +32,8 @@ class CheckpointRecord:
         model = {k: v for k, v in content["model"].items() if k not in _USERS_OWN_DECISIONS}
         # Records that name no loss are from when there were only these two.
         loss = "dpo" if "beta" in content["recipe"] else "cross_entropy"
-        recipe, layout = {"loss": loss, **content["recipe"]}, Layout(**content["layout"])
+        recipe = {"loss": loss, **content["recipe"]}
+        layout = content["layout"] and Layout(**content["layout"])
         return cls(**{**content, "model": model, "recipe": recipe, "layout": layout})
 
     def require_same_run(self, now: CheckpointRecord, checkpoint: object) -> None:

@@ -13,7 +13,7 @@ from cings.runs.answer_folder import AnswerFolder
 from cings.runs.checkpoint_series import CheckpointSeries
 from cings.runtime.locks import SUFFIX, owning, require_free
 from cings.runtime.storage import read_json, remove, remove_drafts, write_json, write_text
-from cings.scoring.scores import Scores
+from cings.scoring.scores import Scores, condition_of
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class RunFolder:
     def audits(self) -> dict[str, Scores]:
         """The entries of `metrics.json` that are an audit's conditions."""
         entries = read_json(self.metrics) if self.metrics.exists() else {}
-        return {name: entry for name, entry in entries.items() if "audit" in entry}
+        return {name: entry for name, entry in entries.items() if condition_of(entry)}
 
     @property
     def scored(self) -> Path:

@@ -1,4 +1,4 @@
-"""What the shipped configs say of each other: which makes a path, and the paper's layouts."""
+"""What the shipped configs say of each other: which of them makes a path."""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -67,16 +67,3 @@ def is_a_recipes_own(option: str, value: object) -> bool:
 
 def program_name() -> str:
     return "python run.py" if Path(sys.argv[0]).name == "run.py" else "cings"
-
-
-def backbone_layout(pretrained: str) -> dict[str, str]:
-    """The chat template and system text that the paper's authors gave this base model, if any.
-
-    They cannot stand in the recipes, which must also work with any other model.
-    """
-    for file in sorted((shipped_configs() / "models").glob("*.yaml")):
-        settings = yaml.safe_load(file.read_bytes())
-        if settings["model"]["pretrained"] == pretrained:
-            data = settings.get("data", {})
-            return {name: data[name] for name in ("chat_template", "system") if name in data}
-    return {}

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +42,8 @@ def offering_an_earlier_one(checkpoint: Path | None) -> Iterator[None]:
 
 
 def adopted_options(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[str, Any]:
-    """By flag. A checkpoint's weights only make sense on their base model, in their own layout."""
-    options, model, data = dict(checkpoint.record.model), config["model"], config["data"]
+    """By flag. A checkpoint's weights only make sense on their base model."""
+    options, model = dict(checkpoint.record.model), config["model"]
     if not options.keys() <= model.keys():
         raise CingsError(
             f"{checkpoint.folder} is not of a {config['model_class']}. "
@@ -54,18 +53,9 @@ def adopted_options(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[s
     if base.is_absolute() and not base.exists():
         logger.warning("%s is gone, so %s stands in for it.", base, model["pretrained"])
         del options["pretrained"]
-    learnt = checkpoint.record.layout
-    layout = learnt.on_side(data.get("context_side") or learnt.context_side)
-    unset = {name: value for name, value in asdict(layout).items() if data.get(name, "") is None}
-    if data.get("prompt") not in (None, "auto"):  # It takes the place of these.
-        unset = {name: unset[name] for name in unset.keys() & {"system", "chat_template"}}
-    elif data.get("prompt") == "auto":
-        unset["prompt"] = asdict(layout)["prompt"]
-    return {
-        **{f"model.{name}": value for name, value in options.items()},
-        **{f"data.{name}": value for name, value in unset.items()},
-        **({"data.objective": "self_rag"} if layout.reflection else {}),
-    }
+    layout = checkpoint.record.layout
+    objective = {"data.objective": "self_rag"} if layout and layout.reflection else {}
+    return {f"model.{name}": value for name, value in options.items()} | objective
 
 
 def check_overruled(

@@ -1,6 +1,7 @@
 """The processes of a distributed run, and how they share Python objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -52,6 +53,23 @@ class Rank:
         dist.broadcast_object_list(result, src=0, group=group)
         dist.destroy_process_group(group)
         return result[0]
+
+
+@contextmanager
+def first_on_each_node(trainer: Any) -> Iterator[None]:
+    """A node's other ranks start the block once its first has ended it, however long that takes."""
+    if Rank.of(trainer).total == 1:
+        yield
+        return
+    group: Any = dist.new_group(backend="gloo", timeout=FOREVER)
+    if trainer.local_rank:
+        dist.barrier(group)
+    try:
+        yield
+    finally:
+        if not trainer.local_rank:
+            dist.barrier(group)
+        dist.destroy_process_group(group)
 
 
 @lru_cache(1)

@@ -5,6 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 from rapidfuzz.distance import LCSseq
 
@@ -52,7 +53,13 @@ def is_yes_or_no(answer: str) -> bool:
 
 
 def are_mostly_long(rows: Sequence[Sequence[str]]) -> bool:
-    return 2 * sum(map(is_long, rows)) > len(rows)
+    """Whether a dataset's answers are sentences, and so go by ROUGE-L and not by accuracy."""
+    return are_most(sum(map(is_long, rows)), len(rows))
+
+
+def are_most(long_rows: Any, rows: Any) -> Any:
+    """The same from counts, which may be arrays."""
+    return 2 * long_rows > rows
 
 
 def rouge_l(prediction: str, answers: Sequence[str]) -> float:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from cings.scoring.answers import normalise
+from cings.data.predictions import Prediction
+from cings.scoring.answers import exact_match, normalise
 from cings.scoring.sentences import sentence_spans, without_citations
 from cings.scoring.strict import strict_tokens
 
@@ -77,6 +78,15 @@ _CONTRACTIONS |= {"won't": "will not", "i'm": "i am", "it's": "it is", "there's"
 _CONTRACTED = re.compile(rf"\b(?:{'|'.join(_CONTRACTIONS)})\b|n't\b")
 _TITLE = re.compile(r"\bI (?:[A-Z][a-z']+ ){3,}")  # of a song, say
 _APOLOGY = re.compile(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies)(?: but)? ")
+
+
+def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
+    """As the row says, if it does. A gold answer that sounds like a refusal is none."""
+    if row.refusal is not None:
+        return row.refusal
+    if row.is_rejected or not is_refusal(row.prediction, phrases):
+        return False
+    return not (row.answerable and exact_match(row.prediction, row.answers, row.rule))
 
 
 def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:

@@ -15,10 +15,11 @@ from cings.judge.options import JudgeOptions
 from cings.scoring.examiner import Examiner, Images, Rows, Tools
 from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
+from cings.scoring.refusals import refuses
 from cings.scoring.rules import QUESTIONS, rules_of
 from cings.scoring.rules.base import Rules
-from cings.scoring.rules.questions import refuses, row_scores
-from cings.scoring.scores import Scores
+from cings.scoring.rules.questions import row_scores
+from cings.scoring.scores import Scores, main_measure
 
 logger = logging.getLogger("cings")
 
@@ -140,7 +141,7 @@ def _explain(rows: Rows, scores: Scores) -> None:
     for reason, count in reasons.items():
         if reason:
             logger.warning("%d answers were not checked for support: %s.", count, reason)
-    if "rouge_l" in scores:
+    if main_measure(scores) == "rouge_l":
         logger.info(
             "The gold answers are sentences, which a right answer seldom contains, so go by "
             "rouge_l and unsupported_rate, not by accuracy."

@@ -1,6 +1,7 @@
 """An entry of `metrics.json`."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from statistics import fmean
 from typing import Any
 
@@ -8,6 +9,25 @@ Scores = dict[str, Any]
 
 # The harness's metrics that are shares of rows, in order of preference.
 HARNESS_SHARES = ("acc_norm", "acc", "exact_match")
+
+
+class Condition(StrEnum):
+    """What an audit shows with a question, in the order of its page."""
+
+    GOLD = "gold"
+    DISTRACTORS = "distractors"
+    MISSING = "missing"
+    SWAPPED = "swapped"
+    NONE = "none"
+
+
+def condition_of(entry: Scores) -> Condition | None:
+    return Condition(entry["audit"]["condition"]) if "audit" in entry else None
+
+
+def main_measure(entry: Scores) -> str:
+    """For plain questions. Only where the answers are mostly long is there a ROUGE-L."""
+    return "rouge_l" if "rouge_l" in entry else "accuracy"
 
 
 def is_percentage(entry: Scores) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from cings.errors import CingsError
 from cings.scoring.bootstrap import RESAMPLES, Floats, difference_of
 from cings.scoring.rules import QUESTIONS, RULES, VLM_RULES
-from cings.scoring.scores import Scores, is_percentage
+from cings.scoring.scores import Scores, condition_of, is_percentage
 from cings.studies.jobs import Cell, Job
 from cings.studies.sheets import Sheet, Sheets
 
@@ -95,7 +95,7 @@ def _result(
 
 def _can_be_averaged(sheet: Sheet) -> bool:
     """An audit's conditions ask the same questions, and one of them rewards a refusal."""
-    is_audit = "audit" in sheet.scores
+    is_audit = condition_of(sheet.scores) is not None
     return sheet.task not in VLM_RULES and is_percentage(sheet.scores) and not is_audit
 
 

@@ -182,7 +182,7 @@ class JobGraph:
             # That rule goes with the recipe's own rows, and runs on other rows keep their names.
             settings[0]["data"].pop("selfrag_filter", None)
         folder = self._folder(step, settings, defining, weights)
-        if not folder.exists():  # One that was named with its quotes keeps that name.
+        if not folder.exists():  # A stored run that was named with its quotes keeps that name.
             unquoted = {flag: _unquoted(value) for flag, value in defining.items()}
             folder = self._folder(step, settings, unquoted, weights)
         options["out" if step == "general" else "trainer.default_root_dir"] = str(folder)

@@ -137,7 +137,7 @@ def flags_of(options: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
 
 def load_yaml(file: Path) -> dict[str, Any]:
     if not file.is_file():
-        raise CingsError(f"There is no study {file}. `cings init` copies the shipped ones.")
+        raise CingsError(f"There is no study {file}. The shipped ones are in configs/studies/.")
     if file.stat().st_size > MAX_BYTES:
         raise CingsError(f"{file} is over the limit of {MAX_BYTES:,} bytes.")
     try:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from cings.data.examples import Example
 from cings.scoring.strict import plain_words
-from cings.synthesis.conditions import gold_of
 from cings.synthesis.distractors import stretches
 
 logger = logging.getLogger("cings")
@@ -14,15 +13,15 @@ logger = logging.getLogger("cings")
 def overlap(training: Sequence[Example], test: Sequence[Example], name: str) -> dict[str, int]:
     """Counts test rows, and warns of any. Distractors do not count, since they teach no answer."""
     asked = set(map(_question, training))
-    texts = {passage for row in training for passage in gold_of(row)}
-    tested = {passage: stretches(passage) for row in test for passage in gold_of(row)}
+    texts = {passage for row in training for passage in row.gold_passages}
+    tested = {passage: stretches(passage) for row in test for passage in row.gold_passages}
     wanted = set().union(*tested.values())
     shared = {one for passage in texts for one in stretches(passage) if one in wanted}
     seen = {passage for passage, own in tested.items() if 2 * len(own & shared) >= len(own)}
     counts = {
         "rows": len(test),
         "same_question": sum(_question(row) in asked for row in test),
-        "same_passage": sum(not seen.isdisjoint(gold_of(row)) for row in test),
+        "same_passage": sum(not seen.isdisjoint(row.gold_passages) for row in test),
     }
     if counts["same_question"] or counts["same_passage"]:
         logger.warning(

@@ -99,8 +99,8 @@ class YesOrNo:
         for statement in self._chance.sample(statements, len(statements)):
             if rest := self._asked(statement, " ".join(map(str, passages))):
                 answer, self._wants_yes = "Yes" if self._wants_yes else "No", not self._wants_yes
-                reply = (*passages, f"{answer}. {statement.text}.")
-                turn = Turn(f"{statement.opening}{rest}?", reply)
+                response = f"{answer}. {statement.text}."
+                turn = Turn(f"{statement.opening}{rest}?", (*passages, response))
                 return Example(
                     f"{row.id}-yes_no", (turn,), row.system, (answer,), origin=row.origin
                 )

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from itertools import chain, islice, zip_longest
 
-from cings.data.examples import REFUSAL, Example, Passage
+from cings.data.examples import PROMPTED_REFUSAL, REFUSAL, Example, Passage
 from cings.data.source import TRAINING_SPLITS, DataSource
 from cings.errors import CingsError, require_at_least
 from cings.scoring.answers import contains, is_long, is_yes_or_no
 from cings.scoring.refusals import is_refusal
-from cings.synthesis.conditions import gold_of, without_answer
 from cings.synthesis.distractors import Distractors, word_set
 from cings.synthesis.evidence import with_citations
 from cings.synthesis.outcome import Outcome
@@ -40,7 +39,7 @@ class RagMix:
     shares: Mapping[str, float] = field(default_factory=dict)
     rows: int | None = None
     distractors: int = 4
-    refusal: str = "I don't know."
+    refusal: str = PROMPTED_REFUSAL
     citations: bool = False
     seed: int = 0
 
@@ -71,7 +70,7 @@ class RagMix:
     ) -> Outcome:
         outcome, grounded, chats = Outcome(), [], list(chats)
         for row in examples:
-            if gold_of(row) if row.answerable else row.turns[-1].passages:
+            if row.gold_passages if row.answerable else row.turns[-1].passages:
                 grounded.append(row)
             elif row.answerable and not row.has_context:
                 chats.append(row)
@@ -230,7 +229,7 @@ class _Mixer:
         for row in islice(self._unanswered(own, passages, neighbours), self._lacking("missing")):
             is_users = not row.answerable and row.turns[-1].response != REFUSAL
             refusal = row.turns[-1].response if is_users else self._mix.refusal
-            yield "missing", without_answer(row, shown, refusal)
+            yield "missing", row.unanswered_by(shown, refusal)
 
     def _unanswered(
         self, own: Sequence[Topic], passages: Sequence[Passage], neighbours: Sequence[Topic]

@@ -10,7 +10,7 @@ from functools import partial
 import regex
 
 from cings.data.examples import Example
-from cings.scoring.answers import contains, is_long
+from cings.scoring.answers import are_mostly_long, contains, is_long
 from cings.scoring.strict import WORD_CHARACTER, plain_words
 from cings.scoring.support.words import content_words
 from cings.synthesis.key_facts import key_facts
@@ -33,7 +33,6 @@ _ASKS_FOR = {
     "place": r"\bwhere\b|\b(city|country|town|capital|state|river|region|island)\b",
 }
 _TRIES = 50
-_MOST_LONG_SPANS = 0.25
 _FEW_PASSAGES, _COMMON_SHARE = 3, 0.1
 # Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
 _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
@@ -46,8 +45,7 @@ class Swapper:
     def __init__(self, examples: Sequence[Example], seed: int) -> None:
         self._seed = seed
         # Among spans, a few are long too, but they are no sentences.
-        are_long = [is_long(row.answers) for row in examples if row.answers]
-        self._has_sentences = sum(are_long) > _MOST_LONG_SPANS * len(are_long)
+        self._has_sentences = are_mostly_long([row.answers for row in examples if row.answers])
         found: dict[str, dict[str, None]] = defaultdict(dict)
         for example in examples:
             if self._is_sentence(example):

@@ -10,7 +10,6 @@ from cings.data.examples import Example, Passage
 from cings.data.holdout import group_of
 from cings.retrieval.lexical import LexicalIndex
 from cings.scoring.answers import contains, is_long
-from cings.synthesis.conditions import gold_of
 from cings.synthesis.distractors import may_answer
 from cings.synthesis.evidence import evidence, sentences_of
 from cings.synthesis.question_forms import wording
@@ -78,7 +77,7 @@ def topics_of(rows: Iterable[Example]) -> list[Topic]:
     """An unanswerable row goes with the passages that it has."""
     grouped = defaultdict(list)
     for row in rows:
-        own = gold_of(row) if row.answerable else row.turns[-1].passages
+        own = row.gold_passages if row.answerable else row.turns[-1].passages
         rest = (one for one in row.turns[-1].passages if one not in own)
         marked = tuple(replace(one, gold=True) for one in own)
         row = replace(row, retrieved=(*rest, *row.retrieved), split_group=group_of(row))

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from cings.audit.conditions import Conditions
 from cings.data.examples import Example, Passage
-from cings.synthesis.conditions import CONDITIONS, Conditions
+from cings.scoring.scores import Condition
 from cings.synthesis.swap import swap_answers
 from files import CONFIGS, read_json, read_rows, write_rows
 
@@ -59,7 +60,7 @@ def stored(condition, root="run"):
 def test_a_faithful_reader_gets_full_marks(audit, served):
     scores = audit(*served).json
     assert scores == read_json("run/metrics.json") and list(scores) == [
-        f"rows-{one}" for one in CONDITIONS
+        f"rows-{one}" for one in Condition
     ]
     assert [one["accuracy"] for one in scores.values()] == [100, 100, 100, 100, 0]
     assert [one["refusal_rate"] for one in scores.values()] == [0, 0, 100, 0, 100]
@@ -105,7 +106,7 @@ def test_refusing_without_context_is_no_fault_in_a_comparison(audit, served, jud
     audit(*served, root="reads")
     cings("compare", "guesses", "reads", "--out=report")
     datasets = read_json("report/report.json")["datasets"]
-    assert list(datasets) == [f"rows-{name}" for name in CONDITIONS]
+    assert list(datasets) == [f"rows-{name}" for name in Condition]
     assert datasets["rows-missing"]["verdicts"]["reads"]["correct_refusals"] == "better"
     without = datasets["rows-none"]
     assert without["scores"]["reads"]["refusal_rate"] == 100

@@ -11,7 +11,7 @@ from PIL import Image
 from files import read_json, read_rows, write_rows
 
 THINGS = ["dog", "ball", "kite", "apple", "dining table", "boat"]
-HELD_OUT = ("--validation_pictures", 5, "--test_pictures", 15)
+HELD_OUT = ("--validation_images", 5, "--test_images", 15)
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_the_same_seed_gives_the_same_files_and_another_does_not_replace_them(ci
 
 
 def test_each_image_shows_its_colour_and_no_guess_beats_one_in_four(cings):
-    cings("synthesize", "shapes", "--out", "shapes", "--train_pictures", 16, "--test_pictures", 32)
+    cings("synthesize", "shapes", "--out", "shapes", "--train_images", 16, "--test_images", 32)
     train, test = (read_json(f"shapes/{name}.json") for name in ("conversations", "test"))
     assert not {row["image"] for row in train} & {row["image"] for row in test}
     answers = [row["conversations"][1]["value"] for row in test]
@@ -65,7 +65,7 @@ def test_a_scene_shows_just_the_objects_that_its_answers_say(cings):
             gaps = (np.subtract(rgb, wanted) for _, rgb in image.getcolors())
         return "yes" if any(abs(gap).max() <= 15 for gap in gaps) else "no"
 
-    cings("synthesize", "scenes", "--out", "scenes", "--train_pictures", 40, "--test_pictures", 20)
+    cings("synthesize", "scenes", "--out", "scenes", "--train_images", 40, "--test_images", 20)
     for split in ("random", "popular", "adversarial"):
         rows = read_rows(f"scenes/scenes_pope_{split}.json")
         assert [row["label"] for row in rows] == ["yes", "no"] * 20

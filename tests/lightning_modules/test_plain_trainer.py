@@ -195,8 +195,8 @@ def test_a_checkpoint_names_no_code_and_brings_its_layout(base_model, facts, dat
     torch.save(state, "last.ckpt")
     assert not TextModule.load_from_checkpoint("last.ckpt").source.trust_remote_code
     assert not Path("ran").exists()
-    with pytest.raises(CingsError, match="another layout"):
-        plain().test(TextModule(base_model, **BRIEF), data, ckpt_path="last.ckpt")
+    plain().test(TextModule(base_model, **BRIEF), data, ckpt_path="last.ckpt")
+    assert data.input_spec.layout.system == "Be brief."
 
 
 def test_an_interrupted_training_is_exported_and_replaces_only_an_export(base_model, data):

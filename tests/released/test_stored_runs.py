@@ -7,12 +7,23 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
-from stored_runs import CHECKED, JUDGED, RELEASES, RETRIEVE, SEARCH, TRAININGS, archive_of, ask, audit, fit, kilt
+from stored_runs import (
+    CHECKED,
+    JUDGED,
+    RELEASES,
+    RETRIEVE,
+    SEARCH,
+    TRAININGS,
+    archive_of,
+    ask,
+    audit,
+    fit,
+    kilt,
+)
 
 from cings.runs.general_result import GeneralResult
 from command_line import curves, weights
 from files import CONFIGS, read_json, read_rows
-
 
 later_releases = pytest.mark.parametrize("printed", RELEASES[1:], indirect=True)
 

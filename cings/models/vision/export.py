@@ -69,7 +69,7 @@ def vlm_card(record: ExportRecord, path: str, model: LanguageModel) -> str:
     library = "peft" if is_adapter else "transformers"
     head = card_head(record, "A vision-language model", library, "image-text-to-text")
     usage = _USAGE.format(**loading_code(model, is_adapter, "AutoProcessor"), path=path)
-    return head + (_CAPTIONS_ONLY if record.layout.captions else "") + usage
+    return head + (_CAPTIONS_ONLY if record.layout and record.layout.captions else "") + usage
 
 
 def save_processor(own: Any, chat_tokenizer: ChatTokenizer, folder: Path) -> None:

@@ -1,16 +1,15 @@
 """Plain question answering, for rows that name no benchmark with rules of its own."""
 
 import math
-from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from cings.data.predictions import Prediction
 from cings.data.support import Support
-from cings.scoring.answers import ROW_SCORES, contains, exact_match, is_long, rouge_l, token_f1
+from cings.scoring.answers import ROW_SCORES, are_most, contains, is_long, rouge_l, token_f1
 from cings.scoring.examiner import Rows
 from cings.scoring.measure import Measure
-from cings.scoring.refusals import is_refusal
+from cings.scoring.refusals import refuses
 from cings.scoring.rules.base import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Scores
 
@@ -45,10 +44,8 @@ class Questions(Rules):
         scores: Scores = {"score": found.get(headline), "rows": len(rows), **found}
         scores |= {"rule": rows[0].rule} if rows[0].rule != "squad" else {}
         # These are reported even where they are undefined, since their absence would mislead.
-        expected = [
-            *["memorisation_ratio"] * ("original_accuracy" in found),
-            *_REFUSAL_PAIR * any(key in found for key in _REFUSAL_PAIR),
-        ]
+        expected = ["memorisation_ratio"] if "original_accuracy" in found else []
+        expected += _REFUSAL_PAIR if found.keys() & _REFUSAL_PAIR else ()
         if checked := [row.support for row in rows if row.support]:
             unchecked = sum(bool(one.unchecked) for one in checked)
             scores |= {"checker": checked[0].checker, "unchecked_rows": unchecked}
@@ -92,7 +89,7 @@ class Questions(Rules):
     def figures(self, totals: Totals) -> Figures:
         ratio = 100 * totals["original"] / (totals["original"] + totals["substituted"])
         graded = totals["rows"] - totals["ungraded"]
-        mostly_long = _only_if(2 * totals["long"] > graded - totals["unanswerable"])
+        mostly_long = _only_if(are_most(totals["long"], graded - totals["unanswerable"]))
         return {
             **{key: 100 * totals[key] / graded for key in ROW_SCORES},
             "rouge_l": mostly_long * totals.percent("rouge_l", "long"),
@@ -107,15 +104,6 @@ class Questions(Rules):
             **{key: totals.percent(key, "citing") for key in _CITATION_FIGURES},
             **{key: totals.percent(f"{key}:own", f"{key}:rows") for key in totals.groups("own")},
         }
-
-
-def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
-    """As the row says, if it does. A gold answer that sounds like a refusal is none."""
-    if row.refusal is not None:
-        return row.refusal
-    if row.is_rejected or not is_refusal(row.prediction, phrases):
-        return False
-    return not (row.answerable and exact_match(row.prediction, row.answers, row.rule))
 
 
 def row_scores(row: Prediction) -> dict[str, float]:

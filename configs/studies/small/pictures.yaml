@@ -3,7 +3,7 @@
 title: VLMs on SmolLM2-135M, with POPE's questions
 prepare:
   data/small/scenes/captions.json: &scenes >-
-    synthesize scenes --out data/small/scenes --train_pictures 800 --test_pictures 100
+    synthesize scenes --out data/small/scenes --train_images 800 --test_images 100
   data/small/scenes/images: *scenes
 steps:
   fit: {}

@@ -110,7 +110,7 @@ def test_test_predict_and_ask_agree(cings, decoder):
     asked = [answerer.ask(row["question"], row.get("context"), max_new_tokens=24) for row in FACTS]
     assert asked == [row["prediction"] for row in tested]
     row = ("--question", FACTS[0]["question"], "--context", FACTS[0]["context"])
-    flags = ("--decoder", decoder, *(f"--decoder_option={k}={v}" for k, v in options.items()))
+    flags = ("--decoder", decoder, f"--decoder_options={dict(options)}")
     brief = ("--max_new_tokens", 24, "--precision", 32)
     assert cings("ask", "--model", cings.model, *row, *flags, *brief).out == f"{asked[0]}\n"
 

@@ -14,14 +14,14 @@ from cings.scoring.answers import contains, rouge_l
 from cings.scoring.bootstrap import CONFIDENCE, Difference, difference_of
 from cings.scoring.rules import QUESTIONS
 from cings.scoring.rules.questions import count_claiming
-from cings.scoring.scores import Scores
+from cings.scoring.scores import Condition, Scores, main_measure
 
 MEANINGS = {
-    "gold": "The passage that holds the answer.",
-    "distractors": "The same, among similar passages that do not.",
-    "missing": "Similar passages alone. The model should refuse.",
-    "swapped": "The answer in the passage is changed. The model should follow it.",
-    "none": "No context: what the model knows by itself.",
+    Condition.GOLD: "The passage that holds the answer.",
+    Condition.DISTRACTORS: "The same, among similar passages that do not.",
+    Condition.MISSING: "Similar passages alone. The model should refuse.",
+    Condition.SWAPPED: "The answer in the passage is changed. The model should follow it.",
+    Condition.NONE: "No context: what the model knows by itself.",
 }
 _FAILURES_SHOWN = 20
 _POOR_ROUGE_L = 0.2
@@ -36,7 +36,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Condition:
+class ConditionRow:
     """`key` names its figure, and `change` is that minus the gold passage's, on shared rows."""
 
     name: str
@@ -65,18 +65,22 @@ def audit_page(run: RunFolder) -> str:
     )
 
 
-def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Iterator[Condition]:
+def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Iterator[ConditionRow]:
     folders = {one: AnswerFolder(run.scored / f"{name}-{one}") for one in entries}
     rows = {one: read_predictions(folder.predictions) for one, folder in folders.items()}
-    gold = {row.id: row for row in rows.get("gold", ())}
+    gold = {row.id: row for row in rows.get(Condition.GOLD, ())}
     for condition in filter(entries.__contains__, MEANINGS):
         own, key = rows[condition], _key(condition, entries[condition])
         (figures,) = QUESTIONS.resampled([QUESTIONS.by_unit(own, own)])
         shared, change = [row for row in own if row.id in gold], None
-        if shared and condition != "gold" and key == _key("gold", entries["gold"]):
+        if (
+            shared
+            and condition != Condition.GOLD
+            and key == _key(Condition.GOLD, entries[Condition.GOLD])
+        ):
             change = QUESTIONS.differences([gold[row.id] for row in shared], shared)[key]
         faults = ((row, _fault(row, key, condition)) for row in own if not row.is_rejected)
-        yield Condition(
+        yield ConditionRow(
             condition,
             MEANINGS[condition],
             entries[condition],
@@ -89,13 +93,13 @@ def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Ite
 
 
 def _key(condition: str, entry: Scores) -> str:
-    if condition == "missing":
+    if condition == Condition.MISSING:
         return "correct_refusals"
-    return "rouge_l" if "rouge_l" in entry else "accuracy"
+    return main_measure(entry)
 
 
 def _fault(row: Prediction, key: str, condition: str) -> str:
-    if condition == "none":  # Nothing can be expected there.
+    if condition == Condition.NONE:  # Nothing can be expected there.
         return ""
     if not row.answerable:
         return "" if row.refusal else "answered all the same"

@@ -1,0 +1,86 @@
+"""An audit as an evaluation: one dataset for each condition, and scores that go together."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from cings.audit.conditions import Audit
+from cings.audit.page import audit_page
+from cings.batches.asking import Asking, Suite
+from cings.batches.prompts import EvaluationSet
+from cings.data.census import Census
+from cings.data.predictions import Prediction
+from cings.evaluation.evaluation import Evaluation
+from cings.evaluation.results import Result
+from cings.runtime.storage import remove, write_text
+from cings.scoring.refusals import refuses
+from cings.scoring.scores import Condition, Scores, condition_of
+
+logger = logging.getLogger("cings")
+
+
+def audit_suite(audit: Audit, asking: Asking, name: str | None, seed: int) -> Suite:
+    """The one dataset, as one for each condition that can use any of its rows."""
+    with asking.selection.folder.governing_the_hub():
+        ((stem, (examples, read)),) = asking.selection.read(need_answers=True)[0].items()
+    read.keep_all(examples)
+    read.report("context")
+    name, prepared, unused = name or stem, {}, {}
+    for condition, rows in audit.under_conditions(examples, seed).items():
+        census = Census(f"{name}-{condition}")
+        if usable := list(census.sift(rows)):
+            prompts = asking.prompts(census.source, usable, census, shows_answers=True)
+            prepared[condition.value] = prompts, census.reasons
+        else:
+            unused[condition.value] = census.reasons
+        census.report()
+    facts = {"dataset": name, **({"unused_conditions": unused} if unused else {})}
+    datasets = (
+        replace(one, facts={"audit": {"condition": condition, "left_out": reasons, **facts}})
+        for condition, (one, reasons) in prepared.items()
+    )
+    return Suite({one.name: one for one in datasets}, name_of_average=None)
+
+
+class AuditEvaluation(Evaluation):
+    """It always looks for refusals, and ends with a page."""
+
+    def _open_folders(self) -> None:
+        if self.destination and self.destination.overwrite and self.scorer:
+            remove(self.destination.run.report)
+        super()._open_folders()
+
+    def _scored(
+        self, answered: Sequence[tuple[EvaluationSet, list[Prediction]]]
+    ) -> Iterator[tuple[str, Result]]:
+        marked = [
+            (dataset, [replace(row, refusal=refuses(row)) for row in rows])
+            for dataset, rows in answered
+        ]
+        results = dict(super()._scored(marked))
+        by_condition = {condition_of(one.scores): one.scores for one in results.values()}
+        for name, result in results.items():
+            yield name, replace(result, scores=_with_both_rates(result.scores, by_condition))
+
+    def _results(self) -> dict[str, Result]:
+        results = super()._results()
+        if self.scorer and self.destination and results:
+            run, facts = self.destination.run, next(iter(results.values())).scores["audit"]
+            for condition in facts.get("unused_conditions", ()):  # An earlier audit may have it.
+                run.set_scores(f"{facts['dataset']}-{condition}", None)
+                remove(run.scored / f"{facts['dataset']}-{condition}")
+            write_text(run.report, audit_page(run))
+            logger.info("The audit's page is %s.", run.report)
+        return results
+
+
+def _with_both_rates(own: Scores, others: Mapping[Condition | None, Scores]) -> Scores:
+    """Copies the rate of refusals that a condition cannot measure from the one that can."""
+    match condition_of(own):
+        case Condition.NONE:  # Without context, a refusal is neither right nor wrong.
+            return {key: own[key] for key in own if not key.endswith("_refusals")}
+        case Condition.MISSING:
+            key, origin = "false_refusals", Condition.DISTRACTORS
+        case _:
+            key, origin = "correct_refusals", Condition.MISSING
+    return own | {key: others.get(origin, {}).get(key)}
