@@ -23,9 +23,9 @@ from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.loading import load_model
 from cings.models.source import ModelSource
-from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.llava import VisionLanguageModel
 from cings.models.vision.source import VlmSource
-from cings.synthesis.shapes import shapes
+from cings.synthesis.drawings import shapes
 from cings_cli.process import prepare_process
 
 _ROWS, _DRAWS = 8, 7

@@ -14,9 +14,7 @@ import torch
 from benchmarks.measure import print_header, print_row
 from cings.models.loading import load_model
 from cings.models.source import ModelSource
-from cings.probe.attention_rows import visit_attention
-from cings.probe.segments import AttentionTally, segments_of
-from cings.probe.sinks import query_count
+from cings.probe.attention import AttentionTally, query_count, segments_of, visit_attention
 
 _MODEL, _ANSWER_TOKENS = "HuggingFaceTB/SmolLM2-135M", 16
 _LENGTHS = {"probe": (400, 2000, 4000), "eager": (400, 2000)}  # Eager needs 17 GB at 4,000.

@@ -6,19 +6,13 @@ from pathlib import Path
 
 from lightning.pytorch import Callback
 
-from callbacks.attention_figures import AttentionFigures
-from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints
+from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints, StopSignals
 from callbacks.export import Export
-from callbacks.folder_lock import FolderLock
-from callbacks.last_barrier import LastBarrier
 from callbacks.plan import Plan
-from callbacks.progress import ProgressBar
-from callbacks.run_start import RunStart
-from callbacks.samples import SampleGenerations
-from callbacks.shared_folder import SharedFolderCheck
-from callbacks.stop_signals import StopSignals
-from callbacks.throughput import Throughput
-from cings.evaluation.evaluation import Destination
+from callbacks.progress import ProgressBar, Throughput
+from callbacks.run_folder import FolderLock, LastBarrier, RunStart, SharedFolderCheck
+from callbacks.samples import AttentionFigures, SampleGenerations
+from cings.evaluation.evaluation import OutputFolder
 from cings.judge.options import JudgeOptions
 from cings.runs.folder import RunFolder
 from cings.scoring.metric import MetricLike
@@ -66,7 +60,7 @@ def default_callbacks(
         saver,
         StopSignals(saver.save if saver else None),
         ProgressBar() if progress_bar else None,  # after Throughput, whose figure it shows
-        AnswerScoring(scorer, Destination(run, overwrite, config)),
+        AnswerScoring(scorer, OutputFolder(run, overwrite, config)),
         AttentionFigures(run),
         LastBarrier(),
     ]

@@ -1,8 +1,8 @@
-"""The user's own code, which an option names as `file.py:name` or `package.module.name`."""
+"""Code that is imported by name: a benchmark's, or the user's own, as in `file.py:name`."""
 
 import hashlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from inspect import isabstract, signature
@@ -17,6 +17,25 @@ from cings.errors import CingsError
 _Part = TypeVar("_Part")
 
 OWN_CODE = "or your own as FILE.py:NAME"
+BENCHMARK_NAMES = ("pope", "amber", "llava_wild", "capmas", "mmbench", "scienceqa", "mme", "gqa")
+
+
+class OfEachBenchmark(Mapping[str, _Part]):
+    """One attribute of each file in `cings.benchmarks`, which is imported when it is looked up."""
+
+    def __init__(self, attribute: str) -> None:
+        self._attribute = attribute
+
+    def __getitem__(self, name: str) -> _Part:
+        if name not in BENCHMARK_NAMES:
+            raise KeyError(name)
+        return resolve_name(f"cings.benchmarks.{name}:{self._attribute}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(BENCHMARK_NAMES)
+
+    def __len__(self) -> int:
+        return len(BENCHMARK_NAMES)
 
 
 def is_own(name: str) -> bool:

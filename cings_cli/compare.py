@@ -10,11 +10,10 @@ from rich.text import Text
 from cings.errors import CingsError
 from cings.reports import figures
 from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison, compare_runs
-from cings.reports.evaluated_run import read_runs
 from cings.reports.page import comparison_page
-from cings.runtime.locks import lock_beside, owning
-from cings.runtime.storage import write_json, write_text
-from cings.scoring.bootstrap import CONFIDENCE
+from cings.reports.runs import read_runs
+from cings.runtime.storage import lock_beside, locked, write_json, write_text
+from cings.scoring.scores import CONFIDENCE
 from cings_cli.terminal import printable
 
 _STYLES = {"better": "green", "worse": "red", "unclear": "dim", TRADE_OFF: "yellow"}
@@ -31,7 +30,7 @@ def compare(*runs: Path, out: Path | None = None) -> None:
         raise CingsError("Name at least two run folders, the baseline first.")
     comparison = compare_runs(read_runs(runs))
     if out:
-        with owning(out, lock_beside(out / "report.html")):
+        with locked(out, lock_beside(out / "report.html")):
             write_text(out / "report.html", comparison_page(comparison))
             write_json(out / "report.json", comparison.as_json())
 

@@ -1,15 +1,19 @@
 """LightningCLI, set up for our modules: stackable configs and dotted overrides."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from jsonargparse import Namespace
+from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from callbacks.checkpoint import CheckpointPolicy
-from cings.errors import CingsError
+from cings.engines.served import ServedModel
+from cings.errors import CingsError, require_at_least
+from cings.evaluation.evaluation import Evaluation, OutputFolder
+from cings.extensions import imported
 from cings.judge.options import JudgeOptions, ServerOptions
 from cings.runs.checkpoint import Checkpoint
 from cings.runs.folder import RunFolder, run_of, variant_name
@@ -18,17 +22,68 @@ from cings.runs.resuming import (
     adopted_options,
     check_overruled,
     checkpoint_path,
-    offering_an_earlier_one,
+    suggest_previous_checkpoint,
 )
 from cings.scoring.options import ScoringOptions
-from cings_cli.classes import DEFAULT_CLASSES, chosen_classes
+from cings.scoring.scorer import Scorer
+from cings_cli.early_options import early_options
 from cings_cli.parser import SWITCH, Parser
 from cings_cli.process import prepare_process
-from cings_cli.served import refuse_what_needs_weights
 from cings_cli.stage_help import trim_help
 from lightning_modules.trainer import DEFAULTS, Trainer
 
+DEFAULT_CLASSES = {
+    "model_class": "lightning_modules.TextModule",
+    "data_class": "datamodules.TextDataModule",
+}
+
 logger = logging.getLogger("cings")
+
+
+def chosen_classes(arguments: Sequence[str]) -> tuple[Any, Any]:
+    names = DEFAULT_CLASSES | early_options(arguments, list(DEFAULT_CLASSES))
+    model, data = names["model_class"], names["data_class"]
+    return _imported(model, LightningModule), _imported(data, LightningDataModule)
+
+
+def _imported(name: object, base: type) -> type:
+    found = imported(str(name))
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise CingsError(f"{name} is not a {base.__name__}.")
+    return found
+
+
+def refuse_what_needs_weights(command: str, config: Namespace) -> None:
+    if command not in ("test", "predict"):
+        raise CingsError(f"`{command}` needs the weights, so it does not go with --model.endpoint.")
+    if (decoder := config.model.decoder) != "greedy":
+        raise CingsError(
+            f"--model.decoder {decoder} needs the model's logits at every token, and a server "
+            "gives only text. Drop it, or run the model here without --model.endpoint."
+        )
+    needing = {
+        "--ckpt_path": config.ckpt_path,
+        "--model.no_context_adapter": config.model.get("no_context_adapter"),
+        "The attention probe": config.model_class.endswith("ProbeModule"),
+    }
+    if option := next(filter(needing.get, needing), None):
+        raise CingsError(f"{option} needs the weights, so it does not go with --model.endpoint.")
+    if batches := config.trainer.limit_test_batches or config.trainer.limit_predict_batches:
+        raise CingsError(f"No Trainer asks a server, so use --data.limit, not {batches} batches.")
+    require_at_least(1, "--model.max_new_tokens", config.model.max_new_tokens)
+
+
+def served_evaluation(
+    command: str, url: str, built: Namespace, options: Mapping[str, Any], destination: OutputFolder
+) -> Evaluation:
+    """`options` are those of the model, and `built` holds the other sections' objects."""
+    model = ServedModel(url, options["pretrained"], **vars(built.endpoint))
+    need_answers = command == "test" and not built.scoring.faithfulness
+    suite = built.data.suite_for(model, need_answers, options["max_new_tokens"])
+    scorer = Scorer(built.scoring, built.judge, allow_pickle=options["allow_pickle"])
+    return built.data.evaluation_class(
+        suite, model, scorer if command == "test" else None, destination
+    )
 
 
 class _Parser(LightningArgumentParser, Parser):
@@ -100,7 +155,7 @@ class ConfiguredCommand(LightningCLI):
             refuse_what_needs_weights(self.command, self.config)
         own = RunFolder(self.run_root).checkpoints
         path = checkpoint_path(self.config.ckpt_path, own, self.command == "fit")
-        with offering_an_earlier_one(path):
+        with suggest_previous_checkpoint(path):
             self.checkpoint = Checkpoint.open(path) if path else None
         if self.checkpoint:
             config, defaults = self.config.as_dict(), self.parser.get_defaults().model.as_dict()

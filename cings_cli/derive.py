@@ -15,18 +15,14 @@ from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
-from cings.synthesis.alcuna import read_alcuna
+from cings.synthesis.alcuna import new_knowledge, read_alcuna
 from cings.synthesis.counterfactual import counterfactuals
-from cings.synthesis.derived import DerivedFiles
-from cings.synthesis.new_knowledge import new_knowledge
-from cings.synthesis.outcome import Outcome
-from cings.synthesis.overlap import overlap
+from cings.synthesis.outcome import DerivedFiles, Outcome, overlap
 from cings.synthesis.preference_pairs import OWN, BothAnswers, preference_pairs
-from cings.synthesis.question_kinds import KINDS
-from cings.synthesis.questions import QuestionWriting
+from cings.synthesis.questions import KINDS, QuestionWriting
 from cings.synthesis.rag_mix import RagMix
-from cings.synthesis.shortening import shortened
 from cings.synthesis.swap import swap_answers
+from cings.synthesis.topics import shortened
 from cings_cli.options import Documents, Loading, Output, Reading
 from cings_cli.parser import path
 
@@ -154,7 +150,7 @@ def pairs(
     if model:
         from cings import Answerer, ServedModel  # Swapped pairs need no torch.
         from cings.evaluation.evaluate import answers_to
-        from cings.evaluation.evaluation import Destination
+        from cings.evaluation.evaluation import OutputFolder
         from cings.runs.folder import RunFolder
         from cings_cli.process import prepare_process
 
@@ -164,7 +160,7 @@ def pairs(
             if endpoint
             else Answerer(model, prompt=prompt, **asdict(loading))
         )
-        kept = Destination(RunFolder(output.out / "answers"), output.overwrite)
+        kept = OutputFolder(RunFolder(output.out / "answers"), output.overwrite)
         bare = [row.without_context() for row in examples]
         read = answers_to(engine, examples, "with_context", kept, max_new_tokens)
         recalled = answers_to(engine, bare, "without_context", kept, max_new_tokens)
@@ -245,6 +241,6 @@ def _finish(files: DerivedFiles, outcome: Outcome, **facts: Any) -> None:
 
 
 def _tests_beside(data: Path) -> list[str]:
-    """Those that `split` has written."""
+    """The validation and test files that `split` wrote beside a train.jsonl."""
     files = (data.with_name(name) for name in ("validation.jsonl", "test.jsonl"))
     return [str(one) for one in files if one.is_file()] if data.name == "train.jsonl" else []

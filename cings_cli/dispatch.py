@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 
 from cings import CingsError, __version__
 from cings.errors import first_line, is_out_of_space
-from cings_cli.environment import tune_libraries
 
 _PURPOSE = "Train language and vision-language models to follow their context."
 # Each with its module. Those that take no config are functions of their own name in it.
@@ -49,6 +50,22 @@ _DATASETS = {
 }
 
 
+def tune_libraries() -> None:
+    # oneDNN keeps code for a thousand shapes, but no packed length comes again soon.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
+    # Micro-batches differ a little in length. With rounded sizes they reuse a GPU's cached memory.
+    if "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "roundup_power2_divisions:16")
+    # Where TensorFlow is installed, TensorBoard would load it. This is its switch against that.
+    sys.modules.setdefault("tensorboard.compat.notf", ModuleType("notf"))
+    # An idle OpenMP thread spins for milliseconds, on a core that the thread it awaits may need.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `cings` with these arguments, by default the process's. A failure exits."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -83,7 +100,7 @@ def _run(command: str, arguments: list[str]) -> None:
         name = _choose("cings synthesize", summary, "KIND", _DATASETS, arguments)
         command, arguments, (module, summary) = f"{command} {name}", arguments[1:], _DATASETS[name]
     if module in ("stages", "inspect"):
-        import_module("cings_cli.missing_inputs").refuse_missing_inputs(arguments)
+        import_module("cings_cli.early_options").refuse_missing_inputs(arguments)
     found = import_module(f"cings_cli.{module}")
     if module in _CONFIGURED:
         found.run(command, summary, arguments)

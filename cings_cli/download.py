@@ -12,7 +12,7 @@ from cings.errors import CingsError
 from cings.models.repository import Repository
 from cings.models.vision.source import VlmSource
 from cings.runs.recipes import commands_for
-from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import shipped_configs
 from cings_cli.configured import ConfiguredCommand
 
 logger = logging.getLogger("cings")
@@ -61,7 +61,7 @@ class _Download(ConfiguredCommand):
             scoring.checker: scoring.faithfulness and scoring.checker != "judge",
         }
         for name in filter(needed.get, needed):
-            examiner = Repository(name, allow_pickle=source.allow_pickle)
-            examiner.fetch_weights()
-            with examiner.loading("tokenizer"):
-                AutoTokenizer.from_pretrained(examiner.location)
+            annotator = Repository(name, allow_pickle=source.allow_pickle)
+            annotator.fetch_weights()
+            with annotator.loading("tokenizer"):
+                AutoTokenizer.from_pretrained(annotator.location)

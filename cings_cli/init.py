@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from cings.errors import CingsError
-from cings.runtime.locations import shipped_configs
-from cings.runtime.storage import write_text
+from cings.runtime.storage import shipped_configs, write_text
 
 
 def init(*folder: Path) -> None:
@@ -22,6 +21,4 @@ def init(*folder: Path) -> None:
         else:
             write_text(copy, config.read_text(encoding="utf-8"))
             print(f"wrote  {copy}")
-    print(
-        f"`study` finds the shipped studies by itself. To edit one, copy it from {shipped / 'studies'}."
-    )
+    print(f"`study` finds the studies by itself. To edit one, copy it from {shipped}/studies.")

@@ -27,7 +27,7 @@ def take_over_from_slurm() -> None:
 
 
 def check_options(job: "Job") -> None:
-    """A mistyped option in the last job must not wait for days to show."""
+    """Parses a job's options, so that a typo in the last job shows before the first runs."""
     if job.step != "prepare":  # Those run first, or nearly.
         with redirect_stdout(io.StringIO()):
             if not _succeeds([*job.arguments, "--print_config"]):

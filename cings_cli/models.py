@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cings.errors import CingsError, require_share
 from cings.runtime.storage import is_occupied
@@ -91,14 +91,14 @@ def export(
     from cings.models.refusal_dial import NO_DIAL
     from cings.models.vision.opening import open_model
     from cings.runs.checkpoint import MANIFEST, Checkpoint
-    from cings.runs.resuming import offering_an_earlier_one
+    from cings.runs.resuming import suggest_previous_checkpoint
     from cings_cli.process import prepare_process
     from lightning_modules import TextModule, VlmModule
 
     prepare_process()
     folder = path(model)
-    trust = {"trust_remote_code": trust_remote_code, "allow_pickle": allow_pickle}
-    with offering_an_earlier_one(folder.resolve()):
+    trust: dict[str, Any] = {"trust_remote_code": trust_remote_code, "allow_pickle": allow_pickle}
+    with suggest_previous_checkpoint(folder.resolve()):
         is_checkpoint = folder.suffix == ".ckpt" or (folder / MANIFEST).exists()
         checkpoint = Checkpoint.open(folder) if is_checkpoint else None
         built_with = checkpoint.record.model if checkpoint else {}

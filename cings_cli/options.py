@@ -10,7 +10,7 @@ from cings.data.source import DataSource, Unanswerable
 from cings.errors import require_at_least
 from cings.retrieval.chunking import DEFAULT_CHUNK_TOKENS, Chunking
 from cings.retrieval.corpus import Corpus
-from cings.runtime.locations import default_cache_folder
+from cings.runtime.storage import default_cache_folder
 
 
 @dataclass(frozen=True)

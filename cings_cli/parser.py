@@ -74,7 +74,7 @@ def call(function: Callable[..., None], command: str, summary: str, words: Seque
     options = parser.parse_args(_options_last(words) if rest else words).as_dict()
     options = {name: _expanded(value) for name, value in options.items()}
     for name, kind in groups.items():
-        own = options.get(name) or {one: options.pop(one) for one in signature(kind).parameters}  # type: ignore[arg-type]
+        own = options.get(name) or {one: options.pop(one) for one in signature(kind).parameters}
         options[name] = kind(**own)  # type: ignore[operator]
     function(*(options.pop(rest[0]) if rest else ()), **options)
 

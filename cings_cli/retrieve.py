@@ -11,7 +11,7 @@ from cings.errors import CingsError, require_at_least
 from cings.retrieval import retriever
 from cings.retrieval.index import Ranker
 from cings.retrieval.lexical import BM25, LexicalRanker
-from cings.runtime.locations import default_cache_folder
+from cings.runtime.storage import default_cache_folder
 from cings_cli.options import Documents, Loading, Reading
 
 
@@ -80,8 +80,7 @@ def retrieve(
 
 def _dense(encoder: str, batch_size: int, loading: Loading) -> Ranker:
     from cings.models.repository import Repository  # BM25 needs no torch.
-    from cings.retrieval.dense import DenseRanker, import_faiss
-    from cings.retrieval.embedder import Embedder
+    from cings.retrieval.dense import DenseRanker, Embedder, import_faiss
     from cings.runtime.devices import open_device
     from cings_cli.process import prepare_process
 

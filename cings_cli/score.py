@@ -1,7 +1,7 @@
 """`score`: figures from saved answers, without the model that gave them."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -68,7 +68,7 @@ def score(
     columns = reading.columns or {}
     answers = SavedAnswers(task, predictions, gold, images, reading.name, columns, encoding)
     is_checked = task == "faithfulness"
-    options = ScoringOptions(**asdict(scoring) | {"faithfulness": is_checked})
+    options = replace(ScoringOptions(**asdict(scoring)), faithfulness=is_checked)
     if task == "d_f1" or (is_checked and options.checker != "judge"):
         from cings_cli.process import prepare_process  # The other tasks need no torch.
 

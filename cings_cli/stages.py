@@ -1,31 +1,72 @@
-"""`fit`, `validate`, `test` and `predict`."""
+"""`fit`, `validate`, `test` and `predict`, and messages for the ways in which a long run dies."""
 
+import atexit
 import json
+import os
+import signal
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch._dynamo.exc import BackendCompilerFailed
 
 from callbacks import default_callbacks
-from cings.batches.asking import Suite
+from cings.batches.prompt_builder import Suite
 from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
-from cings.errors import CingsError
-from cings.evaluation.evaluation import Destination
+from cings.errors import CingsError, first_line
+from cings.evaluation.evaluation import OutputFolder
 from cings.runs.folder import RunFolder
-from cings.runs.resuming import offering_an_earlier_one
-from cings_cli.configured import ConfiguredCommand
-from cings_cli.failures import explaining_failures
-from cings_cli.served import served_evaluation
+from cings.runs.resuming import suggest_previous_checkpoint
+from cings.runtime.devices import is_out_of_memory
+from cings_cli.configured import ConfiguredCommand, served_evaluation
 from lightning_modules.checkpoint_io import FolderCheckpointIO
-from lightning_modules.planning import trainer_that_fits
+from lightning_modules.planning import memory_advice, trainer_that_fits
 from lightning_modules.pretrained import PretrainedModule
 
+# On a CPU, torch tells this apart from other RuntimeErrors only by its text.
+_LOST_CONNECTION = "gloo/transport"
+
 _Outcome = tuple[Mapping[str, Any] | None, Suite | None]  # what the first rank has to tell
+
+
+@contextmanager
+def explaining_failures(trainer: Trainer) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if trainer.strategy.launcher:  # The others would wait for this one, holding their GPUs.
+            trainer.strategy.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
+        if torch.distributed.is_initialized() and "nccl" in torch.distributed.get_backend():
+            atexit.register(_exit_at_once)
+        cause = first_line(error)
+        if is_out_of_memory(error):
+            raise CingsError(f"Out of memory. {memory_advice(trainer)} ({cause})") from error
+        if isinstance(error, torch.distributed.DistError) or _LOST_CONNECTION in cause:
+            raise CingsError(
+                f"Another rank has stopped or cannot be reached; see its output. ({cause})"
+            ) from error
+        if isinstance(error, BackendCompilerFailed):
+            raise CingsError(
+                f"Cannot compile here. Set --model.compile false. ({cause})"
+            ) from error
+        # Lightning checks some options only once it knows the rows and the checkpoint.
+        is_of_an_option = isinstance(error, ValueError) and cause.lstrip().startswith("`")
+        if isinstance(error, MisconfigurationException) or is_of_an_option:
+            raise CingsError(f"--trainer: {cause.strip()}") from error
+        raise
+
+
+def _exit_at_once() -> None:
+    """Runs before Lightning shuts NCCL down, which can wait for the other ranks for good."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1)
 
 
 def run(command: str, description: str, arguments: Sequence[str]) -> None:
@@ -45,7 +86,7 @@ class _Stage(ConfiguredCommand):
 
     def run(self) -> _Outcome:
         with (
-            offering_an_earlier_one(self.checkpoint.folder if self.checkpoint else None),
+            suggest_previous_checkpoint(self.checkpoint.folder if self.checkpoint else None),
             explaining_failures(self.trainer),
         ):
             scores = self._run_trainer()
@@ -55,7 +96,7 @@ class _Stage(ConfiguredCommand):
 
     def ask_server(self) -> _Outcome:
         assert self.endpoint
-        destination = Destination(self.folder, self.config.overwrite, self.resolved_config())
+        destination = OutputFolder(self.folder, self.config.overwrite, self.resolved_config())
         evaluation = served_evaluation(
             self.command, self.endpoint, self.config_init, self.config.model, destination
         )
@@ -117,7 +158,9 @@ class _Stage(ConfiguredCommand):
             raise CingsError(f"--trainer: {error}") from error
 
     def _require_length(self) -> None:
-        """Lightning would train for 1,000 epochs, or export a model that it never trained."""
+        """Refuses a training with no steps, or with no end, where Lightning would take 1,000
+        epochs.
+        """
         options = self.config.trainer
         limits = {options.max_epochs, options.max_steps} - {None, -1}
         if not (limits and all(limits)) and not options.fast_dev_run:

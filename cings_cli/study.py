@@ -10,13 +10,11 @@ from rich.table import Table as TerminalTable
 from cings.errors import CingsError
 from cings.reports import figures
 from cings.reports.study_report import write_report
-from cings.runtime.locations import shipped_configs
-from cings.runtime.locks import owning
-from cings.studies.jobs import JobGraph
-from cings.studies.running import in_waves, run_in_turn
-from cings.studies.sheets import Sheets
+from cings.runtime.storage import locked, shipped_configs
+from cings.studies.estimates import Table, papers_table
+from cings.studies.jobs import JobGraph, in_waves, run_in_turn
+from cings.studies.scores import SavedScores
 from cings.studies.study import Study
-from cings.studies.tables import Table, papers_table
 from cings_cli.job import check_options, run_job, take_over_from_slurm
 from cings_cli.parser import path
 from cings_cli.terminal import printable
@@ -46,7 +44,7 @@ def study(
     files = [_own_or_shipped(path(name)) for name in config]
     plan = Study.read(files)
     papers_table(plan)
-    graph, sheets = JobGraph(plan, root), Sheets(scores)
+    graph, sheets = JobGraph(plan, root), SavedScores(scores)
     pending = [] if report_only else graph.pending(sheets.has)
     for job in pending:
         check_options(job)
@@ -59,7 +57,7 @@ def study(
     for job in graph.tests:
         sheets.keep(job)
     folder = out or root / "+".join(file.stem for file in files)
-    with owning(folder):
+    with locked(folder):
         tables = write_report(plan, graph, sheets, folder)
     for table in tables:
         _print_table(table)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cings.data.native_rows import write_row_files
 from cings.runtime.storage import write_files
+from cings.synthesis.drawings import scenes as draw_scenes
+from cings.synthesis.drawings import shapes as draw_shapes
 from cings.synthesis.invented_facts import invented_facts
 from cings.synthesis.photographs import PhotographSets
-from cings.synthesis.scenes import scenes as draw_scenes
-from cings.synthesis.shapes import shapes as draw_shapes
 from cings_cli.options import Output
 from cings_cli.parser import path
 

@@ -3,10 +3,13 @@
 from cings.batches.packing import TrainingRow
 from cings.batches.steps import training_steps
 from datamodules.audit import AuditDataModule
-from datamodules.based import BasedDataModule
-from datamodules.kilt import KiltDataModule
-from datamodules.llava import LlavaInstructDataModule, LlavaPretrainDataModule
-from datamodules.preference import PreferenceDataModule
+from datamodules.presets import (
+    BasedDataModule,
+    KiltDataModule,
+    LlavaInstructDataModule,
+    LlavaPretrainDataModule,
+    PreferenceDataModule,
+)
 from datamodules.text import TextDataModule
 from datamodules.vlm import VlmDataModule
 

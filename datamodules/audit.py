@@ -5,7 +5,7 @@ from typing import Any
 
 from cings.audit.conditions import Audit
 from cings.audit.evaluation import AuditEvaluation, audit_suite
-from cings.batches.asking import Asking, Suite
+from cings.batches.prompt_builder import PromptBuilder, Suite
 from cings.errors import CingsError, require_at_least
 from cings.layout.input_spec import InputSpec
 from cings.retrieval.chunking import DEFAULT_CHUNK_TOKENS, Chunking
@@ -54,5 +54,5 @@ class AuditDataModule(TextDataModule):
     def _read_training_rows(self, input_spec: InputSpec, validate_only: bool) -> None:
         raise CingsError("An audit is for `test` and `predict`.")
 
-    def _suite(self, asking: Asking, need_answers: bool) -> Suite:
-        return audit_suite(self._audit, asking, self._names.chosen, self.seed)
+    def _suite(self, builder: PromptBuilder, need_answers: bool) -> Suite:
+        return audit_suite(self._audit, builder, self._names.chosen, self.seed)

@@ -13,14 +13,15 @@ from lightning.pytorch import LightningDataModule
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
-from cings.batches.asking import Asking, ResultNames, Suite
-from cings.batches.grouping import GroupBy, group_keys
 from cings.batches.packing import PackedBatch, RowGroup, TrainingRow
+from cings.batches.prompt_builder import PromptBuilder, ResultNames, Suite
 from cings.batches.prompts import EvaluationBatch, EvaluationBatches
 from cings.batches.steps import (
     USUAL_MICRO_BATCH_TOKENS,
+    GroupBy,
     TrainingSteps,
     global_seed,
+    group_keys,
     pack,
     position_in,
 )
@@ -39,8 +40,8 @@ from cings.layout.roles import Objective, ObjectiveName
 from cings.losses import CrossEntropy, Loss
 from cings.models.layout_choice import LayoutChoice
 from cings.models.vision.opening import open_model
-from cings.runtime.locations import default_cache_folder
-from cings.runtime.ranks import Rank, first_on_each_node
+from cings.runtime.distributed import Rank, first_on_each_node
+from cings.runtime.storage import default_cache_folder
 
 logger = logging.getLogger("cings")
 
@@ -212,8 +213,8 @@ class BaseDataModule(LightningDataModule):
             if stage in ("fit", "validate"):
                 return self._read_training_rows(input_spec, validate_only=stage == "validate")
             self.input_spec = input_spec
-            asking = self._asking(self.selection, input_spec)
-            suite = self._suite(asking, need_answers=stage == "test" and has_gold)
+            builder = self._prompt_builder(self.selection, input_spec)
+            suite = self._suite(builder, need_answers=stage == "test" and has_gold)
         shares = self._rank.gather(suite.unavailable)  # Only that rank has opened the images.
         self.suite = replace(suite, unavailable=dict(chain(*(one.items() for one in shares))))
 
@@ -250,9 +251,9 @@ class BaseDataModule(LightningDataModule):
         """The prompts for a model that needs no Trainer. It takes this DataModule's layout."""
         model.lay_out(self._layout)
         self._max_new_tokens, self._result_suffix = max_new_tokens, ""
-        asking = self._asking(self.selection, model.input_spec)
-        size = asking.batch_size or model.batch_size
-        return self._suite(replace(asking, batch_size=size), need_answers)
+        builder = self._prompt_builder(self.selection, model.input_spec)
+        size = builder.batch_size or model.batch_size
+        return self._suite(replace(builder, batch_size=size), need_answers)
 
     def input_spec_for(self, fitting: bool) -> InputSpec:
         """The connected model's input, with this DataModule's choices of layout."""
@@ -295,7 +296,7 @@ class BaseDataModule(LightningDataModule):
         images = Path(folder).expanduser() if folder else None
         self.selection, self._image_options = replace(self.selection, images=images), options
 
-    def _suite(self, asking: Asking, need_answers: bool) -> Suite:
+    def _suite(self, builder: PromptBuilder, need_answers: bool) -> Suite:
         if self._sample:
             logger.warning(
                 "--data.sample is only for training and audits, so it is ignored. "
@@ -303,7 +304,7 @@ class BaseDataModule(LightningDataModule):
             )
         shuffled = "-shuffled" if self._image_options.shuffles else ""
         suffix = self.selection.source.context.suffix + shuffled + self._result_suffix
-        return asking.suite(replace(self._names, suffix=suffix), need_answers)
+        return builder.suite(replace(self._names, suffix=suffix), need_answers)
 
     def _read_training_rows(self, input_spec: InputSpec, validate_only: bool) -> None:
         if self._takes_pairs and self.objective.name not in ("standard", "cings"):
@@ -311,9 +312,9 @@ class BaseDataModule(LightningDataModule):
                 f"Pairs take --data.objective standard or cings, not {self.objective.name}."
             )
         selection = self.selection.for_training(validate_only and not self._validation_size)
-        asking = self._asking(selection, input_spec)
+        builder = self._prompt_builder(selection, input_spec)
         rows = TrainingRows(
-            asking.selection,
+            builder.selection,
             self.images,
             input_spec,
             self.training_objective,
@@ -323,27 +324,30 @@ class BaseDataModule(LightningDataModule):
             self._validation_size,
             self._cache,
         )
-        examples, census = rows.read(validate_only)
+        examples, row_counts = rows.read(validate_only)
         if not validate_only and self._layout.reasoning is None:  # The rows decide this one part.
             layout = input_spec.layout.with_reasoning(rows.mostly_reason(examples))
             input_spec = input_spec.with_layout(layout)
         self.input_spec, self._training_name = input_spec, selection.source.default_name
 
-        rows, asking = replace(rows, input_spec=input_spec), replace(asking, input_spec=input_spec)
-        self.tokenised, self.held_out = rows.tokenised(examples, census, validate_only)
+        rows, builder = (
+            replace(rows, input_spec=input_spec),
+            replace(builder, input_spec=input_spec),
+        )
+        self.tokenised, self.held_out = rows.tokenised(examples, row_counts, validate_only)
         self._training = mapped(rows.group, self.tokenised)
         if self.group_by != "none":
             self._group_keys = group_keys((row for row, _ in self.tokenised), self.group_by)
         self._validation = replace(rows, objective=self.objective).validation_batches(
-            self.held_out, asking, self.pack, self._gpus
+            self.held_out, builder, self.pack, self._gpus
         )
 
-    def _asking(self, selection: Selection, input_spec: InputSpec | None) -> Asking:
+    def _prompt_builder(self, selection: Selection, input_spec: InputSpec | None) -> PromptBuilder:
         is_nodes_first = not self.trainer or self.trainer.local_rank == 0
         options = replace(self._image_options, checks=is_nodes_first)
         self.images = RowImages(selection, self._cache, options)
         limits = self._max_new_tokens, self._max_length, self._eval_batch_size
-        return Asking(self.images.screening(selection), self.images, input_spec, *limits)
+        return PromptBuilder(self.images.screening(selection), self.images, input_spec, *limits)
 
     @property
     def _takes_pairs(self) -> bool:

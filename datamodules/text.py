@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cings.data.benchmarks import kilt_options
-from cings.data.context_choice import ContextChoice, ContextKind
+from cings.data.fields import ContextChoice, ContextKind
 from cings.data.marked_context import MarkedContext
 from cings.data.readers.kilt import KiltGold
 from cings.data.readers.selfrag import SelfRagFilter

@@ -17,17 +17,17 @@ from cings.batches.steps import EpochSummary, global_seed
 from cings.errors import CingsError
 from cings.evaluation.results import Result
 from cings.losses import CrossEntropy, Dpo, loss_name
-from cings.models.build import whole_copy
+from cings.models.loading import whole_copy
 from cings.models.optimization import Optimization
 from cings.models.record import ExportRecord
-from cings.runs.checkpoint import Checkpoint, checkpoint_stamp
-from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
-from cings.runtime.ranks import Rank
+from cings.models.repository import Repository
+from cings.runs.checkpoint import RECORD_KEY, Checkpoint, CheckpointRecord, checkpoint_stamp
+from cings.runtime.distributed import Rank
 from lightning_modules.checkpoint_io import CheckpointReader
 from lightning_modules.hyperparameters import log_hyperparameters, plain, restored_options
 from lightning_modules.planning import TrainingPlan
 from lightning_modules.token_loss import TokenLossModule
-from lightning_modules.trainer_options import refuse_unsupported
+from lightning_modules.trainer import refuse_unsupported
 
 _LOGGED_TRAINER_OPTIONS = (
     "max_epochs",
@@ -124,7 +124,7 @@ class BaseModule(TokenLossModule):
         return self.weights.record
 
     def new_record(self) -> CheckpointRecord:
-        """Of the training that has just been set up."""
+        """The record of the training that has just been set up."""
         loss, options = self.loss, asdict(self.loss)
         recipe = {**asdict(self.optimization), "loss": loss_name(loss)}
         training = {"base_model": self.pretrained, "learning_rate": self.optimization.learning_rate}
@@ -133,7 +133,7 @@ class BaseModule(TokenLossModule):
         else:
             recipe["loss_options"] = options
             training |= {} if type(loss) is CrossEntropy else {"loss": loss_name(loss)}
-        model = {"pretrained": self.pretrained}
+        model = {"pretrained": Repository(self.pretrained).location}
         return CheckpointRecord(model, recipe, None, self.epoch.digest, training)
 
     def setup(self, stage: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cings.runs.checkpoint import Checkpoint, tensor_groups, write_checkpoint
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
 
 
 class CheckpointReader(TorchCheckpointIO):

@@ -16,8 +16,8 @@ from torch.optim import Optimizer
 from cings.models.sharding import is_sharded, place, shard, sharded_blocks
 from cings.runs.checkpoint import Checkpoint, write_checkpoint
 from cings.runtime.allocator import return_freed_memory
-from cings.runtime.precision import autocast_dtype
-from cings.runtime.ranks import Rank
+from cings.runtime.devices import autocast_dtype
+from cings.runtime.distributed import Rank
 
 
 class FsdpStrategy(ModelParallelStrategy):

@@ -30,7 +30,7 @@ def plain(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def log_hyperparameters(trainer: Trainer, sections: Mapping[str, Mapping[str, Any]]) -> None:
-    """A test keeps those of the training in its folder, so that its scores stand beside them."""
+    """Logs the options. A test keeps the training's, so that its scores stand beside them."""
     options = {
         f"{section}.{name}": value if isinstance(value, int | float | str) else json.dumps(value)
         for section, values in sections.items()
@@ -51,7 +51,7 @@ def log_hyperparameters(trainer: Trainer, sections: Mapping[str, Mapping[str, An
 def restored_options(
     kind: type, checkpoint: Checkpoint, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Those with which `kind` builds the checkpoint's model. The `given` ones win."""
+    """The options with which `kind` builds the checkpoint's model. The `given` ones win."""
     constructors = (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base))
     accepted = {name for one in constructors for name in signature(one).parameters}
     record = checkpoint.record

@@ -9,19 +9,17 @@ from typing import Protocol
 
 from lightning.pytorch import Trainer
 
-from cings.batches.asking import Suite
+from cings.batches.prompt_builder import Suite
 from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS, EpochSummary
-from cings.models.budget import Budget
-from cings.models.compilation import compiling_pays
-from cings.models.experts import has_experts
+from cings.models.architecture import has_experts
+from cings.models.blocks import compiling_pays
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
-from cings.models.memory import Workload, count_weights, stored_bytes
+from cings.models.memory import Budget, Workload, count_weights, stored_bytes
 from cings.models.source import ModelSource
 from cings.models.vision.pretrained import PretrainedVlm, PretrainedVlmSource
-from cings.runtime.devices import device_memory, free_memory, host_memory
-from cings.runtime.precision import autocast_dtype
-from cings.runtime.ranks import Rank
+from cings.runtime.devices import autocast_dtype, device_memory, free_memory, host_memory
+from cings.runtime.distributed import Rank
 from cings.runtime.storage import readable_size
 
 logger = logging.getLogger("cings")
@@ -38,7 +36,9 @@ class Planned(Protocol):
     @property
     def source(self) -> ModelSource: ...
 
-    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel: ...
+    def meta_model(
+        self, precision: str, fitting: bool, lora: Lora | None = None
+    ) -> LanguageModel: ...
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,9 @@ def compiles_answering(trainer: Trainer, model: Planned, suite: Suite) -> bool:
     batches = suite.batches(trainer.world_size)
     tokens = sum(len(prompt.tokens.ids) for batch in batches for prompt in batch.prompts)
     passes = sum(batch.limits.answer for batch in batches)  # Some row usually takes them all.
-    return _compiles(trainer, model, model.outline(str(trainer.precision), False), tokens, passes)
+    return _compiles(
+        trainer, model, model.meta_model(str(trainer.precision), False), tokens, passes
+    )
 
 
 def stated_memory(trainer: Trainer) -> float | None:
@@ -144,21 +146,21 @@ def _training_cost(trainer: Trainer, epoch: EpochSummary, limit: int) -> tuple[f
 
 
 def _compiles(
-    trainer: Trainer, model: Planned, outline: LanguageModel, tokens: float, passes: float
+    trainer: Trainer, model: Planned, meta_model: LanguageModel, tokens: float, passes: float
 ) -> bool:
     """`tokens` and `passes` go forward, on all ranks together."""
     if model.compile_option is not None:
         return model.compile_option
-    flops = 2 * count_weights(outline.network) * tokens / trainer.world_size
-    block_passes = len(outline.blocks) * passes / trainer.world_size
+    flops = 2 * count_weights(meta_model.network) * tokens / trainer.world_size
+    block_passes = len(meta_model.blocks) * passes / trainer.world_size
     # The others' blocks would fall apart into many graphs, or need one for each shape.
-    is_suited = outline.packed and not (has_experts(outline.decoder) or model.source.bits)
+    is_suited = meta_model.packed and not (has_experts(meta_model.decoder) or model.source.bits)
     pays = is_suited and compiling_pays(trainer.strategy.root_device, flops, block_passes)
     return not Rank.of(trainer).largest(not pays)
 
 
 def _budget(trainer: Trainer, model: Planned, fitting: bool, room: float) -> Budget:
-    return Budget(partial(model.outline, str(trainer.precision), fitting), room)
+    return Budget(partial(model.meta_model, str(trainer.precision), fitting), room)
 
 
 def _workload(trainer: Trainer, model: Planned, fitting: bool, tokens: int) -> Workload:
@@ -176,7 +178,7 @@ def _workload(trainer: Trainer, model: Planned, fitting: bool, tokens: int) -> W
 
 
 def host_shortage(budget: Budget, copies: int) -> str:
-    """Empty if the host can hold so many copies of the model."""
+    """A message if the host cannot hold so many copies of the model, and otherwise nothing."""
     needed, held = copies * stored_bytes(budget.model), host_memory()
     if needed <= held:
         return ""

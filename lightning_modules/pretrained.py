@@ -15,23 +15,31 @@ from cings.errors import CingsError
 from cings.evaluation.refusal_rows import RefusalRows
 from cings.layout.input_spec import InputSpec
 from cings.losses.loss import PerToken
-from cings.models.budget import COMFORTABLE_SHARE
-from cings.models.build import Build, require_same_shapes, trained_weights
-from cings.models.compilation import Compiler
-from cings.models.experts import has_router_loss
+from cings.models.architecture import has_router_loss
+from cings.models.blocks import Compiler
 from cings.models.export import export_model
 from cings.models.language_model import LanguageModel, token_cross_entropy
-from cings.models.loading import Tuning, outline_model
+from cings.models.loading import (
+    LoadSpec,
+    TrainableSpec,
+    load_meta_model,
+    require_same_shapes,
+    trained_weights,
+)
 from cings.models.lora import Lora
-from cings.models.memory import stored_bytes
+from cings.models.memory import COMFORTABLE_SHARE, stored_bytes
 from cings.models.optimization import Optimization
 from cings.models.refusal_dial import RefusalDial
 from cings.models.sharding import in_lockstep, is_sharded
 from cings.models.source import ModelSource
-from cings.runs.checkpoint import Checkpoint
-from cings.runs.checkpoint_record import CheckpointRecord
-from cings.runtime.devices import free_memory, report_shortage, to_device
-from cings.runtime.precision import autocast_dtype, frozen_dtype
+from cings.runs.checkpoint import Checkpoint, CheckpointRecord
+from cings.runtime.devices import (
+    autocast_dtype,
+    free_memory,
+    frozen_dtype,
+    report_shortage,
+    to_device,
+)
 from lightning_modules.base import BaseModule
 
 _START_AFRESH = "Export it, and start a new module from that export"
@@ -61,7 +69,7 @@ class PretrainedModule(BaseModule):
         self.compile_option = compile
         self._router_coefficient = router_aux_loss_coef
         self._lora = lora
-        self._chosen_tuning = Tuning()
+        self._chosen_tuning = TrainableSpec()
         self._packed = packed
         self._export_dtype = export_dtype
 
@@ -90,9 +98,9 @@ class PretrainedModule(BaseModule):
             return spec
         return replace(spec, layout=layout, is_learnt=True, is_resumed=bool(self.checkpoint))
 
-    def outline(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
-        tuning = Tuning(lora) if lora else self._tuning if fitting else None
-        return outline_model(self.source, frozen_dtype(precision), self._packed, tuning)
+    def meta_model(self, precision: str, fitting: bool, lora: Lora | None = None) -> LanguageModel:
+        tuning = TrainableSpec(lora) if lora else self._tuning if fitting else None
+        return load_meta_model(self.source, frozen_dtype(precision), self._packed, tuning)
 
     def forward(self, batch: PackedBatch, per_token: PerToken = token_cross_entropy) -> Any:
         return self.language_model(batch, per_token)
@@ -142,7 +150,7 @@ class PretrainedModule(BaseModule):
         spec = self.engine.input_spec if self._trainer else self.input_spec
         dtype = frozen_dtype(self.trainer.precision) if self._trainer else torch.float32
         tuning = self._tuning if fitting or self.learnt else None
-        self._hold(Build(self.source, spec.chat_tokenizer, dtype, self._packed, tuning))
+        self._hold(LoadSpec(self.source, spec.chat_tokenizer, dtype, self._packed, tuning))
         model = self.language_model.train(fitting)
         model.recomputes = bool(fitting and plan and plan.work.recomputed)
         model.keeps_copies = not (fitting and plan) or plan.work.keeps_copies
@@ -168,7 +176,7 @@ class PretrainedModule(BaseModule):
         self.export(folder)
 
     def _dial(self, model: LanguageModel) -> RefusalDial | None:
-        """Lightning has moved the model to the host, and it goes back if it fits there whole."""
+        """Measures the dial for refusing, on the run's device if the whole model fits there."""
         if not self.refusal_rows:
             return None
         home, device = model.device, self.trainer.strategy.root_device
@@ -180,9 +188,9 @@ class PretrainedModule(BaseModule):
         finally:
             model.to(home)
 
-    def _hold(self, wanted: Build) -> None:
+    def _hold(self, wanted: LoadSpec) -> None:
         """Keeps the model that is there if it suits, and otherwise its trained weights."""
-        held: Build | None = self.weights.loaded_as
+        held: LoadSpec | None = self.weights.loaded_as
         is_kept = self.weights.record and not self.checkpoint
         trained = trained_weights(self.language_model) if is_kept else {}
         if held:
@@ -210,7 +218,7 @@ class PretrainedModule(BaseModule):
         return float(own or 0 if self._router_coefficient is None else self._router_coefficient)
 
     @property
-    def _tuning(self) -> Tuning:
+    def _tuning(self) -> TrainableSpec:
         dropout, held = self.loss.allows_dropout, self.weights.loaded_as
         lora = self._lora if dropout else replace(self._lora, dropout=0.0)
         counts_tower = bool(held and held.tuning and held.tuning.counts_tower)

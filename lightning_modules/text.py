@@ -11,7 +11,7 @@ from cings.batches.prompts import EvaluationBatch
 from cings.data.predictions import Prediction
 from cings.engines.local import LocalEngine
 from cings.errors import CingsError, require_at_least, require_share
-from cings.evaluation.evaluation import Destination
+from cings.evaluation.evaluation import OutputFolder
 from cings.evaluation.refusal_rows import RefusalRows
 from cings.evaluation.validation import Validation
 from cings.extensions import configured
@@ -21,7 +21,7 @@ from cings.models.optimization import Optimization, OptimizerName, Schedule
 from cings.models.quantization import Quantization
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
-from cings.runtime.ranks import Rank, first_on_each_node
+from cings.runtime.distributed import Rank, first_on_each_node
 from cings.scoring.scorer import Scorer
 from datamodules.base import BaseDataModule
 from lightning_modules.planning import compiles_answering, plan_training, stated_memory
@@ -35,7 +35,7 @@ class AnswerScoring(Callback):
     """Among a Trainer's callbacks, it says how answers are scored, and where they are written."""
 
     scorer: Scorer = field(default_factory=Scorer)
-    destination: Destination | None = None
+    destination: OutputFolder | None = None
 
 
 class _Answers(list[Prediction]):
@@ -157,7 +157,9 @@ class TextModule(PretrainedModule):
         )
 
     def set_up(self, stage: str) -> None:
-        """Each step may use what those before it settled, and changes none of it."""
+        """Settles the options, the layout, the rows and the plan, in that order. The weights
+        follow.
+        """
         trainer, data, fitting = self.trainer, self.datamodule, stage == "fit"
         # The options, and the weights that they name.
         self._check_options()
@@ -257,7 +259,7 @@ class TextModule(PretrainedModule):
             self.refusal_rows = RefusalRows.of(data.held_out, data.pack, self._false_refusals)
 
     def _plan_answering(
-        self, data: BaseDataModule, scorer: Scorer | None, destination: Destination | None
+        self, data: BaseDataModule, scorer: Scorer | None, destination: OutputFolder | None
     ) -> None:
         self.compiles = compiles_answering(self.trainer, self, data.suite)
         self.dataset_names = [one.name for one in data.suite.datasets]

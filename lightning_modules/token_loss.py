@@ -19,12 +19,11 @@ from torch.optim.lr_scheduler import LambdaLR
 from cings.batches.packing import PackedBatch, TrainingRow, TrainingStep
 from cings.errors import CingsError, abridged
 from cings.losses import CrossEntropy, Loss
-from cings.models.build import require_same_shapes, trained_weights
+from cings.models.loading import require_same_shapes, trained_weights
 from cings.models.optimization import Optimization
 from cings.runtime.devices import is_out_of_memory, release_memory, report_shortage
+from cings.runtime.distributed import Rank, local, total_norm
 from cings.runtime.progress import with_progress
-from cings.runtime.ranks import Rank
-from cings.runtime.shards import local, total_norm
 
 _LEAST_LOSS_SCALE = 2**-10
 _MEASURED_KEY = "reference_margins"  # in Lightning's dictionary, and named for DPO's use of it
@@ -183,7 +182,7 @@ class TokenLossModule(LightningModule):
         return loss if synchronises else total.detach().requires_grad_()
 
     def _read_figures(self, norm: Tensor) -> dict[str, float]:
-        """Their means over the ranks. This is the one place where a step waits for the device."""
+        """The step's figures, as means over the ranks. A step waits for the device only here."""
         values = torch.stack([value.float() for value in self._figures.values()])
         if self.trainer.world_size > 1:
             torch.distributed.all_reduce(values)
@@ -200,7 +199,7 @@ class TokenLossModule(LightningModule):
             raise _Overflow if may_overflow else self._not_finite("gradient", self._step_rows)
 
     def _halve_micro_batches(self, step: TrainingStep) -> bool:
-        """False if they cannot be divided any further."""
+        """Halves the limit on micro-batches. Returns False if they cannot be divided further."""
         if max(len(batch.rows) for batch in step.micro_batches) == len(step.within(1)[0].rows):
             return False
         fullest = max(len(batch.input_ids) for batch in step.micro_batches)

@@ -1,18 +1,22 @@
-"""The Trainer of the command line."""
+"""The Trainer of the command line, and the options of any Trainer that would make a run wrong."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
 from lightning.pytorch import Trainer as LightningTrainer
+from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
+from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 
 from cings.errors import CingsError
 from cings.runs.folder import RunFolder
-from cings.runtime.devices import default_device_type, require_kernels
-from cings.runtime.precision import resolve_precision
+from cings.runtime.devices import default_device_type, require_kernels, resolve_precision
 from lightning_modules.fsdp import FsdpStrategy
-from lightning_modules.slurm import adapt_to_slurm, require_a_task_for_each_rank
-from lightning_modules.trainer_options import STRATEGIES, refuse_sharding_in, refuse_unsupported
+
+STRATEGIES = "--trainer.strategy can be auto, ddp or fsdp."
 
 Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed", "16", 16]
 # The parser tries a union's members in order, and 1 is a batch where 1.0 is all of them. Lightning
@@ -20,6 +24,60 @@ Precision = Literal["auto", "32-true", "32", 32, "bf16-mixed", "bf16", "16-mixed
 _CountOrShare = int | float | None
 
 DEFAULTS = {"enable_model_summary": False, "log_every_n_steps": 1, "num_sanity_val_steps": 0}
+
+
+def adapt_to_slurm() -> None:
+    """Lets a single SLURM task start its own ranks, and refuses a job that would hang."""
+    if os.environ.get("SLURM_NTASKS") == "1":
+        del os.environ["SLURM_NTASKS"]
+    is_slurms = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
+    if is_slurms and "SLURM_NTASKS_PER_NODE" not in os.environ:
+        raise CingsError("Use --ntasks-per-node, with one task for each GPU, or else --ntasks=1.")
+
+
+def require_a_task_for_each_rank(trainer: LightningTrainer) -> None:
+    is_slurms = isinstance(getattr(trainer.strategy, "cluster_environment", None), SLURMEnvironment)
+    ranks = trainer.num_nodes * trainer.num_devices
+    if is_slurms and trainer.world_size != ranks:
+        raise CingsError(
+            f"SLURM has {trainer.world_size} tasks, and --trainer.devices and .num_nodes ask for "
+            f"{ranks} ranks. Use srun with one task for each GPU or, on one node, --ntasks=1."
+        )
+
+
+def refuse_unsupported(trainer: LightningTrainer) -> None:
+    strategy, precision = trainer.strategy, trainer.precision
+    schedules = [one for one in trainer.callbacks if isinstance(one, GradientAccumulationScheduler)]  # type: ignore[attr-defined]
+    if trainer.accumulate_grad_batches != 1 or schedules:
+        raise CingsError(
+            "Accumulation is derived: set --data.global_batch_size, "
+            "not --trainer.accumulate_grad_batches."
+        )
+    for option in ("val_check_interval", "check_val_every_n_epoch"):
+        if (interval := getattr(trainer, option)) is not None and not interval > 0:
+            raise CingsError(f"--trainer.{option} must be above 0, not {interval}.")
+    is_known = isinstance(strategy, SingleDeviceStrategy | DDPStrategy | FsdpStrategy)
+    if not is_known or isinstance(strategy, DeepSpeedStrategy):  # which is a kind of DDP
+        raise CingsError(
+            f"{STRATEGIES} From Python, shard with strategy=lightning_modules.FsdpStrategy()."
+        )
+    if isinstance(strategy.launcher, _MultiProcessingLauncher):
+        raise CingsError(
+            f"{STRATEGIES} Ranks that are spawned or forked cannot hand the model back, "
+            "so use one device in a notebook, and a script for several."
+        )
+    if precision not in ("32-true", "bf16-mixed", "16-mixed"):
+        raise CingsError(
+            f"--trainer.precision can be 32, bf16-mixed or 16-mixed, not {precision}. "
+            "Trained weights stay in fp32, since 16 bits would round small steps away."
+        )
+    if isinstance(strategy, FsdpStrategy):
+        refuse_sharding_in(precision)
+
+
+def refuse_sharding_in(precision: str) -> None:
+    if precision == "16-mixed":
+        raise CingsError("fsdp needs --trainer.precision bf16-mixed or 32, not 16.")
 
 
 class Trainer(LightningTrainer):

@@ -7,13 +7,12 @@ from typing import Any
 from cings.errors import CingsError, require_at_least
 from cings.models.source import ModelSource
 from cings.models.vision.feature_cache import FeatureCache
-from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.llava import ProjectorKind, VisionLanguageModel
 from cings.models.vision.opening import is_plain_llava, is_whole_vlm
 from cings.models.vision.pretrained import PretrainedVlmSource
-from cings.models.vision.projector import ProjectorKind
 from cings.models.vision.source import ImageFit, VlmSource
-from cings.runs.checkpoint_record import CheckpointRecord
-from cings.runtime.precision import autocast_dtype
+from cings.runs.checkpoint import CheckpointRecord
+from cings.runtime.devices import autocast_dtype
 from lightning_modules.text import TextModule
 
 

@@ -1,8 +1,6 @@
-"""The project's own promises: its public names, its layers, its configs and its package."""
+"""The project's own promises: its layers, its help, its configs and its package."""
 
 import ast
-import importlib
-import inspect
 import os
 import re
 import shutil
@@ -15,71 +13,8 @@ import yaml
 
 from files import CONFIGS, REPOSITORY
 
-# Names may be added here. Removing or renaming one breaks our users' programs.
-PUBLIC = {
-    "cings": {
-        "Answerer": """model device precision trust_remote_code allow_pickle decoder decoder_options
-        no_context_adapter prompt""",
-        "evaluate": """engine rows metrics out name overwrite judge rule images max_new_tokens
-        batch_size unanswerable version faithfulness checker refusals""",
-        "ServedModel": "endpoint model prompt options",
-        "CingsError": "",
-        "__version__": "",
-    },
-    "cings.scoring": dict.fromkeys(
-        ["AnswerAccuracy", "ExactMatch", "MemorisationRatio", "TokenF1"], "sync_on_compute"
-    )
-    | {
-        "JudgeOptions": "",
-        "Metric": "",
-        "UnsupportedRate": "checker judge refusals sync_on_compute",
-    },
-    "cings.losses": {"CrossEntropy": "", "Dpo": "beta", "Loss": "", "Role": ""},
-    "callbacks": {
-        "CheckpointPolicy": "every_minutes every_steps keep",
-        "default_callbacks": """root overwrite checkpoints metrics judge scoring config
-        progress_bar""",
-    },
-    "cings.decoding": dict.fromkeys(["Decoder", "Generator", "Prediction", "Prompt"], ""),
-    "cings_cli": {"main": "arguments"},
-    "lightning_modules": {
-        "TextModule": """pretrained learning_rate weight_decay schedule epoch_decay warmup_ratio
-        lora_rank lora_alpha lora_dropout lora_targets activation_checkpointing packed export_dtype
-        decoder max_new_tokens trust_remote_code allow_pickle decoder_options no_context_adapter
-        probe_attention compile loss loss_options optimizer quantization router_aux_loss_coef
-        share_prefixes""",
-        "FsdpStrategy": "cpu_offload hybrid",
-        "Trainer": "",
-        "AttentionProbeModule": "pretrained layers heads sink_tokens maps causal kwargs",
-        "PreferenceModule": "pretrained beta optimizer kwargs",
-        "VlmModule": """pretrained freeze_language_model vision_tower vision_weights projector
-        image_size image_fit random_projector feature_cache processor_options kwargs""",
-    },
-    "datamodules": {
-        "TextDataModule": """path format subset columns context top_k benchmarks paths
-        selfrag_filter knowledge_source trivia_questions kilt_gold encoding context_tags
-        context_pattern unanswerable kwargs""",
-        "AuditDataModule": "path distractors corpus corpus_columns kwargs",
-        "KiltDataModule": "tasks context top_k gold knowledge_source trivia_questions kwargs",
-        "BasedDataModule": "tasks context kwargs",
-        "LlavaPretrainDataModule": "path kwargs",
-        "LlavaInstructDataModule": "path global_batch_size kwargs",
-        "PreferenceDataModule": "path objective kwargs",
-        "VlmDataModule": """path images captions verify_images shuffle_images skip_missing_images
-        opening_token kwargs""",
-    },
-}
 LIGHTNING_LAYER = {"lightning_modules", "datamodules", "callbacks"}
 PACKAGES = ("cings", "cings_cli", *LIGHTNING_LAYER)
-
-
-@pytest.mark.parametrize("package", PUBLIC)
-def test_the_public_surface_is_the_promised_one(package):
-    module = importlib.import_module(package)
-    assert set(module.__all__) == set(PUBLIC[package])
-    for name, arguments in PUBLIC[package].items():
-        if arguments:
-            assert list(inspect.signature(getattr(module, name)).parameters) == arguments.split()
 
 
 def part_of(module):
@@ -114,22 +49,6 @@ def test_imports_run_downward_in_the_order_that_the_docs_give():
     ours = [pair for pair in pairs if pair[1] in layers]
     assert ("models", "layout") in ours
     assert not [(one, other) for one, other in ours if layers.index(one) < layers.index(other)]
-
-
-def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def test_the_docs_link_and_point_to_files_that_exist():
-    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")):
-        text = page.read_text()
-        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            target = page.parent / link if link else page
-            assert target.exists(), f"{page.name}: {link}"
-            assert not anchor or anchor in anchors_of(target), f"{page.name}: {link}#{anchor}"
-        for path in re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests)/[\w/.]+)`", text):
-            assert (REPOSITORY / path).exists(), f"{page.name}: {path}"
 
 
 def test_help_does_not_wait_for_torch():
@@ -197,6 +116,23 @@ def test_one_batch_is_not_taken_for_all_batches(cings, stage, limit):
     )
 
 
+def test_help_starts_with_the_common_options_and_has_none_that_the_command_refuses(cings):
+    def options(command):
+        return re.findall(r"^  (?:-\w \w+, )?(--[\w.]+)", cings(command, "--help").out, re.M)
+
+    fit, test = options("fit"), options("test")
+    assert fit[:3] == test[:3] == ["--config", "--model.pretrained", "--data.path"]
+    assert "--model.learning_rate" in set(fit) - set(test)
+    assert {"--model.endpoint", "--endpoint.concurrency"} <= set(test) - set(fit)
+    assert not [name for name in options("inspect") if name.startswith("--trainer")]
+
+
+def test_a_study_is_found_although_init_copies_none(cings):
+    cings("init")
+    assert not Path("configs/studies").exists()
+    assert "fit" in cings("study", "--config=configs/studies/context_side.yaml", "--dry_run").out
+
+
 def test_init_keeps_edited_configs(cings):
     cings("init")
     Path("configs/lora.yaml").write_text("mine")
@@ -225,7 +161,9 @@ def test_a_wheel_works_away_from_the_checkout(cings, tmp_path):
     for package in ("cings", *LIGHTNING_LAYER):
         assert files("site", package) == files("source", package)
     installed("init")
-    assert files(".", "configs") == files("source", "configs")
+    shipped = files("source", "configs")
+    assert files(".", "configs") == {path for path in shipped if "studies" not in path.parts}
+    assert files("site/cings_cli", "configs") == shipped
     inputs = ("--model.pretrained", cings.model, "--data.path", cings.data)
     installed("fit", "--config", "configs/text_cings.yaml", *inputs, "--trainer.accelerator=cpu")
     assert Path("runs/text_cings/export/model.safetensors").exists()

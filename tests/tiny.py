@@ -16,9 +16,9 @@ from transformers import (
 )
 
 from cings.decoding.generator import Generator
+from cings.layout.chat_template import plain_template
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
-from cings.layout.plain_template import plain_template
 from cings.models.language_model import LanguageModel
 
 STYLES = ("llama2", "llama2_legacy", "llama3", "qwen", "base")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchmarks.speed.inputs import padded_inputs
 from benchmarks.speed.record import Job, Timing, now
-from cings.models.cache_keyword import cache_keyword
+from cings.models.architecture import cache_keyword
 
 _TOKENS_PER_BLOCK, _TOKENS_PER_PASS = 32, 512
 

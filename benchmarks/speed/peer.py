@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from cings.runtime.allocator import keep_freed_memory
-from cings_cli.environment import tune_libraries
+from cings_cli.dispatch import tune_libraries
 
 
 def main(folder: str, function: str, options: str, *flags: str) -> None:

@@ -21,23 +21,23 @@ from sklearn.model_selection import GroupKFold
 from benchmarks.measure import print_header, print_row
 from benchmarks.support.labelled import Labelled, brief, expertqa, ragtruth
 from cings.models.repository import Repository
-from cings.runtime.locations import default_cache_folder
+from cings.runtime.storage import default_cache_folder
 from cings.scoring.options import ScoringOptions
 from cings.scoring.support.checker import THRESHOLD
 from cings.scoring.support.entailment import EntailmentModel
-from cings.scoring.support.local import LocalBackend, Signs
+from cings.scoring.support.local import ClaimFeatures, LocalBackend
 from cings_cli.process import prepare_process
 
 # ExpertQA's labels go by stricter and less even rules, and the brief rows repeat RAGTruth's.
 _SHARES = {"ExpertQA": 0.15, "one sentence": 0.3}
 _FOLDS, _BANDS_OF_LENGTH, _RESAMPLES = 6, 5, 1000
-_PARTS: dict[str, Callable[[Signs], float]] = {
+_PARTS: dict[str, Callable[[ClaimFeatures], float]] = {
     "new words": lambda one: one.new,
     "entailment": lambda one: 1 - one.entailment,
 }
 
 
-def _signs(rows: Sequence[Labelled], cache: Path) -> list[list[Signs]]:
+def _signs(rows: Sequence[Labelled], cache: Path) -> list[list[ClaimFeatures]]:
     backend = LocalBackend(EntailmentModel(Repository(ScoringOptions.checker), cache))
     return backend.signs([row.answer.claims for row in rows], None)
 
@@ -78,7 +78,9 @@ def test(path: str, task: str, most: int | None) -> None:
     _report(rows, signs, [math.prod(one.support for one in own) for own in signs])
 
 
-def _report(rows: Sequence[Labelled], signs: list[list[Signs]], supports: list[float]) -> None:
+def _report(
+    rows: Sequence[Labelled], signs: list[list[ClaimFeatures]], supports: list[float]
+) -> None:
     risks = {"all": 1 - np.array(supports)}
     risks |= {name: np.array([sum(map(of, own)) for own in signs]) for name, of in _PARTS.items()}
     risks["length"] = np.array([len(row.row.prediction.split()) for row in rows])

@@ -9,7 +9,7 @@ from pathlib import Path
 from cings.data.predictions import Prediction
 from cings.data.records.files import read_file
 from cings.scoring.refusals import is_refusal
-from cings.scoring.sentences import Span
+from cings.scoring.sentences import Offsets
 from cings.scoring.support.checker import Answer
 from cings.scoring.support.words import content_words
 
@@ -25,7 +25,7 @@ class Labelled:
     task: str
     source: str
     row: Prediction
-    flaws: Sequence[Span]
+    flaws: Sequence[Offsets]
 
     @property
     def answer(self) -> Answer:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from cings.audit.conditions import Audit
 from cings.audit.page import audit_page
-from cings.batches.asking import Asking, Suite
+from cings.batches.prompt_builder import PromptBuilder, Suite
 from cings.batches.prompts import EvaluationSet
-from cings.data.census import Census
 from cings.data.predictions import Prediction
+from cings.data.row_counts import RowCounts
 from cings.evaluation.evaluation import Evaluation
 from cings.evaluation.results import Result
 from cings.runtime.storage import remove, write_text
@@ -19,21 +19,21 @@ from cings.scoring.scores import Condition, Scores, condition_of
 logger = logging.getLogger("cings")
 
 
-def audit_suite(audit: Audit, asking: Asking, name: str | None, seed: int) -> Suite:
+def audit_suite(audit: Audit, builder: PromptBuilder, name: str | None, seed: int) -> Suite:
     """The one dataset, as one for each condition that can use any of its rows."""
-    with asking.selection.folder.governing_the_hub():
-        ((stem, (examples, read)),) = asking.selection.read(need_answers=True)[0].items()
+    with builder.selection.folder.hub_access():
+        ((stem, (examples, read)),) = builder.selection.read(need_answers=True)[0].items()
     read.keep_all(examples)
     read.report("context")
     name, prepared, unused = name or stem, {}, {}
     for condition, rows in audit.under_conditions(examples, seed).items():
-        census = Census(f"{name}-{condition}")
-        if usable := list(census.sift(rows)):
-            prompts = asking.prompts(census.source, usable, census, shows_answers=True)
-            prepared[condition.value] = prompts, census.reasons
+        row_counts = RowCounts(f"{name}-{condition}")
+        if usable := list(row_counts.filter(rows)):
+            prompts = builder.prompts(row_counts.source, usable, row_counts, shows_answers=True)
+            prepared[condition.value] = prompts, row_counts.reasons
         else:
-            unused[condition.value] = census.reasons
-        census.report()
+            unused[condition.value] = row_counts.reasons
+        row_counts.report()
     facts = {"dataset": name, **({"unused_conditions": unused} if unused else {})}
     datasets = (
         replace(one, facts={"audit": {"condition": condition, "left_out": reasons, **facts}})

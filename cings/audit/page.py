@@ -8,13 +8,17 @@ from typing import NamedTuple
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.reports.rendering import templates
-from cings.runs.answer_folder import AnswerFolder
-from cings.runs.folder import RunFolder
-from cings.scoring.answers import contains, rouge_l
-from cings.scoring.bootstrap import CONFIDENCE, Difference, difference_of
-from cings.scoring.rules import QUESTIONS
-from cings.scoring.rules.questions import count_claiming
-from cings.scoring.scores import Condition, Scores, main_measure
+from cings.runs.folder import AnswerFolder, RunFolder
+from cings.scoring.matching import contains, rouge_l
+from cings.scoring.questions import QUESTIONS, count_claiming
+from cings.scoring.scores import (
+    CONFIDENCE,
+    Condition,
+    Difference,
+    Scores,
+    difference_of,
+    main_measure,
+)
 
 MEANINGS = {
     Condition.GOLD: "The passage that holds the answer.",

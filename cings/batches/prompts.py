@@ -19,7 +19,7 @@ from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role, Tokens
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
 
 # A batch's answers are saved together, and these rows and prompt tokens take about a minute.
 USUAL_BATCH_SIZE, _TOKENS_ON_A_CPU = 32, 2**14
@@ -106,7 +106,7 @@ class EvaluationSet:
 
     @cached_property
     def uncut_digest(self) -> str:
-        """For whatever builds its own prompts, and so sees the passages that were cut."""
+        """A digest of the rows before any cut, for decoders that build their own prompts."""
         return _digest(repr(prompt.example.turns).encode() for prompt in self.prompts)
 
     @cached_property
@@ -159,7 +159,7 @@ def bundles(prompts: Sequence[Prompt]) -> list[list[int]]:
 
 
 def rows_on_a_cpu(longest: int) -> int:
-    """More at once would be no faster."""
+    """How many rows of that length a CPU answers at once. More would be no faster."""
     return max(1, min(USUAL_BATCH_SIZE, _TOKENS_ON_A_CPU // max(1, longest)))
 
 

@@ -4,24 +4,67 @@ import hashlib
 import heapq
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, count, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cings.batches.grouping import grouped_steps
-from cings.batches.packing import PackedBatch, RowGroup, TrainingRow, TrainingStep
-from cings.batches.prefixes import marked_rows, shared_lengths
+from cings.batches.packing import (
+    PackedBatch,
+    RowGroup,
+    TrainingRow,
+    TrainingStep,
+    marked_rows,
+    shared_lengths,
+)
+from cings.data.examples import Example
 from cings.layout.roles import Role
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
+
+GroupBy = Literal["none", "context", "image"]
 
 # A larger micro-batch gains nothing on a CPU, and on a GPU less than a row's padding costs.
 USUAL_MICRO_BATCH_TOKENS = 2048
 _SAMPLED_STEPS = 32  # from which the share of computed tokens is estimated
+
+
+def group_keys(examples: Iterable[Example], by: GroupBy) -> NDArray[np.int64]:
+    """A number for each row. One that has no context, or no image, gets a number to itself."""
+
+    def key(number: int, example: Example) -> int:
+        passages = [str(passage) for turn in example.turns for passage in turn.passages]
+        shared = passages if by == "context" else example.images
+        digest = hashlib.sha256(repr(shared or number).encode()).digest()
+        return int.from_bytes(digest[:7])
+
+    return np.fromiter((key(*numbered) for numbered in enumerate(examples)), np.int64)
+
+
+def grouped_steps(keys: NDArray[np.int64], size: int, seed: int) -> list[NDArray[np.int64]]:
+    """Each step's rows: whole groups, up to `size` rows. Only a larger group is divided."""
+    random = np.random.default_rng(seed)
+    shuffled = random.permutation(len(keys))
+    rows = shuffled[np.argsort(keys[shuffled], kind="stable")]
+    groups = np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
+    parts = [
+        group[start : start + size] for group in groups for start in range(0, len(group), size)
+    ]
+
+    steps: list[list[NDArray[np.int64]]] = []
+    with_room = defaultdict[int, list[int]](list)  # the steps that have so many rows free
+    for part in (parts[number] for number in random.permutation(len(parts))):
+        room = next((free for free in range(len(part), size) if with_room[free]), size)
+        if room == size:
+            with_room[size].append(len(steps))
+            steps.append([])
+        steps[step := with_room[room].pop()].append(part)
+        with_room[room - len(part)].append(step)
+    return list(map(np.concatenate, steps))
 
 
 @dataclass(frozen=True)
@@ -114,7 +157,7 @@ class TrainingSteps:
 
     @cached_property
     def _grouped(self) -> list[NDArray[np.int64]]:
-        """Epochs take the same steps in other orders, so that each has equally many."""
+        """Each step's rows, if rows are grouped. Every epoch has these steps, in another order."""
         keys = self.group_keys
         return [] if keys is None else grouped_steps(keys, self.global_batch_size, self.seed)
 
@@ -154,7 +197,7 @@ class TrainingSteps:
     def _divided_anew(
         self, share: list[_Bundle], filler: list[TrainingRow], budget: int
     ) -> tuple[PackedBatch, ...]:
-        """One rank may do this alone, so it keeps its own rows."""
+        """Divides this rank's rows under a smaller budget, without a word to the other ranks."""
         groups = [group for bundle in share for group in bundle.groups]
         if not groups:
             return (PackedBatch.of(filler),)
@@ -249,7 +292,7 @@ def _micro_batches(bundles: Sequence[_Bundle], budget: int) -> list[list[Trainin
 
 
 def _balanced(bundles: Sequence[_Bundle], number: int) -> list[list[_Bundle]]:
-    """Each goes to the part with the fewest tokens, so the longest should come first."""
+    """Divides the bundles into parts of similar size. They should come longest first."""
     parts: list[list[_Bundle]] = [[] for _ in range(number)]
     loads = [(0, part) for part in range(number)]
     for bundle in bundles:

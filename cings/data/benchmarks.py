@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cings.data.folder import DataFolder
-from cings.data.readers.knowledge_source import FILE_NAME, KnowledgeSource
-from cings.data.records.location import is_dataset
+from cings.data.readers.kilt import FILE_NAME, KnowledgeSource
+from cings.data.records.files import is_dataset
 from cings.data.source import DataSource
 from cings.errors import CingsError
 

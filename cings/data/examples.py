@@ -165,7 +165,7 @@ class Example:
         return replace(self, turns=(*self.turns[:-1], replace(self.turns[-1], **changes)))
 
     def with_passages(self, passages: Iterable[Passage]) -> Example:
-        """These in place of the last turn's own."""
+        """A copy with these passages in place of the last turn's own."""
         response = self.turns[-1].response
         return self.with_last_turn(reply=(*passages, response) if response else tuple(passages))
 
@@ -176,3 +176,20 @@ class Dropped:
 
     origin: str
     reason: str
+
+
+def as_pair(example: Example) -> Example | Dropped:
+    """In a conflict row, the answer that the edited passage gives is the rejected one."""
+    if example.original_answers and not example.rejected:
+        true, false = example.original_answers, example.turns[-1].response
+        example = replace(example, answers=true, original_answers=(), rejected=false)
+        example = example.with_last_turn(reply=true[:1])  # The passage supports the false one.
+    if not example.rejected:
+        return Dropped(example.origin, "it has no 'rejected' response, nor 'original_answers'")
+    if example.rejected == example.turns[-1].response:
+        return Dropped(example.origin, "its two responses are the same")
+    return example.with_passages(example.turns[-1].passages)  # all of them before the response
+
+
+def with_rejected_response(example: Example) -> Example:
+    return example.with_last_turn(reply=(*example.turns[-1].passages, example.rejected))

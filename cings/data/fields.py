@@ -1,10 +1,14 @@
-"""Passages and gold answers, in the spellings that datasets and RAG tools give them."""
+"""Passages and gold answers as datasets spell them, and which passages a row is given."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from cings.data.examples import Disambiguation, Passage
+from cings.data.examples import Disambiguation, Dropped, Example, Passage
 from cings.data.records.cells import Cell, without_point_zero
 from cings.data.records.record import Record
+from cings.errors import require_at_least
 
 PASSAGE_TEXT = (
     "text",
@@ -16,6 +20,12 @@ PASSAGE_TEXT = (
     "search_context",
 )
 _SELECTING_MARKS = ("isgold", "is_selected")
+
+logger = logging.getLogger("cings")
+
+ContextKind = Literal["gold", "none", "retrieved", "gold_and_retrieved"]
+RETRIEVED_COLUMNS = ("ctxs", "top_contexts", "docs")
+_NOT_GOLD = "passages that are not marked as gold are left out. --data.context retrieved has them"
 
 
 def passages_in(record: Record, *names: str) -> tuple[Passage, ...]:
@@ -59,7 +69,7 @@ def is_selected(source: Record) -> bool:
 
 
 def stands_in_front(source: Record) -> bool:
-    """The paper's own files put gold passages before the retrieved, with this for a score."""
+    """Whether its score is "gold", as the paper's files mark the passages that they put first."""
     return source.fields.get("score") == "gold" and bool(source.take("score"))
 
 
@@ -87,3 +97,71 @@ def disambiguations_in(record: Record) -> tuple[Disambiguation, ...]:
         found = None if item.fields.get("found") is None else item.text("found")
         readings.append(Disambiguation(item.text("question"), answers, found))
     return tuple(readings)
+
+
+@dataclass(frozen=True)
+class ContextChoice:
+    kind: ContextKind = "gold"
+    top_k: int = 20
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "--data.top_k", self.top_k)
+
+    @property
+    def is_retrieved(self) -> bool:
+        return self.kind in ("retrieved", "gold_and_retrieved")
+
+    @property
+    def suffix(self) -> str:
+        """For the name under which results are kept."""
+        top = f"top{self.top_k}"
+        suffixes = {
+            "none": "-no_context",
+            "retrieved": f"-{top}",
+            "gold_and_retrieved": f"-gold_{top}",
+        }
+        return suffixes.get(self.kind, "")
+
+    def warn_if_short(self, examples: Sequence[Example]) -> None:
+        short = sum(len(example.turns[-1].passages) < self.top_k for example in examples)
+        if self.is_retrieved and short:
+            logger.warning(
+                "%d rows have fewer than the %d passages of --data.top_k.", short, self.top_k
+            )
+
+    def applied(self, example: Example, record: Record) -> Example | Dropped:
+        """Gives the row the chosen passages. Only evaluation applies `none`."""
+        if not self.is_retrieved:
+            return example
+        if not record.has(*RETRIEVED_COLUMNS):
+            raise record.error("no retrieved passages in 'ctxs'. `cings retrieve` adds them")
+        found = retrieved_passages(record)
+        gold = example.turns[-1].passages
+        if len(gold) > 1 and gold == tuple(dict.fromkeys(found)):  # These are only the retrieved.
+            gold = ()
+        if self.kind == "gold_and_retrieved":
+            if not gold:
+                return Dropped(example.origin, "no passage is marked as gold")
+            others = (one for one in found if str(one) != str(gold[0]))
+            found = (replace(gold[0], gold=True), *others)
+        if len(found) > self.top_k:
+            record.notes.append(f"passages past --data.top_k {self.top_k} are left out")
+        if not set(gold) <= set(found):
+            record.notes.append("the row's own passages give way to the retrieved")
+        return example.with_passages(found[: self.top_k])
+
+
+def own_passages(record: Record, *names: str) -> tuple[Passage, ...]:
+    """Those that the file marks as gold among retrieved ones, or else all."""
+    found = list(passages_with_sources(record, *names))
+    gold = tuple(passage for passage, source in found if source and is_selected(source))
+    if 0 < len(gold) < len(found):
+        record.notes.append(_NOT_GOLD)
+    return gold or tuple(passage for passage, _ in found)
+
+
+def retrieved_passages(record: Record) -> tuple[Passage, ...]:
+    if _NOT_GOLD in record.notes and record.has(*RETRIEVED_COLUMNS):
+        record.notes.remove(_NOT_GOLD)
+    found = passages_with_sources(record, *RETRIEVED_COLUMNS)
+    return tuple(passage for passage, source in found if not (source and stands_in_front(source)))

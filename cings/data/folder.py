@@ -103,8 +103,8 @@ class DataFolder:
         return "\n".join([*problems, *(f"There is no {line}." for line in self.by_hand(paths))])
 
     @contextmanager
-    def governing_the_hub(self) -> Iterator[None]:
-        """Without downloads, a Hub dataset comes from its cache alone."""
+    def hub_access(self) -> Iterator[None]:
+        """If downloads are off, Hub datasets come from their cache alone within this block."""
         before = constants.HF_HUB_OFFLINE
         constants.HF_HUB_OFFLINE = not self._is_online
         try:

@@ -8,9 +8,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from cings.data.census import Census
 from cings.data.disk_lists import Lazy
 from cings.data.examples import Dropped, Example
+from cings.data.row_counts import RowCounts
 from cings.errors import CingsError
 
 logger = logging.getLogger("cings")
@@ -36,22 +36,22 @@ def held_out(examples: Sequence[Example], size: float) -> NDArray[np.bool_]:
     return held
 
 
-def sampled(examples: Lazy[Example], size: int | None, census: Census) -> Lazy[Example]:
-    """Whatever the run's seed, and in the rows' own order."""
+def sampled(examples: Lazy[Example], size: int | None, row_counts: RowCounts) -> Lazy[Example]:
+    """A random sample, in the rows' own order. It does not depend on the run's seed."""
     if size is None:
         return examples
     if size > len(examples):
         logger.warning("--data.sample is %d, but there are only %d rows.", size, len(examples))
     is_drawn = np.random.default_rng(0).permutation(len(examples)) < size
     for example in examples[~is_drawn]:
-        census.drop(Dropped(example.origin, "not in --data.sample"))
+        row_counts.drop(Dropped(example.origin, "not in --data.sample"))
     return examples[is_drawn]
 
 
 def split(
     examples: Sequence[Example], sizes: Mapping[str, float | None]
 ) -> dict[str, list[Example]]:
-    """Each part gets at least its size, in turn, and None takes the rest. Topics come shuffled."""
+    """Deals shuffled topics to each part until it has its size. A size of None takes the rest."""
     linked = _linked_topics(examples)
 
     def topic(example: Example) -> int:

@@ -108,7 +108,8 @@ def _elements(tag: re.Pattern[str], text: str, notes: list[str]) -> Iterator[_Fo
             named = {name.lower(): "".join(values) for name, *values in pairs}
             body = text[opening.end() : match.start()].strip()
             passage = Passage(body, named.pop("title", ""), named.pop("id", ""))
-            notes += ["a tag's attributes, other than title and id, are left out"] * bool(named)
+            if named:
+                notes.append("a tag's attributes, other than title and id, are left out")
             yield opening.start(), match.end(), passage
         opening = None
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from cings.data.census import Leftovers
 from cings.data.examples import Example
 from cings.data.predictions import Prediction, with_unique_ids
+from cings.data.readers.column_mappings import COLUMN_MAPPINGS
 from cings.data.readers.native import require_clear_gold
-from cings.data.readers.shapes import SHAPES
 from cings.data.records.cells import without_point_zero
 from cings.data.records.files import UTF_8, file_rows, numbered
-from cings.data.records.paths import column_key
-from cings.data.records.record import Record
+from cings.data.records.record import Record, column_key
+from cings.data.row_counts import UnusedFields
 from cings.data.source import chosen_columns, header_names
 from cings.errors import CingsError, abridged
 
@@ -32,7 +31,7 @@ def read_predictions(
     columns: Mapping[str, str] | None = None,
     encoding: str = UTF_8,
 ) -> list[Prediction]:
-    predictions, leftovers = [], Leftovers(str(path))
+    predictions, unused_fields = [], UnusedFields(str(path))
     for record in with_unique_ids(_records(path, columns or {}, encoding)):
         if need_answers:
             require_clear_gold(record)
@@ -43,8 +42,8 @@ def read_predictions(
             record.require("answers", "answer", advice=_NAMING)
             raise record.error("'answers' is empty, so the row cannot be scored")
         predictions.append(prediction)
-        leftovers.add(record)
-    leftovers.report()
+        unused_fields.add(record)
+    unused_fields.report()
     return predictions
 
 
@@ -58,7 +57,7 @@ def _records(path: Path, columns: Mapping[str, str], encoding: str) -> Iterator[
     records = numbered(chain(opening, rows))
     first = next(records)
     chosen = chosen_columns(columns, first)
-    shape = next((one for one in SHAPES.values() if one.recognises(first)), None)
+    shape = next((one for one in COLUMN_MAPPINGS.values() if one.recognises(first)), None)
     if not (shape and shape.reply_column(first)) or first.has("prediction"):
         return (record.renamed(chosen) for record in chain([first], records))
     chosen = {"prediction": shape.reply_column(first), **chosen}

@@ -1,9 +1,9 @@
-"""A model's answer to one row."""
+"""A model's answer to one row, with what the support checker has found in it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
 
 from cings.data.examples import Disambiguation, Example, Passage
@@ -11,7 +11,6 @@ from cings.data.fields import answers_in, disambiguations_in, passages_in
 from cings.data.readers.native import CONTEXT
 from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record
-from cings.data.support import Support
 from cings.errors import CingsError
 
 MatchRule = Literal["squad", "strict"]
@@ -20,6 +19,55 @@ MatchRule = Literal["squad", "strict"]
 _RARE = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics", "provenance")
 _LATER = {"answerable": True, "reasoning": "", "rule": "squad", "refusal": None, "support": None}
 _Row = TypeVar("_Row", Record, Example)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """`passage` counts from 0. A sentence that makes no `claim` has full support without one."""
+
+    start: int
+    end: int
+    support: float | None
+    passage: int | None
+    claim: bool = True
+
+
+@dataclass(frozen=True)
+class Support:
+    """If the answer is `unchecked`, that says why, and it has no `support`."""
+
+    checker: str
+    support: float | None
+    supported: bool | None
+    sentences: tuple[Sentence, ...]
+    unchecked: str = ""
+    citation_recall: float | None = None
+    citation_precision: float | None = None
+
+    @property
+    def has_claims(self) -> bool:
+        return self.support is not None and any(one.claim for one in self.sentences)
+
+    def as_json(self) -> dict[str, Any]:
+        row = asdict(self)
+        rare = ("unchecked", "citation_recall", "citation_precision")
+        return {name: row[name] for name in row if name not in rare or row[name] not in ("", None)}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Support | None:
+        """Reads a saved row. Columns with our names but another program's content are ignored."""
+        if not {"checker", "support", "supported", "sentences"} <= record.fields.keys():
+            return None
+        stored = {one.name: record.take(one.name)[1] for one in fields(cls) if record.has(one.name)}
+        try:
+            sentences = tuple(Sentence(**one) for one in stored.pop("sentences") or ())
+            found = cls(**stored, sentences=sentences)
+            shares = (found.support, found.citation_recall, found.citation_precision)
+            if all(0 <= (share or 0) <= 1 for share in shares):
+                return found
+        except TypeError:
+            pass
+        raise record.error("what the support checker found is damaged")
 
 
 @dataclass(frozen=True)
@@ -161,13 +209,13 @@ def _answer_of(record: Record) -> str:
 
 
 def _rule(record: Record) -> MatchRule:
-    """Another program's column of this name stays unread."""
+    """The row's `rule`, unless another program has used that column for something else."""
     is_strict = record.fields.get("rule") == "strict" and record.take("rule")
     return "strict" if is_strict else "squad"
 
 
 def _refusal(record: Record) -> bool | None:
-    """OpenAI's logs have a text under this name."""
+    """The row's `refusal`, unless it is a text, as in OpenAI's logs."""
     return record.flag("refusal") if isinstance(record.fields.get("refusal"), bool) else None
 
 

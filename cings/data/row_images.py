@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cings.data.census import Census
 from cings.data.disk_lists import Lazy
 from cings.data.examples import Dropped, Example
-from cings.data.image_store import EMBEDDED, ImageStore, folder_of
-from cings.data.images import LazyImage
+from cings.data.images import EMBEDDED, ImageStore, LazyImage, folder_of
+from cings.data.row_counts import RowCounts
 from cings.data.selection import Selection
 from cings.errors import CingsError
 from cings.runtime.progress import with_progress
@@ -43,7 +42,7 @@ class RowImages:
         self._stores: dict[str | None, ImageStore] = {}
 
     def screening(self, selection: Selection) -> Selection:
-        """It unpacks embedded images as it reads, and may drop the rows that lack theirs."""
+        """The selection, set to unpack embedded images, and perhaps to drop rows without."""
         screen = self._if_present if self._options.skips_missing else None
         source = replace(selection.source, screen=screen)
         return replace(selection, source=source.with_options(embedded=self._cache / "images"))
@@ -85,9 +84,9 @@ class RowImages:
             for row in examples
         ]
 
-    def report(self, census: Census, shows_context: bool, model_takes_images: bool) -> None:
+    def report(self, row_counts: RowCounts, shows_context: bool, model_takes_images: bool) -> None:
         is_about_images = model_takes_images and self._selection.source.takes_images
-        census.report("image" if is_about_images else "context" if shows_context else None)
+        row_counts.report("image" if is_about_images else "context" if shows_context else None)
 
     def _check(self, example: Example) -> None:
         for name in example.images:

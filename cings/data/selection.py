@@ -8,17 +8,17 @@ from itertools import chain
 from pathlib import Path
 
 from cings.data.benchmarks import OPEN_DOMAIN, TEXT_BENCHMARKS, VLM_BENCHMARKS, Benchmarks
-from cings.data.census import Census
-from cings.data.context_choice import ContextChoice
 from cings.data.examples import Example
+from cings.data.fields import ContextChoice
 from cings.data.folder import DataFolder
 from cings.data.predictions import with_unique_ids
+from cings.data.row_counts import RowCounts
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS, DataSource
 from cings.errors import CingsError
 
 logger = logging.getLogger("cings")
 
-Rows = tuple[list[Example], Census]
+Dataset = tuple[list[Example], RowCounts]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Selection:
         elif problems := self.read(need_answers=False)[1]:
             raise CingsError(listed(problems))
 
-    def read(self, need_answers: bool) -> tuple[dict[str, Rows], dict[str, str]]:
+    def read(self, need_answers: bool) -> tuple[dict[str, Dataset], dict[str, str]]:
         """Each dataset's rows by its name, and why any of a suite are unavailable."""
         self.download()
         source = self.source.with_options(keeps_reflections=False)
@@ -155,7 +155,7 @@ class Selection:
 
 
 def listed(problems: Mapping[str, str]) -> str:
-    """Benchmarks that lack the same thing share a line."""
+    """A message that lists the problems, with one line for benchmarks that have the same one."""
     names = defaultdict(list)
     for name, problem in problems.items():
         names[problem].append(name)
@@ -168,6 +168,6 @@ def _cites(source: DataSource) -> bool:
     return any(source.provenance(EVALUATION_SPLITS))
 
 
-def _read(source: DataSource, need_answers: bool) -> Rows:
-    examples, census = source.read(EVALUATION_SPLITS, need_answers)
-    return list(with_unique_ids(examples)), census
+def _read(source: DataSource, need_answers: bool) -> Dataset:
+    examples, row_counts = source.read(EVALUATION_SPLITS, need_answers)
+    return list(with_unique_ids(examples)), row_counts

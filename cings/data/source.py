@@ -1,42 +1,42 @@
 """From a path or Hub id to checked Examples."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
-from cings.data.census import UNANSWERABLE, Census
-from cings.data.context_choice import ContextChoice, retrieved_passages
 from cings.data.examples import Dropped, Example
+from cings.data.fields import ContextChoice, retrieved_passages
 from cings.data.marked_context import MarkedContext
-from cings.data.readers.ambiguous import AmbigDocsReader, RamDocsReader
-from cings.data.readers.based import BasedReader
-from cings.data.readers.drop import DropReader
-from cings.data.readers.kilt import KiltReader, provenance_of
-from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
-from cings.data.readers.llava import LlavaReader
+from cings.data.readers.benchmark import BENCHMARK_READERS
+from cings.data.readers.column_mappings import COLUMN_MAPPINGS, ColumnMapping
+from cings.data.readers.kilt import KiltReader, KnowledgeSource, Provenance, provenance_of
 from cings.data.readers.native import (
     ANSWERS,
     MESSAGES,
     NAMES_FOR_GOLD,
     NAMING_COLUMNS,
+    LlavaReader,
     NativeReader,
 )
-from cings.data.readers.nq_conflict import NqConflictReader
-from cings.data.readers.nq_swap import NqSwapReader
+from cings.data.readers.qa import (
+    AmbigDocsReader,
+    BasedReader,
+    DropReader,
+    NqConflictReader,
+    NqSwapReader,
+    RamDocsReader,
+    SquadReader,
+)
 from cings.data.readers.reader import Reader
 from cings.data.readers.selfrag import SelfRagReader
-from cings.data.readers.shapes import SHAPES, Shape
-from cings.data.readers.squad import SquadReader
-from cings.data.readers.vlm_benchmarks import BENCHMARK_READERS
-from cings.data.records.files import ENDINGS, UTF_8, numbered, require_encoding
-from cings.data.records.location import records_at
-from cings.data.records.paths import ABSENT, column_key, pulled
-from cings.data.records.record import Record
-from cings.data.records.table import NoHeaderError
+from cings.data.records.files import ENDINGS, UTF_8, numbered, records_at, require_encoding
+from cings.data.records.record import ABSENT, Record, column_key, pulled
+from cings.data.records.tables import NoHeaderError
+from cings.data.row_counts import UNANSWERABLE, RowCounts
 from cings.errors import CingsError, require_at_least
 from cings.extensions import OWN_CODE, imported, is_own
 
@@ -58,9 +58,13 @@ READERS: dict[str, type[Reader]] = {
     "ctxs": NativeReader,
 }
 _COLUMNS = tuple(dict.fromkeys(name for reader in READERS.values() for name in reader.columns))
-_HEADER_NAMES = (*_COLUMNS, *(name for shape in SHAPES.values() for name in shape.names))
+_HEADER_NAMES = (
+    *_COLUMNS,
+    *(name for mapping in COLUMN_MAPPINGS.values() for name in mapping.names),
+)
 _READ_BY_NAME = ("weight", "label", "is_impossible", "disambiguations", "data", "paragraphs")
-READERS |= BENCHMARK_READERS  # These are only taken by name, and know their own columns.
+# A benchmark's reader is only taken by name, and knows its own columns.
+_BY_NAME: Mapping[str, type[Reader]] = ChainMap(READERS, BENCHMARK_READERS)  # type: ignore[arg-type]
 TRAINING_SPLITS = ("train",)
 EVALUATION_SPLITS = ("validation", "dev", "test")
 MAX_ROW_CHARACTERS = 2_000_000
@@ -93,8 +97,8 @@ class DataSource:
         require_encoding(self.encoding)
         if self.unanswerable not in ("drop", "keep"):
             raise CingsError(f"--data.unanswerable is drop or keep, not {self.unanswerable!r}.")
-        if self.format not in ("auto", *READERS, *SHAPES) and not is_own(self.format):
-            known = ", ".join(("auto", *READERS, *SHAPES, OWN_CODE))
+        if self.format not in ("auto", *_BY_NAME, *COLUMN_MAPPINGS) and not is_own(self.format):
+            known = ", ".join(("auto", *_BY_NAME, *COLUMN_MAPPINGS, OWN_CODE))
             raise CingsError(f"--data.format must be one of {known}, not {self.format!r}.")
         mapped = (name for name, theirs in self.columns.items() if theirs)
         if unknown := [name for name in mapped if column_key(name) not in _COLUMNS]:
@@ -111,10 +115,10 @@ class DataSource:
 
     def read(
         self, splits: Sequence[str], need_answers: bool = True
-    ) -> tuple[list[Example], Census]:
+    ) -> tuple[list[Example], RowCounts]:
         """The usable examples, and a count of the rows left out."""
-        reader, examples, census = self._open(splits, need_answers)
-        return list(_numbered_repeats(examples) if reader.ids_may_repeat else examples), census
+        reader, examples, row_counts = self._open(splits, need_answers)
+        return list(_numbered_repeats(examples) if reader.ids_may_repeat else examples), row_counts
 
     def read_all(
         self,
@@ -123,13 +127,13 @@ class DataSource:
         expected: Literal["context"] | None = "context",
     ) -> list[Example]:
         """For rows that have no token limit to meet. The counts are logged."""
-        examples, census = self.read(splits, need_answers)
-        census.keep_all(examples)
-        census.report(expected)
+        examples, row_counts = self.read(splits, need_answers)
+        row_counts.keep_all(examples)
+        row_counts.report(expected)
         return examples
 
-    def stream(self, splits: Sequence[str]) -> tuple[Iterator[Example], Census]:
-        """The same, one at a time. The census is complete once they have all been taken."""
+    def stream(self, splits: Sequence[str]) -> tuple[Iterator[Example], RowCounts]:
+        """The same, one at a time. The counts are complete once they have all been taken."""
         return self._open(splits, need_answers=True)[1:]
 
     def provenance(self, splits: Sequence[str]) -> Iterator[Provenance]:
@@ -148,14 +152,14 @@ class DataSource:
     def reader(
         self, splits: Sequence[str], need_answers: bool = True, kind: type[Reader] | None = None
     ) -> Reader:
-        kind = kind or READERS[self.format]
+        kind = kind or _BY_NAME[self.format]
         own = {one.name: self.options[one.name] for one in fields(kind) if one.name in self.options}
         wanted = [self.split] if self.split else splits
         return kind(self.path, wanted, need_answers, self.takes_images, **own)
 
     def _open(
         self, splits: Sequence[str], need_answers: bool
-    ) -> tuple[Reader, Iterator[Example], Census]:
+    ) -> tuple[Reader, Iterator[Example], RowCounts]:
         kind, records = self._recognised(splits, need_answers)
         if self.options.get("keeps_reflections") and kind is not SelfRagReader:
             raise CingsError(
@@ -164,13 +168,15 @@ class DataSource:
         if self.knowledge and kind is KiltReader:
             self.knowledge.fetch(self.provenance(splits))
         reader = self.reader(splits, need_answers, kind)
-        census = Census(self.path, remark=reader.remark if not self.limit else "")
-        rows = (row for record in records for row in self._rows_of(record, reader, census))
-        examples = census.sift(rows)
-        screened = census.sift(map(self.screen, examples)) if self.screen else examples
-        return reader, islice(screened, self.limit), census
+        row_counts = RowCounts(self.path, remark=reader.remark if not self.limit else "")
+        rows = (row for record in records for row in self._rows_of(record, reader, row_counts))
+        examples = row_counts.filter(rows)
+        screened = row_counts.filter(map(self.screen, examples)) if self.screen else examples
+        return reader, islice(screened, self.limit), row_counts
 
-    def _rows_of(self, record: Record, reader: Reader, census: Census) -> list[Example | Dropped]:
+    def _rows_of(
+        self, record: Record, reader: Reader, row_counts: RowCounts
+    ) -> list[Example | Dropped]:
         rows = [
             row if isinstance(row, Dropped) else self._completed(row, record, reader.need_answers)
             for row in reader.read(record)
@@ -178,7 +184,7 @@ class DataSource:
         if self.keeps_own_fields:
             rows = _with_own_fields(rows, record)
         if any(isinstance(row, Example) for row in rows):
-            census.leftovers.add(record)
+            row_counts.unused_fields.add(record)
         return rows
 
     def _completed(self, example: Example, record: Record, need_answers: bool) -> Example | Dropped:
@@ -202,18 +208,20 @@ class DataSource:
             raise CingsError(f"{self.path} has no rows.")
         records = chain([first], records)
         columns = chosen_columns(self.columns, first)
-        if shape := self.shape_of(first):
-            return NativeReader, (shape.applied(one, columns, need_answers) for one in records)
+        if mapping := self.mapping_of(first):
+            return NativeReader, (mapping.applied(one, columns, need_answers) for one in records)
         return self._format_of(first.renamed(columns)), (one.renamed(columns) for one in records)
 
-    def shape_of(self, first: Record) -> Shape | None:
+    def mapping_of(self, first: Record) -> ColumnMapping | None:
         if self.format != "auto":
-            return SHAPES.get(self.format)
-        return next((shape for shape in SHAPES.values() if shape.recognises(first)), None)
+            return COLUMN_MAPPINGS.get(self.format)
+        return next(
+            (mapping for mapping in COLUMN_MAPPINGS.values() if mapping.recognises(first)), None
+        )
 
     def _format_of(self, first: Record) -> type[Reader]:
         if self.format != "auto":
-            return READERS.get(self.format, NativeReader)
+            return _BY_NAME.get(self.format, NativeReader)
         if self.benchmark == "drop" and first.has("orig_question"):
             return BasedReader
         # A format that has no use for a column which the user has named cannot be meant.
@@ -245,7 +253,7 @@ def header_names(columns: Mapping[str, str], ours: Iterable[str] = _HEADER_NAMES
 
 
 def _with_own_fields(rows: list[Example | Dropped], record: Record) -> list[Example | Dropped]:
-    """One whose name a reader knows goes under `metadata`, where it cannot pass for ours."""
+    """Keeps the record's unread fields. Any whose name a reader knows goes under `metadata`."""
     own = record.take_the_rest()
     known = {*_HEADER_NAMES, *NAMES_FOR_GOLD, *_READ_BY_NAME}
     if clashing := {name: own.pop(name) for name in list(own) if column_key(name) in known}:

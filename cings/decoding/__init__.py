@@ -2,7 +2,6 @@
 
 from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
-from cings.decoding.decoder import Decoder
-from cings.decoding.generator import Generator
+from cings.decoding.generator import Decoder, Generator
 
 __all__ = ["Decoder", "Generator", "Prediction", "Prompt"]

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from cings.batches.prompts import Prompt
 from cings.data.predictions import Prediction
-from cings.decoding.decoder import Decoder
-from cings.decoding.generator import Generator
+from cings.decoding.generator import Decoder, Generator
 from cings.errors import require_at_least
 
 

@@ -1,7 +1,8 @@
-"""All that a decoder has to work with: a model, its layout, and the one token loop."""
+"""What a decoder is, and all that it works with: a model, its layout, and the one token loop."""
 
 import math
 import sys
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,12 +20,16 @@ from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.decoding.kv_cache import PREFILL_TOKENS, KvCache
-from cings.decoding.prompt_lookup import PromptLookup
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role
 from cings.models.language_model import LanguageModel
 from cings.models.memory import decoding_bytes, prefill_bytes
+
+# The longer the stretch that the answer has repeated, the longer the draft that is worth a try.
+_STRETCHES = (16, 8, 4, 3, 2, 1)
+# While a pass has so few tokens, one more costs little beside reading the weights.
+_FEW_ROWS = 4
 
 # From the numbers of the prompts that go on, and their logits [B, V], to their next tokens [B].
 Choose = Callable[[list[int], Tensor], Tensor]
@@ -32,6 +37,26 @@ _Extend = Callable[[int, Sequence[int]], bool]
 # A pass for more rows than this keeps the device busy without drafts.
 _MOST_ROWS_WITH_DRAFTS = 64
 _PREFILL_SHARE = 0.25  # of the memory, at most
+
+
+class PromptLookup:
+    """Tokens are kept as characters, so that `str` does the searching."""
+
+    def __init__(self, prompt: Sequence[int]) -> None:
+        self._prompt = _as_text(prompt)
+
+    def draft(self, answer: Sequence[int], rows: int, most: int) -> list[int]:
+        """What followed the latest earlier use of the answer's last tokens."""
+        text = self._prompt + _as_text(answer)
+        for length in _STRETCHES[: None if rows <= _FEW_ROWS else -1]:
+            if (start := text.rfind(text[-length:], 0, -1)) >= 0:
+                following = text[start + length :]
+                return list(map(ord, following[: min(length, most)]))
+        return []
+
+
+def _as_text(tokens: Sequence[int]) -> str:
+    return "".join(map(chr, tokens))
 
 
 def likeliest(rows: list[int], logits: Tensor) -> Tensor:
@@ -59,7 +84,7 @@ class Generator:
         return Prompt(example, tokens, image if Role.IMAGE in tokens.roles else None)
 
     def without_context(self, prompt: Prompt) -> Prompt:
-        """An image is context too."""
+        """The same question, with neither its passages nor its image."""
         return self.prompt(replace(prompt.example.without_context(), image=""), prompt.image)
 
     def together(self, prompts: Sequence[Prompt], choose: Choose = likeliest) -> list[list[int]]:
@@ -238,3 +263,21 @@ def _renumbered(choose: Choose, group: Sequence[int]) -> Choose:
     if choose is likeliest:  # which needs no numbers, and is told by its identity
         return choose
     return lambda rows, logits: choose([group[row] for row in rows], logits)
+
+
+@dataclass(frozen=True)
+class Decoder(ABC):
+    """A subclass's fields are its options."""
+
+    def check(self, chat_tokenizer: ChatTokenizer) -> None:  # noqa: B027
+        """Refuse a model that this decoder cannot serve, before its weights load."""
+
+    @abstractmethod
+    def __call__(self, generator: Generator, prompts: Sequence[Prompt]) -> list[Prediction]: ...
+
+
+class Greedy(Decoder):
+    """The likeliest token at every step, whatever sampling settings the model has stored."""
+
+    def __call__(self, generator: Generator, prompts: Sequence[Prompt]) -> list[Prediction]:
+        return generator.greedy(prompts)

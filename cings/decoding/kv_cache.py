@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from cings.batches.prefixes import SharedPrefixes, with_marked_images
+from cings.batches.packing import SharedPrefixes, with_marked_images
 from cings.data.images import LazyImage
 from cings.models.attention import LayerSettings, attend_by_products
 from cings.models.language_model import LanguageModel

@@ -14,8 +14,7 @@ from cings.batches.prompts import Prompt
 from cings.data import reflection
 from cings.data.examples import Passage
 from cings.data.predictions import Prediction
-from cings.decoding.decoder import Decoder
-from cings.decoding.generator import Generator
+from cings.decoding.generator import Decoder, Generator
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role

@@ -22,8 +22,7 @@ from cings.errors import CingsError, require_at_least
 from cings.models.layout_choice import LayoutChoice
 from cings.models.loading import load_model
 from cings.models.vision.opening import open_model
-from cings.runtime.devices import open_device
-from cings.runtime.precision import frozen_dtype, resolve_precision
+from cings.runtime.devices import frozen_dtype, open_device, resolve_precision
 
 logger = logging.getLogger("cings")
 

@@ -1,8 +1,8 @@
 """A model in this process, with the user's choice of decoder."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -11,20 +11,20 @@ from cings.batches.prompts import EvaluationBatch, Prompt
 from cings.data.predictions import Prediction
 from cings.decoding.contrastive import AdaCad, Cad
 from cings.decoding.corg import Corg
-from cings.decoding.decoder import Decoder, Greedy
-from cings.decoding.generator import Generator
+from cings.decoding.generator import Decoder, Generator, Greedy
 from cings.decoding.self_rag import SelfRag
 from cings.engines.engine import Engine
-from cings.engines.routing import Routing
 from cings.errors import CingsError
 from cings.extensions import code_digest, configured, is_own
 from cings.layout.input_spec import InputSpec
-from cings.models.budget import COMFORTABLE_SHARE
 from cings.models.language_model import LanguageModel
+from cings.models.memory import COMFORTABLE_SHARE
 from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
 from cings.runtime.devices import free_memory, is_out_of_memory, release_memory, report_shortage
+
+_WITH_CONTEXT, _NO_CONTEXT = "default", "no_context"  # peft names a model's first adapter
 
 DECODERS: dict[str, type[Decoder]] = {
     "greedy": Greedy,
@@ -33,6 +33,54 @@ DECODERS: dict[str, type[Decoder]] = {
     "corg": Corg,
     "self_rag": SelfRag,
 }
+
+
+@dataclass(frozen=True)
+class Routing:
+    with_context: ModelSource
+    no_context: ModelSource
+
+    def check(self) -> None:
+        first, second = self.with_context, self.no_context
+        for source in (first, second):
+            source.require_model()
+            if source.adapter_config is None:
+                raise CingsError(
+                    f"Routing takes two LoRA adapters, and {source.name} is a full model. "
+                    "Train both with --config configs/lora.yaml."
+                )
+        if first.base.location != second.base.location:
+            raise CingsError(
+                f"Routing needs one base model, but {first.name} is of {first.base.name} "
+                f"and {second.name} is of {second.base.name}."
+            )
+        if first.chosen_quantization != second.chosen_quantization:
+            raise CingsError(f"Only one of {first.name} and {second.name} has a quantised base.")
+        for part in ("chat_template", "system", "reflection"):
+            if getattr(first.layout, part) != getattr(second.layout, part):
+                raise CingsError(
+                    f"{first.name} and {second.name} were trained in layouts that differ in "
+                    f"their {part}, so they cannot share prompts."
+                )
+
+    def attach(self, model: LanguageModel) -> None:
+        self.no_context.adapter.add_to(model.network, _NO_CONTEXT)
+
+    def __call__(
+        self,
+        decoder: Callable[[Generator, Sequence[Prompt]], list[Prediction]],
+        generator: Generator,
+        prompts: Sequence[Prompt],
+    ) -> list[Prediction]:
+        """Each adapter answers its rows of the batch in turn, over the same base weights."""
+        answers: dict[int, Prediction] = {}
+        for adapter, has_context in ((_NO_CONTEXT, False), (_WITH_CONTEXT, True)):
+            rows = [n for n, row in enumerate(prompts) if row.example.has_context == has_context]
+            generator.model.network.set_adapter(adapter, inference_mode=True)
+            used = {"adapter": "context" if has_context else "no_context"}
+            for n, row in zip(rows, decoder(generator, [prompts[n] for n in rows]), strict=True):
+                answers[n] = replace(row, decoding=row.decoding | used)
+        return [answers[n] for n in range(len(prompts))]
 
 
 class LocalEngine(Engine):

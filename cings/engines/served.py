@@ -54,7 +54,7 @@ class ServedModel(Engine):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """A server does not tell which weights stand behind a name."""
+        """They cannot identify the weights behind a name, which a server does not tell."""
         return {
             **self._endpoint.settings,
             "model": self._export and self._export.fingerprint,

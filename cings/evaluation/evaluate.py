@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cings.batches.asking import Asking, ResultNames
-from cings.data.context_choice import ContextChoice
+from cings.batches.prompt_builder import PromptBuilder, ResultNames
 from cings.data.examples import Example
+from cings.data.fields import ContextChoice
 from cings.data.folder import DataFolder
 from cings.data.native_rows import native_row
 from cings.data.predictions import MatchRule, Prediction
@@ -17,12 +17,11 @@ from cings.data.selection import Selection
 from cings.data.source import DataSource, Unanswerable
 from cings.engines.engine import AnswerFunction, Engine, FunctionEngine
 from cings.errors import CingsError, require_at_least
-from cings.evaluation.evaluation import Destination, Evaluation
+from cings.evaluation.evaluation import Evaluation, OutputFolder
 from cings.evaluation.results import Result
 from cings.judge.options import JudgeOptions
-from cings.runs.answer_folder import AnswerFolder
-from cings.runs.folder import RunFolder
-from cings.runtime.locations import default_cache_folder
+from cings.runs.folder import AnswerFolder, RunFolder
+from cings.runtime.storage import default_cache_folder
 from cings.scoring.metric import MetricLike
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
@@ -75,15 +74,15 @@ def evaluate(
     engine = engine if isinstance(engine, Engine) else FunctionEngine(engine, version)
     path, given = (str(rows), None) if isinstance(rows, str | PathLike) else ("rows", list(rows))
     source = DataSource(path, rows=given, takes_images=True, unanswerable=unanswerable)
-    asking = _asking(engine, source, images, max_new_tokens, batch_size)
-    suite = asking.suite(ResultNames(name), need_answers=not faithfulness)
+    builder = _prompt_builder(engine, source, images, max_new_tokens, batch_size)
+    suite = builder.suite(ResultNames(name), need_answers=not faithfulness)
 
     phrases = [refusals] if isinstance(refusals, str) else list(refusals)
     scoring = ScoringOptions(
         rule=rule, faithfulness=faithfulness, checker=checker, refusals=phrases
     )
     scorer = Scorer(scoring, judge or JudgeOptions(), metrics)
-    destination = Destination(RunFolder(Path(out).expanduser()), overwrite) if out else None
+    destination = OutputFolder(RunFolder(Path(out).expanduser()), overwrite) if out else None
     if destination and isinstance(engine, FunctionEngine) and not (version or overwrite):
         _refuse_unknown_answers(AnswerFolder(destination.run.scored / suite.datasets[0].name))
     (result,) = Evaluation(suite, engine, scorer, destination).run().values()
@@ -91,32 +90,34 @@ def evaluate(
 
 
 def answers_to(
-    engine: Engine, rows: Sequence[Example], name: str, where: Destination, max_new_tokens: int
+    engine: Engine, rows: Sequence[Example], name: str, where: OutputFolder, max_new_tokens: int
 ) -> list[Prediction | None]:
-    """Unscored, and kept so that a stopped command goes on. A row that is too long has None."""
+    """Answers the rows, and saves them so that a rerun continues. A row too long has None."""
     numbered = [native_row(row) | {"id": number} for number, row in enumerate(rows)]
     context = ContextChoice("gold" if any(row.has_context for row in rows) else "none")
     source = DataSource(name, rows=numbered, context=context)
-    asking = _asking(engine, source, None, max_new_tokens, None)
-    suite = asking.suite(ResultNames(name), need_answers=False)
+    builder = _prompt_builder(engine, source, None, max_new_tokens, None)
+    suite = builder.suite(ResultNames(name), need_answers=False)
     (result,) = Evaluation(suite, engine, None, where).run().values()
     found = {row.id: row for row in result.predictions}
     return [found.get(str(number)) for number in range(len(rows))]
 
 
-def _asking(
+def _prompt_builder(
     engine: Engine,
     source: DataSource,
     images: str | PathLike[str] | None,
     max_new_tokens: int,
     batch_size: int | None,
-) -> Asking:
+) -> PromptBuilder:
     folder = Path(images).expanduser() if images else None
     selection = Selection(source, DataFolder(), images=folder)
     row_images = RowImages(selection, default_cache_folder(), ImageOptions())
     size = batch_size or engine.batch_size
     selection = row_images.screening(selection)
-    return Asking(selection, row_images, engine.input_spec, max_new_tokens, sys.maxsize, size)
+    return PromptBuilder(
+        selection, row_images, engine.input_spec, max_new_tokens, sys.maxsize, size
+    )
 
 
 def _refuse_unknown_answers(folder: AnswerFolder) -> None:

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
-from cings.batches.asking import Suite
+from cings.batches.prompt_builder import Suite
 from cings.batches.prompts import EvaluationBatch, EvaluationSet
 from cings.data.predictions import Prediction
 from cings.engines.engine import Engine
 from cings.evaluation.results import Result, stored, with_counts
-from cings.runs.answer_folder import AnswerFolder
-from cings.runs.folder import RunFolder
+from cings.runs.folder import AnswerFolder, RunFolder
+from cings.runtime.distributed import Rank
 from cings.runtime.progress import with_progress
-from cings.runtime.ranks import Rank
 from cings.runtime.storage import write_text
-from cings.scoring.examiner import Images
+from cings.scoring.rules import Images
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import average_of
 
@@ -25,7 +24,7 @@ _TOLERABLE_EMPTY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Destination:
+class OutputFolder:
     """`config` is YAML that repeats the evaluation, and is kept beside its answers."""
 
     run: RunFolder
@@ -43,11 +42,11 @@ class Evaluation:
     suite: Suite
     engine: Engine
     scorer: Scorer | None
-    destination: Destination | None = None
+    destination: OutputFolder | None = None
     rank: Rank = field(default_factory=Rank)
 
     def prepare_scoring(self) -> None:
-        """Neither this nor `refuse_other_answers` needs the engine's weights."""
+        """Loads what scoring will need. It can run before the engine's weights load."""
         is_probed = self.engine.settings.get("probe")  # The probe's rules need nothing loaded.
         if self.scorer and self.rank.is_first and not is_probed:
             for dataset in self.suite.datasets:

@@ -1,19 +1,50 @@
 """Tasks of general ability, into a run's `metrics.json`. Those that it has are not run again."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from cings.errors import CingsError, require_at_least
+from cings.errors import CingsError, require_at_least, require_known_version, require_same_settings
 from cings.models.source import ModelSource
 from cings.runs.folder import RunFolder
-from cings.runs.general_result import GeneralResult
-from cings.runtime.precision import frozen_dtype, resolve_precision
+from cings.runtime.devices import frozen_dtype, resolve_precision
+from cings.runtime.storage import read_json, write_json
 from cings.scoring.harness import Harness
 from cings.scoring.scores import Scores, average_of, is_percentage
+
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class GeneralResult:
+    path: Path
+    settings: Mapping[str, Any]
+
+    def saved(self) -> Scores | None:
+        if not self.path.exists():
+            return None
+        saved = read_json(self.path)
+        require_known_version(saved.get("format_version"), _FORMAT_VERSION, self.path)
+        advice = "Keep both with another --out, or replace it with --overwrite."
+        require_same_settings(
+            saved["settings"], self.settings, f"{self.path} holds a score from", advice
+        )
+        return saved["scores"]
+
+    def save(self, scores: Scores, figures: Mapping[str, Any]) -> None:
+        # JSON has no infinity, which a perplexity can reach.
+        finite = {
+            name: value if math.isfinite(value) else None
+            for name, value in figures.items()
+            if isinstance(value, int | float)
+        }
+        content = {"settings": self.settings, "scores": scores, "harness": finite}
+        write_json(self.path, {"format_version": _FORMAT_VERSION, **content})
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class RefusalRows:
     def of(
         cls, held_out: Sequence[Tokenised], pack: Pack, most_false_refusals: float
     ) -> "RefusalRows | None":
-        """None, with a warning, if these rows cannot set a dial."""
+        """Packs the held-out rows. It warns, and returns None, if they cannot set a dial."""
         rows = []
         for example, (tokens, *_) in held_out[:_MOST_ROWS]:
             kind = _ANSWERABLE if example.answerable else _UNANSWERABLE
@@ -63,7 +63,7 @@ class RefusalRows:
         return cls(pack(rows), token, most_false_refusals)
 
     def measure(self, model: LanguageModel) -> RefusalDial:
-        """It refuses no more answerable rows than it takes to refuse all the others."""
+        """The model's dial. It refuses fewer answerable rows if that still refuses the rest."""
         kinds: list[str] = []
         openings, margins = [], []
         others, count = torch.zeros(()), 0  # The Gram matrix of all other hidden states.

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 from cings.data.predictions import Prediction
-from cings.reports.position_plot import position_plot
-from cings.runs.answer_folder import AnswerFolder
-from cings.runs.folder import RunFolder
+from cings.reports.rendering import position_plot
+from cings.runs.folder import AnswerFolder, RunFolder
 from cings.runtime.storage import read_json, remove, write_text
 from cings.scoring.scores import Scores
 
@@ -34,7 +33,7 @@ def with_counts(rows: list[Prediction], scores: Scores) -> Result:
 
 
 def stored(run: RunFolder, name: str, result: Result) -> Result:
-    """Scoring again keeps what only the first scoring knew."""
+    """Writes the result to the run folder. Facts that only the first scoring knew are kept."""
     folder = AnswerFolder(run.scored / name)
     earlier = read_json(run.metrics).get(name, {}) if run.metrics.exists() else {}
     kept = (key for key in _KNOWN_AT_FIRST if key not in result.scores)

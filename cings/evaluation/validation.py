@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from cings.data.predictions import Prediction
-from cings.runtime.ranks import Rank
-from cings.scoring.rules import QUESTIONS
+from cings.runtime.distributed import Rank
+from cings.scoring.questions import QUESTIONS
 from cings.scoring.scorer import Scorer
 from cings.scoring.sentences import citations_in, without_citations
 

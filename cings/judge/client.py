@@ -1,22 +1,26 @@
 """Puts many questions to a judge, and asks again where a reply cannot be used."""
 
 import base64
+import hashlib
 import io
 import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from itertools import cycle
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from cings.data.images import LazyImage
 from cings.data.reasoning import split_reasoning
 from cings.errors import CingsError
-from cings.judge.cache import ReplyCache
-from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply
-from cings.judge.forms import Form
+from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply, Schema
 from cings.judge.options import JudgeOptions
+from cings.runtime.storage import default_cache_folder, read_json, write_bytes
+
+TEXT: Schema = {"type": "string"}
 
 logger = logging.getLogger("cings")
 
@@ -24,6 +28,75 @@ _Key = TypeVar("_Key")
 _Verdict = TypeVar("_Verdict")
 _IMAGE_SIDE = 2048  # Endpoints shrink larger ones anyway.
 _REMINDER = "That reply cannot be used. Reply again, briefly, and in exactly the form asked for."
+
+
+class ReplyCache:
+    def __init__(self, folder: str | None, endpoint: Endpoint) -> None:
+        root = Path(folder).expanduser() if folder else default_cache_folder()
+        self._folder, self._endpoint = root / "judge-v1", endpoint
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, messages: Messages) -> Reply | None:
+        with suppress(FileNotFoundError, CingsError, TypeError):  # A damaged one is asked again.
+            reply = Reply(**read_json(self._path(messages)))
+            return reply if isinstance(reply.text, str) else None
+        return None
+
+    def put(self, messages: Messages, reply: Reply) -> None:
+        write_bytes(self._path(messages), json.dumps(asdict(reply)).encode())
+
+    def _path(self, messages: Messages) -> Path:
+        key = hashlib.sha256(json.dumps(self._endpoint.identity(messages)).encode()).hexdigest()
+        return self._folder / key[:2] / f"{key}.json"
+
+
+@dataclass(frozen=True)
+class Form:
+    """`write` puts the fields' values as the instructions ask, so that one parser reads both."""
+
+    fields: Mapping[str, Schema]
+    write: Callable[..., str]
+
+    @classmethod
+    def labelled(cls, label: str, schema: Schema = TEXT) -> "Form":
+        return cls({label.lower().replace(" ", "_"): schema}, lambda value: f"{label}: {value}")
+
+    @classmethod
+    def for_each(cls, count: int, schema: Schema) -> "Form":
+        fields = {str(number): schema for number in range(1, count + 1)}
+        return cls(fields, lambda *values: numbered_lines(values))
+
+    @property
+    def schema(self) -> Schema:
+        return {
+            "type": "object",
+            "properties": self.fields,
+            "required": list(self.fields),
+            "additionalProperties": False,
+        }
+
+    def as_text(self, reply: str) -> str:
+        """A reply that is not this JSON stays as it is."""
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            found = json.loads(reply.strip().strip("`").removeprefix("json"))
+            if all(_fits(found[name], schema) for name, schema in self.fields.items()):
+                return self.write(*(found[name] for name in self.fields))
+        return reply
+
+
+def one_of(choices: Iterable[str] | Iterable[int]) -> Schema:
+    values = list(choices)
+    return {"type": "integer" if isinstance(values[0], int) else "string", "enum": values}
+
+
+def numbered_lines(values: Iterable[object]) -> str:
+    lines = (" ".join(str(value).split()) for value in values)
+    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, start=1))
+
+
+def _fits(value: object, schema: Schema) -> bool:
+    """Whether a value has the schema's type, since a server may take a schema and ignore it."""
+    return value is not None and isinstance(value, list) == (schema["type"] == "array")
 
 
 @dataclass(frozen=True)
@@ -76,7 +149,7 @@ class Judge:
         verdicts = self.ask(list(questions.values()))
         return dict(zip(questions, verdicts, strict=True))
 
-    def foresee(self, calls: int) -> None:
+    def count_future_calls(self, calls: int) -> None:
         """In a dry run, count the calls that depend on replies which are not there yet."""
         self._usage.update(calls_needed=calls * self.options.dry_run)
 
@@ -138,7 +211,7 @@ class Judge:
 
 
 def _with_reminder(messages: Messages, reply: Reply) -> Messages:
-    """At temperature 0, the very same request would only get the same reply."""
+    """Adds the unusable reply and a reminder, since the same request would get the same reply."""
     said = {"role": "assistant", "content": reply.text[:1000] or "(nothing)"}
     return [*messages, said, {"role": "user", "content": _REMINDER}]
 

@@ -5,7 +5,7 @@ import json
 import os
 import random
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,9 +14,9 @@ from urllib.parse import parse_qsl, urlsplit
 from tqdm import tqdm
 
 from cings.errors import CingsError
-from cings.judge.forms import Schema
 from cings.judge.options import JudgeOptions
 
+Schema = Mapping[str, Any]
 Messages = list[dict[str, Any]]
 TokenIds = list[int]
 _Item = TypeVar("_Item")
@@ -84,7 +84,7 @@ class Endpoint:
         self.has_replied, self._rejections = False, 0
 
     def identity(self, messages: Messages) -> list[Any]:
-        """What is asked of whom, whichever dialect it is put in."""
+        """What identifies a request in the cache, whichever dialect it is sent in."""
         return [self._url, self._request(messages, None, self._first_dialect)]
 
     @property
@@ -209,7 +209,7 @@ class Endpoint:
         return reply
 
     def _learnt_from(self, cause: str, sent: _Dialect, has_schema: bool) -> bool:
-        """Whether the request is worth putting again, in another dialect."""
+        """Adapts the dialect to the server's error. Returns whether to send the request again."""
         is_about_name = sent.limit_name in cause and not _ABOUT_THIS_REQUEST.search(cause)
         if is_about_name and sent.limit_name == self._first_dialect.limit_name:
             (other,) = set(_LIMIT_NAMES) - {sent.limit_name}
@@ -246,7 +246,7 @@ class Endpoint:
 
 
 def _asking_for_json(messages: Messages, schema: Schema) -> Messages:
-    """A server may hold the reply to the schema without telling the model of it."""
+    """Adds the schema to the prompt, since a server may enforce it without telling the model."""
     *earlier, last = messages
     wish = f"\n\nPut that reply in one JSON object with this schema: {json.dumps(schema)}"
     if isinstance(content := last["content"], str):

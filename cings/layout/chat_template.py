@@ -2,22 +2,176 @@
 
 The template only ever sees numbered slots. Messages go into the slots afterwards, so no span is
 found by searching, and nothing that a user wrote is interpreted.
+
+Of N messages, the content of the nth is slot n, and its reasoning is slot N + n.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
-from cings.data.reasoning import CLOSING, OPENING, split_reasoning
+from cings.data.reasoning import CLOSING, FIELDS, OPENING, split_reasoning
 from cings.errors import CingsError
-from cings.layout.frames import Frame, Frames, Shape
 from cings.layout.placement import Layout
 from cings.layout.roles import Message, Role, Span
+
+_PLAIN_TURNS = r"""{%- for message in messages -%}
+  {%- if message['role'] == 'system' -%}
+    {{ message['content'] + '\n\n' }}
+  {%- elif message['role'] == 'user' -%}
+    {{ '### Instruction:\n' + message['content'] + '\n\n' }}
+  {%- else -%}
+    {{ '### Response:\n' + message['content'] + eos_token + ('' if loop.last else '\n\n') }}
+  {%- endif -%}
+{%- endfor -%}
+{%- if add_generation_prompt -%}
+  {{ '### Response:\n' }}
+{%- endif -%}"""
+
+_SLOT = re.compile(r"CINGS_SLOT_(\d+)_")
+
+
+def plain_template(tokenizer: PreTrainedTokenizerBase) -> str:
+    """A template for base models, which needs no token that pretraining left untrained."""
+    return ("{{ bos_token }}" if added_bos(tokenizer) else "") + _PLAIN_TURNS
+
+
+def added_bos(tokenizer: PreTrainedTokenizerBase) -> str:
+    """The token with which the tokenizer starts every text, if there is one."""
+    return str(tokenizer.bos_token) if tokenizer.encode("a")[0] == tokenizer.bos_token_id else ""
+
+
+def self_rag_template(tokenizer: PreTrainedTokenizerBase) -> str:
+    """The plain one, for a model that was trained with the tokenizer adding the first token."""
+    gap = "{{ ' ' }}" if gap_after_bos(tokenizer) else ""
+    return plain_template(tokenizer).replace("{{ bos_token }}", "{{ bos_token }}" + gap)
+
+
+def gap_after_bos(tokenizer: PreTrainedTokenizerBase) -> str:
+    """SentencePiece may put a space before a text, but not after a first token written into it."""
+    written = tokenizer.encode(f"{added_bos(tokenizer)}a", add_special_tokens=False)
+    return " " if added_bos(tokenizer) and written != tokenizer.encode("a")[: len(written)] else ""
+
+
+class ConversationPattern(NamedTuple):
+    """`images` go with the user's first message. `reasoning` numbers the replies that have any."""
+
+    speakers: tuple[str, ...] = ("user", "assistant")
+    images: int = 0
+    reasoning: tuple[int, ...] = ()
+
+
+class Frame(NamedTuple):
+    """Each slot stands between two texts. `header` is the text before the last reply, and
+    `prompt_header` what the generation prompt has in its place, if need be once the template
+    `is_told` whether to reason.
+    """
+
+    texts: list[str]
+    slots: list[int]
+    header: str
+    prompt_header: str
+    is_told: bool = False
+
+    @property
+    def continues_prompt(self) -> bool:
+        return self.header.startswith(self.prompt_header)
+
+    @property
+    def after_prompt(self) -> str:
+        return self.header.removeprefix(self.prompt_header) if self.continues_prompt else ""
+
+
+class Frames(dict[ConversationPattern, Frame]):
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, layout: Layout, placeholder: str = IMAGE_TOKEN
+    ) -> None:
+        self._tokenizer, self._layout, self._placeholder = tokenizer, layout, placeholder
+
+    def __missing__(self, pattern: ConversationPattern) -> Frame:
+        try:
+            self[pattern] = self._frame(pattern)
+        except (TemplateError, TypeError) as error:
+            raise _unusable(pattern, str(error)) from error
+        return self[pattern]
+
+    def _frame(self, pattern: ConversationPattern) -> Frame:
+        messages, count = self._messages(pattern), len(pattern.speakers)
+        reasons = count - 1 in pattern.reasoning
+        variables = {"enable_thinking": True} if reasons else {}
+        text = self._written(messages, False, variables)
+        pieces = _SLOT.split(text)
+        texts, slots = pieces[::2], list(map(int, pieces[1::2]))
+        if sorted(slot for slot in slots if slot < count) != list(range(count)):
+            raise _unusable(pattern, "it leaves out or repeats a message")
+        if any(slots[n + 1 : n + 2] != [s - count] for n, s in enumerate(slots) if s >= count):
+            raise _unusable(pattern, "it does not write reasoning once, just before its reply")
+        if self._layout.typed_template and text.count(self._placeholder) != pattern.images:
+            raise _unusable(pattern, f"it does not write one {self._placeholder} for an image")
+
+        last = [slot % count for slot in slots].index(count - 1)
+        usual = self._written(messages[:-1], True, variables)
+        if usual == self._written(messages[:-1], False, variables):  # It writes no prompt.
+            return Frame(texts, slots, texts[last], texts[last])
+        # Unless told otherwise, many a template prompts for reasoning that this reply lacks.
+        told = self._written(messages[:-1], True, {"enable_thinking": reasons})
+        is_told = told != usual and text.startswith(told)
+        prompt_header = _SLOT.split(told if is_told else usual)[-1]
+        frame = Frame(texts, slots, texts[last], prompt_header, is_told)
+        is_exact = self._layout.generation_prompt and frame.continues_prompt
+        if self._layout.typed_template and not is_exact:
+            texts[last] = prompt_header
+        return frame
+
+    def _messages(self, pattern: ConversationPattern) -> list[dict[str, Any]]:
+        count, messages = len(pattern.speakers), list[dict[str, Any]]()
+        for number, speaker in enumerate(pattern.speakers):
+            slot = f"CINGS_SLOT_{number}_"
+            images = (
+                [{"type": "image"}] * pattern.images * (number == pattern.speakers.index("user"))
+            )
+            parts = [*images, {"type": "text", "text": slot}]
+            messages.append({"role": speaker, "content": parts if self._is_typed else slot})
+            if number in pattern.reasoning:
+                messages[-1] |= dict.fromkeys(FIELDS, f"CINGS_SLOT_{count + number}_")
+        return messages
+
+    def _written(self, messages: list[Any], prompting: bool, variables: dict[str, Any]) -> str:
+        options = {"tokenize": False, "add_generation_prompt": prompting, **variables}
+        source = self._layout.dated_template
+        text = str(self._tokenizer.apply_chat_template(messages, chat_template=source, **options))
+        if not self._is_typed or text.startswith(bos := added_bos(self._tokenizer)):
+            return text
+        return bos + gap_after_bos(self._tokenizer) + text  # A processor adds the first token.
+
+    @property
+    def _is_typed(self) -> bool:
+        return self._layout.typed_template
+
+
+def takes_typed_parts(
+    tokenizer: PreTrainedTokenizerBase, source: str, placeholder: str = IMAGE_TOKEN
+) -> bool:
+    try:
+        Frames(tokenizer, Layout(source, typed_template=True), placeholder)[
+            ConversationPattern(images=1)
+        ]
+    except CingsError:
+        return False
+    return True
+
+
+def _unusable(pattern: ConversationPattern, cause: str) -> CingsError:
+    return CingsError(
+        f"The chat template cannot write the messages {', '.join(pattern.speakers)}: {cause}. "
+        "`--data.chat_template plain` takes any conversation."
+    )
 
 
 class _Reply(NamedTuple):
@@ -46,7 +200,7 @@ class ChatTemplate:
         added = tokenizer.added_tokens_decoder.values()
         self._added_tokens = tuple(token.content for token in added)
         specials = sorted((one.content for one in added if one.special), key=len, reverse=True)
-        closing = self._frames[Shape()].texts[-1]
+        closing = self._frames[ConversationPattern()].texts[-1]
         end = re.search("|".join(map(re.escape, specials)), closing) if specials else None
         if not (end or tokenizer.eos_token):
             raise CingsError("The tokenizer has no end-of-text token, so a reply could never end.")
@@ -56,20 +210,20 @@ class ChatTemplate:
     @property
     def sample(self) -> str:
         """The template's own text around one exchange."""
-        return "".join(self._frames[Shape()].texts)
+        return "".join(self._frames[ConversationPattern()].texts)
 
     @property
     def exported(self) -> str:
         """Its source, such that a client need not say whether the model reasons, or on what day."""
         source, reasons = self._layout.dated_template, bool(self._layout.reasoning)
-        if "enable_thinking" in source and (reasons or self._frames[Shape()].is_told):
+        if "enable_thinking" in source and (reasons or self._frames[ConversationPattern()].is_told):
             return f"{{%- set enable_thinking = {str(reasons).lower()} %}}\n{source}"
         return source
 
     @property
     def continues_prompt(self) -> bool:
         """Whether a reply starts with the generation prompt."""
-        return self._frames[Shape()].continues_prompt
+        return self._frames[ConversationPattern()].continues_prompt
 
     @property
     def places_reasoning(self) -> bool:
@@ -78,7 +232,7 @@ class ChatTemplate:
     @property
     def wrappers(self) -> dict[str, str]:
         """The template's own text within a reply, and the marks that it stands for."""
-        found = {self._frames[Shape()].after_prompt: "", self._before_end: ""}
+        found = {self._frames[ConversationPattern()].after_prompt: "", self._before_end: ""}
         if frame := self._with_reasoning:
             found |= {frame.after_prompt: OPENING, frame.texts[-2]: CLOSING}
         found = {text.strip(): mark for text, mark in found.items()}
@@ -93,7 +247,7 @@ class ChatTemplate:
         speakers = tuple(message.speaker for message in messages)
         replies = {n: self._reply(messages[n]) for n in range(count) if speakers[n] == "assistant"}
         reasoning = tuple(number for number, reply in replies.items() if reply.reasoning)
-        frame = self._frames[Shape(speakers, len(images) * is_typed, reasoning)]
+        frame = self._frames[ConversationPattern(speakers, len(images) * is_typed, reasoning)]
         shown = (Span(text, Role.IMAGE, control=True) for text in images)
 
         spans: list[Span] = []
@@ -121,7 +275,7 @@ class ChatTemplate:
     @cached_property
     def _with_reasoning(self) -> Frame | None:
         with suppress(CingsError):
-            if len((frame := self._frames[Shape(reasoning=(1,))]).slots) == 3:
+            if len((frame := self._frames[ConversationPattern(reasoning=(1,))]).slots) == 3:
                 return frame
         return None
 
@@ -168,7 +322,7 @@ class ChatTemplate:
 
 
 def _without_loss(span: Span) -> Span:
-    """A reply that is only shown is part of the prompt for those after it."""
+    """The reply's spans with the prompt's role, for a reply that is shown and not trained on."""
     if span.role != Role.RESPONSE:
         return span
     return span._replace(role=Role.TEMPLATE if span.control else Role.INSTRUCTION)

@@ -16,12 +16,10 @@ from transformers import PreTrainedTokenizerBase
 from cings.data import reasoning, reflection
 from cings.data.examples import IMAGE_TOKEN, Example, Reflection
 from cings.errors import CingsError
-from cings.layout.chat_template import ChatTemplate
+from cings.layout.chat_template import ChatTemplate, added_bos
 from cings.layout.placement import Layout
-from cings.layout.plain_template import added_bos
 from cings.layout.roles import Role, Span, Tokens
-from cings.layout.tokenization import SpanTokenizer
-from cings.layout.truncation import cut_to_fit, showing_answer
+from cings.layout.tokenization import SpanTokenizer, cut_to_fit, showing_answer
 
 _CHARACTERS_PER_CALL = 500_000
 
@@ -84,7 +82,7 @@ class ChatTokenizer:
     def prompts_showing_answers(
         self, examples: Iterable[Example], limit: int
     ) -> Iterator[tuple[Example, Tokens] | None]:
-        """The same, each after its example, which has lost distractors if its answer needs that."""
+        """Each example with its prompt. It loses distractors if a cut would remove its answer."""
         return self._showing_answers(examples, limit, self.prompts)
 
     def prompt_text(self, example: Example) -> str:

@@ -9,10 +9,9 @@ from transformers import PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.chat_template import ChatTemplate
+from cings.layout.chat_template import ChatTemplate, plain_template, self_rag_template
 from cings.layout.chat_tokenizer import ChatTokenizer, ImageText, reflection_ids
 from cings.layout.placement import Layout
-from cings.layout.plain_template import plain_template, self_rag_template
 from cings.layout.serving_template import own_part
 
 
@@ -52,7 +51,7 @@ class InputSpec:
 
     @property
     def template(self) -> ChatTemplate:
-        """Unlike `chat_tokenizer`, it copies no vocabulary."""
+        """The chat template alone, which is cheaper to make than `chat_tokenizer`."""
         return ChatTemplate(self.tokenizer, self.layout, self.placeholder)
 
     def prompt_limit(self, max_length: int, max_new_tokens: int) -> int:

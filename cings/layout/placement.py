@@ -119,7 +119,7 @@ class Layout:
         return messages
 
     def _system(self, example: Example) -> list[Span]:
-        """A row's own text comes before the prompt's, which needs context to appear."""
+        """The system message: the row's own text and then, if it has context, the prompt's."""
         own, (*earlier, last) = (example.system or self.system).strip(), example.turns
         if self.prompt and self.prompt.has_context_in_system and any(t.passages for t in earlier):
             raise CingsError(

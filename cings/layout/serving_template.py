@@ -33,7 +33,7 @@ _SAMPLES = [
 
 
 def serving_template(chat_tokenizer: ChatTokenizer) -> str:
-    """It warns if a server's prompt would not be that of `test`."""
+    """The export's chat template. It warns if a server's prompt would differ from `test`'s."""
     try:
         for prompting in (False, True):
             template = _wrapped(chat_tokenizer, _headers(chat_tokenizer, prompting))
@@ -49,7 +49,7 @@ def serving_template(chat_tokenizer: ChatTokenizer) -> str:
 
 
 def own_part(template: str) -> str:
-    """Of an export's template, the model's own. Any other stays as it is."""
+    """The model's own template within an export's. Any other template is returned as it is."""
     _, is_wrapped, own = template.partition(_BEFORE_OWN)
     return own.removesuffix(_AFTER_OWN) if is_wrapped else template
 
@@ -81,7 +81,10 @@ def _forms(layout: Layout) -> dict[str, Any]:
         forms["user"], passage = message_parts(prompt.user), prompt.passage_parts
         later = [("", prompt.separator), *passage]
         return forms | {"only": passage, "first": passage, "later": later}
-    context = [_CONTEXT, *[("", f"{QUESTION_MARKER} "), _QUESTION] * layout.repeat_question]
+    context = [
+        _CONTEXT,
+        *([("", f"{QUESTION_MARKER} "), _QUESTION] if layout.repeat_question else []),
+    ]
     if layout.context_side == "output":
         forms["opening"] = [*context, ("", f" {layout.answer_marker}")]
     else:

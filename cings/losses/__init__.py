@@ -2,9 +2,8 @@
 
 from cings.layout.roles import Role
 from cings.losses.balanced import Balanced
-from cings.losses.cross_entropy import CrossEntropy
 from cings.losses.dpo import Dpo
-from cings.losses.loss import Loss
+from cings.losses.loss import CrossEntropy, Loss
 
 __all__ = ["CrossEntropy", "Dpo", "Loss", "Role"]
 

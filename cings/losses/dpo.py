@@ -30,7 +30,7 @@ class Dpo(Loss):
 
     def __post_init__(self) -> None:
         if not self.beta > 0:
-            raise CingsError(f"--model.beta must be above 0, not {self.beta}.")
+            raise CingsError(f"DPO's beta must be above 0, not {self.beta}.")
 
     def __call__(self, model: Model, batch: PackedBatch) -> Tensor:
         margins = _margins(model, batch)

@@ -1,4 +1,7 @@
-"""What every loss is. Shapes: S targets in a micro-batch, and V tokens in the vocabulary."""
+"""What every loss is, and the plainest one.
+
+Shapes: S targets in a micro-batch, and V tokens in the vocabulary.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -55,3 +58,8 @@ class Loss(ABC):
 
     def begin(self, measured: Mapping[str, Any]) -> None:  # noqa: B027
         """Gets what all ranks measured, from now or from the checkpoint that a run resumes."""
+
+
+class CrossEntropy(Loss):
+    def __call__(self, model: Model, batch: PackedBatch) -> Tensor:
+        return model(batch)

@@ -84,7 +84,7 @@ def keep_soft_cap(network: PreTrainedModel) -> None:
 
 
 def longest_packed_row(config: PreTrainedConfig) -> float:
-    """Past it, a rotary embedding changes with the length, and a KV cache would be out of date."""
+    """The length past which the rotary embedding changes, so that a KV cache would be stale."""
     text = config.get_text_config()
     rope = getattr(text, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":

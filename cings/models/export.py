@@ -11,18 +11,17 @@ import torch
 from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.serving_template import serving_template
+from cings.models.architecture import is_multimodal
 from cings.models.language_model import LanguageModel
-from cings.models.loading import Tuning, load_model
+from cings.models.loading import TrainableSpec, load_model
 from cings.models.model_card import model_card
 from cings.models.record import ExportRecord
 from cings.models.refusal_dial import DIAL_FILE, NO_DIAL, RefusalDial
 from cings.models.saving import exported_tokenizer, save_network
 from cings.models.source import ModelSource
-from cings.models.text_part import is_multimodal
 from cings.models.vision.export import save_processor, save_vlm, vlm_card
-from cings.models.vision.model import VisionLanguageModel
-from cings.models.vision.pretrained import PretrainedVlm
-from cings.models.vision.processor import PROCESSOR_FILES
+from cings.models.vision.llava import VisionLanguageModel
+from cings.models.vision.pretrained import PROCESSOR_FILES, PretrainedVlm
 from cings.runtime.storage import write_text
 
 logger = logging.getLogger("cings")
@@ -76,7 +75,7 @@ def convert_model(
     if false_refusals is not None and not source.dial:
         raise CingsError(f"{source.name} has no {DIAL_FILE}. {NO_DIAL}")
     chat_tokenizer = source.chat_tokenizer()
-    model = load_model(source, chat_tokenizer, torch.float32, packed=False, tuning=Tuning())
+    model = load_model(source, chat_tokenizer, torch.float32, packed=False, tuning=TrainableSpec())
     if dial := source.dial:
         dial.shift_head(model.network, -dial.shift)
         dial = dial if false_refusals is None else replace(dial, false_refusals=false_refusals)

@@ -17,10 +17,10 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import GenerationConfig
 
-from cings.batches.packing import PackedBatch, TrainingStep
-from cings.batches.prefixes import Ids, SharedPrefixes, marked_rows
+from cings.batches.packing import Ids, PackedBatch, SharedPrefixes, TrainingStep, marked_rows
 from cings.data.images import LazyImage
 from cings.losses.loss import PerToken
+from cings.models.architecture import has_experts, router_losses, text_decoder
 from cings.models.attention import (
     IMPLEMENTATION,
     Attend,
@@ -28,10 +28,7 @@ from cings.models.attention import (
     obstacle_to_packing,
     soft_capped,
 )
-from cings.models.blocks import Execution, blocks_of, feed_forward_only_at, head_only_at
-from cings.models.compilation import Compiler
-from cings.models.experts import has_experts, router_losses
-from cings.models.text_part import text_decoder
+from cings.models.blocks import Compiler, Execution, blocks_of, feed_forward_only_at, head_only_at
 from cings.models.within_rows import WithinRows
 from cings.models.working_copies import WorkingCopies
 from cings.runtime.devices import on_device
@@ -140,7 +137,7 @@ class LanguageModel(nn.Module):
                 part.attention_dropout = 0.0  # type: ignore[assignment]
 
     def takes_packed_path(self, longest: int) -> bool:
-        """Whether rows of that length do. It gives the network the attention for that path."""
+        """Whether rows of that length run packed. It also switches the attention to suit."""
         fits = self.packed and longest <= longest_packed_row(self.causal_lm.config)
         wanted = IMPLEMENTATION if fits else self._plain_attention
         if self.decoder.config._attn_implementation != wanted:
@@ -211,7 +208,7 @@ class LanguageModel(nn.Module):
 
     @property
     def _residual_dtype(self) -> torch.dtype | None:
-        """fp16 could overflow, and other architectures than ours may need their fp32."""
+        """bf16 for a packed model under bf16. Otherwise None, which leaves the stream as it is."""
         return torch.bfloat16 if self.packed and self._autocast_dtype == torch.bfloat16 else None
 
     @property

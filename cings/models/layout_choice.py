@@ -9,14 +9,13 @@ from pathlib import Path
 import yaml
 
 from cings.errors import CingsError
-from cings.layout.frames import takes_typed_parts
+from cings.layout.chat_template import plain_template, takes_typed_parts
 from cings.layout.input_spec import InputSpec, own_template
 from cings.layout.placement import ContextSide, Layout
-from cings.layout.plain_template import plain_template
 from cings.layout.rag_prompt import ORDINARY, RagPrompt
 from cings.layout.serving_template import own_part
 from cings.models.source import ModelSource
-from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import shipped_configs
 
 logger = logging.getLogger("cings")
 
@@ -124,7 +123,7 @@ def _as_in_the_paper(layout: Layout, model: InputSpec) -> Layout:
 
 
 def _for_training(model: InputSpec) -> Layout:
-    """What is settled when a run starts, and then stays for as long as it is continued."""
+    """Fixes the layout's date and generation prompt as a run starts. A resumed run keeps them."""
     layout = model.layout
     if model.is_resumed:
         return layout

@@ -2,34 +2,35 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import transformers
 
-from cings.errors import CingsError
+from cings.errors import CingsError, abridged
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
+from cings.models.architecture import freeze_all_but_text, make_room
 from cings.models.language_model import LanguageModel
-from cings.models.lora import Lora, streamlined
-from cings.models.quantization import shrink_outline
+from cings.models.lora import Lora, patch_lora_layers
+from cings.models.quantization import quantize_meta_model
+from cings.models.sharding import is_sharded
 from cings.models.source import ModelSource
-from cings.models.text_part import freeze_all_but_text
-from cings.models.vision.llava import split_llava
-from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.llava import Projector, VisionLanguageModel, split_llava
 from cings.models.vision.pretrained import PretrainedVlm, PretrainedVlmSource
-from cings.models.vision.projector import Projector
 from cings.models.vision.source import VlmSource
 from cings.models.vision.tower import VisionTower, random_network
-from cings.models.vocabulary import make_room
 from cings.runtime.devices import HOST
+from cings.runtime.distributed import gathered
 
 logger = logging.getLogger("cings")
 
+_Model = TypeVar("_Model", bound=torch.nn.Module)
+
 
 @dataclass(frozen=True)
-class Tuning:
+class TrainableSpec:
     """Which of the language model's weights train, by default all, and how.
 
     Our own projector always trains. Checkpoints of format version 2 and earlier count a tower
@@ -56,7 +57,7 @@ def load_model(
     chat_tokenizer: ChatTokenizer,
     dtype: torch.dtype,
     packed: bool = True,
-    tuning: Tuning | None = None,
+    tuning: TrainableSpec | None = None,
     device: torch.device = HOST,
 ) -> LanguageModel:
     """`dtype` is for weights that do not train. Without `tuning`, the model only answers.
@@ -84,16 +85,19 @@ def load_model(
     return VisionLanguageModel(network, tower, projector, source.image_id, stop_ids, packed).eval()
 
 
-def outline_model(
-    source: ModelSource, dtype: torch.dtype, packed: bool = True, tuning: Tuning | None = None
+def load_meta_model(
+    source: ModelSource,
+    dtype: torch.dtype,
+    packed: bool = True,
+    tuning: TrainableSpec | None = None,
 ) -> LanguageModel:
     """The same on the meta device, to plan memory with before any weights load."""
-    network = source.network_outline(tuning.dtype(source, dtype) if tuning else dtype)
+    network = source.meta_network(tuning.dtype(source, dtype) if tuning else dtype)
     packed = packed and source.is_packed
     width = network.get_input_embeddings().embedding_dim
     with torch.device("meta"), torch.random.fork_rng(devices=[]):
         if source.bits and (not tuning or tuning.lora):
-            shrink_outline(network, source.bits)
+            quantize_meta_model(network, source.bits)
         if tuning and tuning.lora:
             network = tuning.lora.attach(network, ())
         elif tuning and tuning.freezes_language_model:
@@ -113,7 +117,7 @@ def _network(
     source: ModelSource,
     chat_tokenizer: ChatTokenizer,
     dtype: torch.dtype,
-    tuning: Tuning | None,
+    tuning: TrainableSpec | None,
     device: torch.device,
 ) -> Any:
     if not tuning and _new_reflection_ids(source, chat_tokenizer):
@@ -122,7 +126,7 @@ def _network(
         return source.load_network(dtype, device=device)
     if tuning.lora and source.adapter_config:
         _require_own_adapter(source, chat_tokenizer, tuning.lora)
-        return streamlined(source.load_network(dtype, True, tuning.dequantized, device))
+        return patch_lora_layers(source.load_network(dtype, True, tuning.dequantized, device))
     network = _merged_network(source, dtype, tuning.dequantized or not tuning.lora, device)
     make_room(network, chat_tokenizer.reflection_ids.values())
     if tuning.lora:
@@ -182,7 +186,7 @@ def _merged_network(
 
 
 def _untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
-    """A model that does not know the template's end of turn has not learnt its other tokens."""
+    """Tokens that must train: Self-RAG's, and the template's if the model cannot end its turn."""
     knows_template = chat_tokenizer.end_of_turn_id in source.eos_ids
     tokens = [] if knows_template else chat_tokenizer.template_token_ids
     if tokens := [*tokens, *_new_reflection_ids(source, chat_tokenizer)]:
@@ -193,3 +197,52 @@ def _untrained_tokens(source: ModelSource, chat_tokenizer: ChatTokenizer) -> lis
 
 def _new_reflection_ids(source: ModelSource, chat_tokenizer: ChatTokenizer) -> list[int]:
     return [] if reflection_ids(source.tokenizer) else list(chat_tokenizer.reflection_ids.values())
+
+
+@dataclass(frozen=True)
+class LoadSpec:
+    """Without `tuning` the model only answers, and `dtype` is for weights that do not train."""
+
+    source: ModelSource
+    chat_tokenizer: ChatTokenizer
+    dtype: torch.dtype
+    packed: bool
+    tuning: TrainableSpec | None
+
+    def gives_the_model_of(self, other: "LoadSpec") -> bool:
+        return self._outcome == other._outcome
+
+    def load(self, device: torch.device = HOST) -> LanguageModel:
+        parts = self.source, self.chat_tokenizer
+        model = load_model(*parts, self.dtype, self.packed, self.tuning, device)
+        if self.tuning and not self.tuning.dropout:
+            model.disable_dropout()
+        return model
+
+    @property
+    def _outcome(self) -> tuple[object, ...]:
+        dtype = self.tuning.dtype(self.source, self.dtype) if self.tuning else self.dtype
+        tokens = self.source.stop_ids(self.chat_tokenizer), self.chat_tokenizer.reflection_ids
+        return self.source, self.packed, self.tuning, dtype, tokens
+
+
+def whole_copy(model: _Model, load: Callable[[], _Model], is_wanted: bool) -> _Model:
+    """Gathers a sharded model into a copy on the host, if it is wanted. Every rank calls this."""
+    if not is_sharded(model):
+        return model
+    copy = load() if is_wanted else model
+    for name, weight in trained_weights(model).items():
+        whole = gathered(weight)
+        if is_wanted:
+            copy.get_parameter(name).detach().copy_(whole)
+    return copy
+
+
+def trained_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def require_same_shapes(stored: Mapping[str, Any], own: Mapping[str, Any], problem: str) -> None:
+    first, second = ({(name, one[name].shape) for name in one} for one in (stored, own))
+    if misfits := sorted({name for name, _ in first ^ second}):
+        raise CingsError(f"{problem}: {abridged(misfits)}.")

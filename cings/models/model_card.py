@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+from cings.models.architecture import is_causal_lm
 from cings.models.language_model import LanguageModel
 from cings.models.record import ExportRecord
 from cings.models.refusal_dial import RefusalDial
-from cings.models.text_part import is_causal_lm
-from cings.runtime.locations import could_be_hub_id
+from cings.runtime.storage import could_be_hub_id
 
 _HEAD = """\
 ---
@@ -124,7 +124,8 @@ def model_card(
     is_adapter = model.is_adapter
     title = "A LoRA adapter" if is_adapter else "A fine-tuned language model"
     head = card_head(record, title, "peft" if is_adapter else "transformers", "text-generation")
-    closing = _MERGE_FIRST + _QUANTISED * ("quantization" in record.training) if is_adapter else ""
+    quantised = _QUANTISED if "quantization" in record.training else ""
+    closing = _MERGE_FIRST + quantised if is_adapter else ""
     code = loading_code(model, is_adapter, "AutoTokenizer")
     if dial:
         head += _REFUSALS.format(dial=dial) + (_DIAL_NEEDS_MERGING if is_adapter else "")

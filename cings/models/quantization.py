@@ -34,7 +34,7 @@ def import_bitsandbytes() -> None:
 
 
 def quantized_bits(config: PreTrainedConfig, chosen: Quantization | None, name: str) -> int | None:
-    """In which the linear layers will be held, unless they are ordinary ones."""
+    """The bits in which the linear layers will be held, or None if they are not quantised."""
     stored = _stored(config)
     method = stored.get("quant_method", "bitsandbytes") if stored else None
     if method not in (None, "bitsandbytes", *_UNPACKED):
@@ -67,7 +67,7 @@ def loading_options(
 
 
 def require_quantized(network: nn.Module, name: str, bits: int) -> None:
-    """A config can claim what the weights beside it are not."""
+    """Refuses a model whose config says that it is quantised, and whose weights are not."""
     layers = (one for one in network.modules() if type(one).__module__.startswith("bitsandbytes"))
     scales = "quant_state" if bits == 4 else "SCB"
     if any(getattr(layer.weight, scales, None) is None for layer in layers):
@@ -92,13 +92,13 @@ def compute_in(network: nn.Module, dtype: torch.dtype) -> None:
 
 
 def _bring_scales_along(layer: Any, inputs: object) -> None:
-    """Moving an 8-bit layer to another device leaves these behind."""
+    """Moves an 8-bit layer's scales to its device, which moving the layer does not."""
     for holder in (layer.weight, layer.state):
         if holder.CB is not None and holder.CB.device != layer.weight.device:
             holder.CB, holder.SCB = layer.weight.data, holder.SCB.to(layer.weight.device)
 
 
-def shrink_outline(network: Any, bits: int) -> None:
+def quantize_meta_model(network: Any, bits: int) -> None:
     """Gives the linear layers of a network on the meta device the size that they will have."""
     for layer in network.modules():
         if isinstance(layer, nn.Linear) and layer is not network.get_output_embeddings():

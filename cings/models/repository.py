@@ -11,8 +11,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from safetensors import SafetensorError
 
 from cings.errors import CingsError, abridged, first_line
-from cings.runtime.locations import could_be_hub_id
-from cings.runtime.storage import read_json, weights_stamp
+from cings.runtime.storage import could_be_hub_id, read_json, weights_stamp
 
 PICKLE_ADVICE = "Weights in pickle files (.bin) are loaded only with the allow_pickle option."
 

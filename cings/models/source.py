@@ -24,8 +24,9 @@ from cings.errors import CingsError
 from cings.layout.chat_tokenizer import ChatTokenizer, reflection_ids
 from cings.layout.input_spec import InputSpec, default_layout
 from cings.layout.placement import Layout
-from cings.models.adapter import Adapter
+from cings.models.architecture import causal_class_name, is_multimodal, make_room
 from cings.models.attention import keep_soft_cap, obstacle_to_packing
+from cings.models.lora import Adapter
 from cings.models.quantization import (
     Quantization,
     compute_in,
@@ -37,8 +38,6 @@ from cings.models.quantization import (
 from cings.models.record import FILE_NAME, ExportRecord
 from cings.models.refusal_dial import DIAL_FILE, RefusalDial
 from cings.models.repository import Repository
-from cings.models.text_part import causal_class_name, is_multimodal
-from cings.models.vocabulary import make_room
 from cings.runtime.devices import HOST
 from cings.runtime.storage import read_json
 
@@ -93,7 +92,7 @@ class ModelSource(Repository):
 
     @property
     def chosen_quantization(self) -> Quantization | None:
-        """An adapter that was trained on a quantised base answers on it too."""
+        """The user's choice, or else the quantisation that an adapter was trained on."""
         learnt = self.training.get("quantization") if self.adapter_config else None
         return self.quantization or learnt
 
@@ -219,7 +218,7 @@ class ModelSource(Repository):
             self.dial.shift_head(network, self.dial.shift)
         return self.adapter.around(network, train_adapter)
 
-    def network_outline(self, dtype: torch.dtype) -> Any:
+    def meta_network(self, dtype: torch.dtype) -> Any:
         """The network on the meta device: its shapes, without any weights."""
         config = copy.deepcopy(self._network_config)
         with torch.device("meta"), torch.random.fork_rng(devices=[]), self.loading("architecture"):
@@ -228,7 +227,7 @@ class ModelSource(Repository):
             )
 
     def copy_files(self, names: Iterable[str], folder: Path) -> None:
-        """Those of them that it has, or else its base."""
+        """Copies the named files from this model, or else from its base, where they exist."""
         for name in names:
             if not (folder / name).exists() and (path := self.find(name) or self.base.find(name)):
                 shutil.copyfile(path, folder / name)
@@ -239,7 +238,7 @@ class ModelSource(Repository):
 
     @property
     def _network_class(self) -> Any:
-        """peft's choice too, so that it can load our adapters and we can load its."""
+        """The class that peft would load the model with, so that adapters fit both ways."""
         config = self._network_config
         is_whole = not causal_class_name(config) or self.adapter.is_of_whole_vlm
         is_vlm = is_multimodal(config) and is_whole

@@ -94,7 +94,7 @@ class WithinRows:
 
     @cached_property
     def _spans(self) -> list["_Span"]:
-        """A whole row is one. Those that share its beginning follow, several to a span."""
+        """Groups queries by the keys that they see: a whole row, or several behind one prefix."""
         spans: list[list[tuple[Places, int]]] = []
         room = 0
         for row, count in zip(

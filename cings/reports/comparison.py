@@ -9,25 +9,62 @@ import numpy as np
 from cings.data.prediction_files import read_predictions
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
-from cings.reports.evaluated_run import EvaluatedRun
-from cings.reports.pairing import with_paired_names
-from cings.reports.refusing import Answers, helped_by_refusing, refusing_more
-from cings.scoring.bootstrap import (
+from cings.reports.runs import EvaluatedRun, with_paired_names
+from cings.scoring.questions import QUESTIONS, count_claiming
+from cings.scoring.refusals import refuses
+from cings.scoring.rules import Rules
+from cings.scoring.scores import (
     CONFIDENCE,
     RESAMPLES,
+    Condition,
     Difference,
+    Measure,
+    Scores,
+    condition_of,
     difference_of,
+    resampled_means,
 )
-from cings.scoring.measure import Measure
-from cings.scoring.rules import QUESTIONS, rules_of
-from cings.scoring.rules.base import Rules
-from cings.scoring.rules.questions import count_claiming
-from cings.scoring.scores import Condition, Scores, condition_of
+from cings.scoring.tasks import rules_of
+
+Answers = Mapping[str, Sequence[Prediction]]  # by run, the baseline first, with rows in one order
+
+_ALWAYS_HELPED = ("correct_refusals", "unsupported_rate", "citation_recall", "citation_precision")
+_LARGE_RISE = 0.1  # which counts even on too few rows to be clear
 
 _FORMAT_VERSION = 1
 TRADE_OFF = "trade-off"
 # Without context, nothing can be supported, and a refusal is neither right nor wrong.
 _NEEDING_CONTEXT = ("unsupported_rate", "false_refusals", "citation_recall", "citation_precision")
+
+
+def helped_by_refusing(rows: Sequence[Prediction]) -> tuple[str, ...]:
+    """The measures that refusing more can improve."""
+    has_unanswerable = not all(row.answerable for row in rows)
+    return (*_ALWAYS_HELPED, *(("accuracy", "exact_match", "f1") if has_unanswerable else ()))
+
+
+def refusing_more(answers: Answers, others: Sequence[Answers]) -> set[str]:
+    """The runs that refuse more answerable questions than the baseline.
+
+    For a dataset with no such question, the others tell. If none does, every run may.
+    """
+    baseline, *runs = answers
+    if not any(row.support or not row.answerable for row in answers[baseline]):
+        return set()
+
+    def rises(run: str, datasets: Sequence[Answers]) -> list[bool]:
+        shared = (one for one in datasets if {baseline, run} <= one.keys())
+        pairs = (list(zip(one[baseline], one[run], strict=True)) for one in shared)
+        answerable = ([pair for pair in own if pair[0].answerable] for own in pairs)
+        return [_has_risen(own) for own in answerable if own]
+
+    return {run for run in runs if any(rises(run, [answers]) or rises(run, others) or [True])}
+
+
+def _has_risen(pairs: Sequence[tuple[Prediction, Prediction]]) -> bool:
+    changes = np.array([[refuses(after) - refuses(before)] for before, after in pairs], float)
+    found = difference_of(changes.mean(), resampled_means(changes, seed=0))
+    return bool(found and (found.low > 0 or found.difference >= _LARGE_RISE))
 
 
 @dataclass(frozen=True)
@@ -119,7 +156,7 @@ def compare_runs(runs: Sequence[EvaluatedRun]) -> Comparison:
     datasets.sort(key=_place)
     grounded = (one for one in datasets if one.condition is not Condition.NONE)
     plain = [one.answers for one in grounded if one.is_plain]
-    datasets = [_minding_refusals(one, plain) if one.is_plain else one for one in datasets]
+    datasets = [_mark_trade_offs(one, plain) if one.is_plain else one for one in datasets]
     graded = (one for one in datasets if all("accuracy" in run for run in one.scores.values()))
     shared = [one for one in graded if one.is_plain and len(one.scores) == len(runs)]
     # An audit's conditions ask the same questions, and some of them reward a refusal.
@@ -128,13 +165,13 @@ def compare_runs(runs: Sequence[EvaluatedRun]) -> Comparison:
 
 
 def _place(dataset: DatasetComparison) -> tuple[str, int]:
-    """An audit's conditions stand in the order of its own page."""
+    """A key to sort datasets by, with an audit's conditions in the order of its own page."""
     if not dataset.condition:
         return dataset.name, -1
     return dataset.name.removesuffix(dataset.condition), list(Condition).index(dataset.condition)
 
 
-def _minding_refusals(dataset: DatasetComparison, plain: Sequence[Answers]) -> DatasetComparison:
+def _mark_trade_offs(dataset: DatasetComparison, plain: Sequence[Answers]) -> DatasetComparison:
     dataset = replace(dataset, refusing=refusing_more(dataset.answers, plain))
     notes = [
         f"{run}: a gain is a {TRADE_OFF} where refusing more would give it, since it also refuses "
@@ -213,7 +250,7 @@ def _paired(dataset: str, saved: Answers) -> Answers:
 
 
 def _differ_in_gold(*pair: Prediction) -> bool:
-    """A saved review knows less of its row than an answer does, and so cannot disagree with one."""
+    """Whether two runs have other gold for a row. A saved review lacks it, and never differs."""
     first, second = ((set(row.answers), set(row.original_answers)) for row in pair)
     return first != second and pair[0].gold.keys() == pair[1].gold.keys()
 

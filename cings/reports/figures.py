@@ -1,6 +1,6 @@
 """Numbers as they are shown, in the terminal and on the page alike."""
 
-from cings.scoring.bootstrap import Difference
+from cings.scoring.scores import Difference
 
 _UNDEFINED = "n/a"
 

@@ -6,10 +6,9 @@ from markupsafe import Markup
 
 from cings.data.predictions import Prediction
 from cings.reports.comparison import Comparison, DatasetComparison
-from cings.reports.position_plot import position_plot
-from cings.reports.rendering import colours_of, templates
-from cings.scoring.bootstrap import CONFIDENCE, RESAMPLES
-from cings.scoring.rules import RULES, VLM_RULES
+from cings.reports.rendering import colours_of, position_plot, templates
+from cings.scoring.scores import CONFIDENCE, RESAMPLES
+from cings.scoring.tasks import RULES, VLM_RULES
 
 _ROWS_PER_GROUP = 100
 

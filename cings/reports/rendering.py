@@ -1,11 +1,14 @@
 """What the page and the plots share: their templates, which escape all text, and the colours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import cycle
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cings.benchmarks.capmas import POSITIONS
 from cings.reports import figures
+from cings.scoring.scores import Scores
 
 # Okabe and Ito's colours, which stay distinct under colour blindness, after grey for the baseline.
 _COLOURS = ("#8a9099", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2a")
@@ -37,3 +40,25 @@ def templates() -> Environment:
 def _clipped(text: str) -> str:
     hidden = len(text) - _CHARACTERS_PER_TEXT
     return text if hidden <= 0 else f"{text[:-hidden]}… ({hidden:,} more characters)"
+
+
+class _Point(NamedTuple):
+    column: int
+    accuracy: float
+    claims: int
+
+
+def position_plot(runs: Mapping[str, Scores], colours: Mapping[str, str] | None = None) -> str:
+    """An SVG with a line for each run, or nothing if no run has judged claims."""
+    lines = {
+        run: [
+            _Point(column, scores[f"position_{place}"], scores[f"position_{place}_claims"])
+            for column, place in enumerate(POSITIONS)
+            if f"position_{place}" in scores
+        ]
+        for run, scores in runs.items()
+    }
+    if not any(lines.values()):
+        return ""
+    template = templates().get_template("position.svg.jinja")
+    return template.render(lines=lines, positions=POSITIONS, colours=colours or colours_of(runs))

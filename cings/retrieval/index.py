@@ -116,7 +116,7 @@ class Index:
         return cls(folder, settings, stamps["corpus"], stamps["weights"], sizes)
 
     def for_use_with(self, settings: EmbedderSettings, corpus: str, weights: str) -> Index:
-        """Only what the passages' vectors do not depend on may have changed."""
+        """Refuses settings or weights under which the passages' vectors would differ."""
         stored = asdict(replace(self.settings, query_prefix=settings.query_prefix))
         require_same_settings(
             stored | {"weights": self.weights, "corpus": self.corpus},

@@ -12,8 +12,8 @@ from cings.errors import CingsError
 from cings.retrieval.index import Index, Ranker, Ranking
 from cings.runtime.progress import with_progress
 from cings.runtime.storage import remove_drafts, replacing
+from cings.scoring.matching import plain_words
 from cings.scoring.stop_words import stop_words
-from cings.scoring.strict import plain_words
 
 BM25 = "bm25"
 

@@ -14,10 +14,50 @@ from cings.data.selection import Selection
 from cings.errors import CingsError
 from cings.retrieval.corpus import Corpus
 from cings.retrieval.index import EmbedderSettings, Hit, Index, Ranker
-from cings.retrieval.recall import has_answer, recall
 from cings.runtime.storage import write_json_lines
+from cings.scoring.matching import are_mostly_long, normalise
 
 logger = logging.getLogger("cings")
+
+_CUTOFFS = (1, 5, 20, 100)
+
+
+def has_answer(hit: Hit, example: Example) -> bool:
+    """As whole words, and in the text alone, since a title often just repeats the question."""
+    text = f" {normalise(hit.document.text)} "
+    return any(f" {gold} " in text for gold in filter(None, map(normalise, example.answers)))
+
+
+def is_gold(hit: Hit, example: Example) -> bool:
+    words = hit.document.text.split()
+    return any(words == passage.text.split() for passage in example.turns[-1].passages)
+
+
+def recall(
+    examples: Sequence[Example], hits: Sequence[Sequence[Hit]], top_k: int
+) -> dict[str, float]:
+    """Percentages, each over the rows that have what it looks for."""
+    rows = list(zip(examples, hits, strict=True))
+    answered = [(row, best) for row, best in rows if row.answers]
+    if are_mostly_long([row.answers for row, _ in answered]):
+        logger.warning(
+            "recall@k does not apply, and is left out: most answers are sentences, which a "
+            "passage may support without containing them."
+        )
+        answered = []
+    found = {
+        "recall": [[has_answer(hit, row) for hit in best] for row, best in answered],
+        "gold_recall": [
+            [is_gold(hit, row) for hit in best] for row, best in rows if row.has_context
+        ],
+    }
+    cutoffs = [*(k for k in _CUTOFFS if k < top_k), top_k]
+    return {
+        f"{name}@{k}": 100 * sum(any(flags[:k]) for flags in rows) / len(rows)
+        for name, rows in found.items()
+        if rows
+        for k in cutoffs
+    }
 
 
 @dataclass(frozen=True)
@@ -66,9 +106,9 @@ def questions_by_file(
         if target.is_dir() or (target.exists() and not overwrite):
             raise CingsError(f"{target} already exists. Replace it with --overwrite.")
     datasets = selection.read(need_answers=False)[0].values()
-    for rows, census in datasets:
-        census.keep_all(rows)
-        census.report()
+    for rows, row_counts in datasets:
+        row_counts.keep_all(rows)
+        row_counts.report()
     return {target: rows for target, (rows, _) in zip(targets, datasets, strict=True)}
 
 

@@ -22,9 +22,9 @@ import torch
 from safetensors import SafetensorError
 
 from cings.errors import CingsError, first_line, require_known_version
-from cings.runs.checkpoint_record import RECORD_KEY, CheckpointRecord
+from cings.layout.placement import Layout
 from cings.runs.tensor_files import DamagedFile, LoadedTensor, index_tensors, write_tensors
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
 from cings.runtime.storage import (
     file_stamp,
     flush_to_disk,
@@ -34,10 +34,51 @@ from cings.runtime.storage import (
     write_json,
 )
 
+RECORD_KEY = "cings"  # in Lightning's dictionary
+_USERS_OWN_DECISIONS = ("trust_remote_code", "allow_pickle")
+
 MANIFEST = "checkpoint.json"
 _STATE = "state.pt"
 _FORMAT_VERSION = 3  # as in `models.record`
 _HEAD_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class CheckpointRecord:
+    """Enough to rebuild the model that the weights belong to, to prompt it, and to continue.
+
+    `model` and `recipe` hold `--model` options: those that build it, and those that train it.
+    `training` is the summary that an export shows.
+    """
+
+    model: dict[str, Any]
+    recipe: dict[str, Any]
+    layout: Layout | None  # for a model that is prompted
+    steps_digest: str
+    training: dict[str, Any]
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> CheckpointRecord:
+        model = {k: v for k, v in content["model"].items() if k not in _USERS_OWN_DECISIONS}
+        # Records that name no loss are from when there were only these two.
+        loss = "dpo" if "beta" in content["recipe"] else "cross_entropy"
+        recipe = {"loss": loss, **content["recipe"]}
+        layout = content["layout"] and Layout(**content["layout"])
+        return cls(**{**content, "model": model, "recipe": recipe, "layout": layout})
+
+    def require_same_run(self, now: CheckpointRecord, checkpoint: object) -> None:
+        changes = [
+            f"--model.{option} {value}, not {now.recipe.get(option)}"
+            for option, value in self.recipe.items()
+            if now.recipe.get(option) != value
+        ]
+        if now.steps_digest != self.steps_digest:
+            changes.append("other rows, or another objective, batch size or seed")
+        if changes:
+            raise CingsError(
+                f"{checkpoint} was trained with {'; '.join(changes)}. Continue it with its run's "
+                "config.yaml, or `export` it and start a new run from that."
+            )
 
 
 @dataclass(frozen=True)
@@ -102,7 +143,7 @@ def tensor_groups(state: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def checkpoint_stamp(path: Path) -> str:
-    """It ties saved answers to the weights that gave them."""
+    """A digest that identifies the checkpoint's weights, for the answers that they give."""
     return file_stamp(path / MANIFEST if path.is_dir() else path)
 
 

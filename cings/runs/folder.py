@@ -1,19 +1,159 @@
 """Where things are in a run folder, and what protects them."""
 
-from collections.abc import Iterator, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from cings.errors import CingsError
+from cings.data.prediction_files import read_predictions
+from cings.data.predictions import Prediction
+from cings.data.records.record import Record
+from cings.errors import CingsError, require_known_version, require_same_settings
 from cings.extensions import short_name
-from cings.runs.answer_folder import AnswerFolder
-from cings.runs.checkpoint_series import CheckpointSeries
-from cings.runtime.locks import SUFFIX, owning, require_free
-from cings.runtime.storage import read_json, remove, remove_drafts, write_json, write_text
+from cings.runtime.storage import (
+    SUFFIX,
+    json_line,
+    locked,
+    read_json,
+    remove,
+    remove_drafts,
+    replacing,
+    require_free,
+    write_json,
+    write_json_lines,
+    write_text,
+)
 from cings.scoring.scores import Scores, condition_of
+
+_FORMAT_VERSION = 1
+_PLOTS = ("position.svg", "layers.png", "map-*.png")
+
+_NAME = re.compile(r"step-(\d+)\.ckpt")
+
+
+@dataclass(frozen=True)
+class AnswerFolder:
+    root: Path
+
+    @property
+    def predictions(self) -> Path:
+        return self.root / "predictions.jsonl"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def _manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    def settings(self) -> dict[str, Any]:
+        """All that the stored answers depend on; empty if nothing is recorded."""
+        return self._recorded("settings")
+
+    def training(self) -> dict[str, Any]:
+        """How the weights that answered were trained, if that is known."""
+        return self._recorded("training")
+
+    @property
+    def has_answers(self) -> bool:
+        return self.predictions.exists() or bool(self._journals())
+
+    def refuse_if_different(self, settings: Mapping[str, object]) -> None:
+        if self.has_answers:
+            # Older manifests do not know an adapter's base model.
+            stored = {"base_model": settings.get("base_model")} | self.settings()
+            advice = "Keep both with another --data.name, or replace them with --overwrite."
+            require_same_settings(stored, settings, f"{self.root} holds answers from", advice)
+
+    def start(
+        self, settings: Mapping[str, object], training: Mapping[str, Any], afresh: bool
+    ) -> None:
+        remove_drafts(self.root, of="*")
+        if afresh:
+            plots = (path for pattern in _PLOTS for path in self.root.glob(pattern))
+            for path in (self.predictions, *self._journals(), self.config, *plots):
+                remove(path)
+        content = {"settings": settings, "training": training}
+        write_json(self._manifest, {"format_version": _FORMAT_VERSION, **content})
+
+    def append(self, batch: Sequence[Prediction], rank: int) -> None:
+        """One line per batch, so that a batch is either whole or absent."""
+        with (self.root / f"journal-{rank}.jsonl").open("a", encoding="utf-8") as journal:
+            # The leading line break ends whatever a killed run left half written.
+            journal.write("\n" + json_line({"batch": [row.as_json() for row in batch]}))
+
+    def answered(self) -> dict[str, Prediction]:
+        if self.predictions.exists():
+            return {row.id: row for row in read_predictions(self.predictions, need_answers=False)}
+        rows: list[Prediction] = []
+        for journal in self._journals():
+            for line in journal.read_bytes().splitlines():
+                with suppress(ValueError):  # cut off by a kill; that batch is answered again
+                    batch = Record(json.loads(line), str(journal)).records("batch")
+                    rows += map(Prediction.from_record, batch)
+        return {row.id: row for row in rows}
+
+    def finish(self, rows: Sequence[Prediction]) -> None:
+        write_json_lines(self.predictions, map(Prediction.as_json, rows))
+        for journal in self._journals():
+            remove(journal)
+
+    def _recorded(self, part: str) -> dict[str, Any]:
+        if not self._manifest.exists():
+            return {}
+        manifest = read_json(self._manifest)
+        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, self._manifest)
+        return manifest.get(part, {})
+
+    def _journals(self) -> list[Path]:
+        return sorted(self.root.glob("journal-*.jsonl"))
+
+
+@dataclass(frozen=True)
+class CheckpointSeries:
+    folder: Path
+
+    @property
+    def link(self) -> Path:
+        return self.folder / "last.ckpt"
+
+    def at(self, step: int) -> Path:
+        return self.folder / f"step-{step}.ckpt"
+
+    def holds(self, checkpoint: Path) -> bool:
+        return checkpoint.resolve().parent == self.folder.resolve()
+
+    def saved(self) -> list[Path]:
+        """Oldest first. This goes by their names, since a kill may leave the link behind."""
+        names = (_NAME.fullmatch(path.name) for path in self.folder.glob("step-*.ckpt"))
+        return [self.at(step) for step in sorted(int(name[1]) for name in names if name)]
+
+    def make_newest(self, checkpoint: Path, keep: int) -> None:
+        """Link it, and prune the old. Any later ones are of an attempt that was abandoned."""
+        # Nothing depends on the link, and some file systems have none.
+        with suppress(OSError, CingsError), replacing(self.link) as draft:
+            draft.symlink_to(checkpoint.name, target_is_directory=True)
+        saved = self.saved()
+        kept = saved[: saved.index(checkpoint) + 1][-keep:]
+        for path in saved:
+            if path not in kept:
+                _discard(path)
+
+    def clear(self) -> None:
+        for path in self.saved():
+            _discard(path)
+        remove(self.link)
+
+
+def _discard(checkpoint: Path) -> None:
+    """Removes a checkpoint. It is renamed first, so that a kill leaves no half of it."""
+    remove(checkpoint.rename(checkpoint.with_name(f".{checkpoint.name}.discarded.draft")))
 
 
 @dataclass(frozen=True)
@@ -56,7 +196,7 @@ class RunFolder:
 
     @property
     def shortfall(self) -> Path:
-        """It exists while some benchmarks of a suite are left out, and says why."""
+        """A file that exists while some benchmarks of a suite are left out, and says why."""
         return self.scored / "left_out.txt"
 
     @property
@@ -72,7 +212,7 @@ class RunFolder:
         """Training owns the whole run. Others own `parts`, so datasets can be tested at once."""
         with ExitStack() as stack:
             for part in parts or [self.root]:
-                stack.enter_context(owning(part, self._lock(part)))
+                stack.enter_context(locked(part, self._lock(part)))
             if parts:
                 self.require_free(wholly=False)
             else:
@@ -164,7 +304,7 @@ class RunFolder:
 
 
 def variant_name(decoder: object, no_context_adapter: object) -> str:
-    """Nothing for plain greedy decoding."""
+    """The subfolder for a way of decoding, which is empty for plain greedy decoding."""
     parts = ("routed" if no_context_adapter else "", short_name(str(decoder or "")))
     return "-".join(part for part in parts if part and part != "greedy")
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from cings.errors import CingsError
-from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import shipped_configs
 
 _INPUTS = (("model", "pretrained"), ("data", "path"))
 _COUNTERFACTUAL = (
@@ -42,7 +42,7 @@ def require_prerequisites(config: Mapping[str, Any]) -> None:
 
 
 def commands_for(path: Path) -> Iterator[str]:
-    """Nothing if the path exists, or if no shipped recipe makes it."""
+    """The commands that make a missing path, in order, if a shipped recipe does."""
     if path.exists():
         return
     recipe = shipped_configs() / f"{path.parent.name}.yaml"

@@ -9,7 +9,7 @@ from typing import Any
 from cings.errors import CingsError
 from cings.models.repository import Repository
 from cings.runs.checkpoint import Checkpoint
-from cings.runs.checkpoint_series import CheckpointSeries
+from cings.runs.folder import CheckpointSeries
 from cings.runs.recipes import is_a_recipes_own
 from cings.runs.tensor_files import DamagedFile
 
@@ -30,7 +30,7 @@ def checkpoint_path(name: str | None, own: CheckpointSeries, fitting: bool) -> P
 
 
 @contextmanager
-def offering_an_earlier_one(checkpoint: Path | None) -> Iterator[None]:
+def suggest_previous_checkpoint(checkpoint: Path | None) -> Iterator[None]:
     try:
         yield
     except DamagedFile as error:
@@ -42,7 +42,7 @@ def offering_an_earlier_one(checkpoint: Path | None) -> Iterator[None]:
 
 
 def adopted_options(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[str, Any]:
-    """By flag. A checkpoint's weights only make sense on their base model."""
+    """The options, by flag, that the checkpoint's weights depend on."""
     options, model = dict(checkpoint.record.model), config["model"]
     if not options.keys() <= model.keys():
         raise CingsError(

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from cings.errors import CingsError
-from cings.runtime.shards import first_local_row, is_first_holder, local
+from cings.runtime.distributed import first_local_row, is_first_holder, local
 
 _BYTES_PER_FILE = 2**30  # What a GPU's rank copies to the host at a time.
 

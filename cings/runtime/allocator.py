@@ -8,7 +8,7 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def keep_freed_memory() -> None:
-    """Otherwise each large tensor returns to the system, and the next step faults it back in."""
+    """Makes glibc keep freed memory, so that large tensors cause no page faults in each step."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_MAX, 0)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

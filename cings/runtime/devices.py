@@ -1,4 +1,4 @@
-"""Finds a device, and says what it can hold and run."""
+"""Finds a device, and says what it can hold and run, and in which number format."""
 
 import gc
 import logging
@@ -19,6 +19,9 @@ logger = logging.getLogger("cings")
 HOST = torch.device("cpu")
 # On a CPU, torch tells this apart from other RuntimeErrors only by its text.
 _OUT_OF_HOST_MEMORY = "DefaultCPUAllocator"
+
+_CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16")
+_LIGHTNING_NAMES = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
 def default_device_type() -> str:
@@ -70,7 +73,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def report_shortage(remedy: str) -> None:
-    """As an error, since ranks other than the first print nothing less."""
+    """Logs that memory ran out, as an error, since most ranks print only errors."""
     logger.error("Memory ran out, so this goes on %s.", remedy)
 
 
@@ -81,7 +84,7 @@ def release_memory() -> None:
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """An ordinary copy to a GPU would wait until all the work before it has finished."""
+    """Copies a tensor without waiting for the device, which an ordinary copy would do."""
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -106,3 +109,34 @@ def peak_memory_gb(device: torch.device) -> float:
 
     bytes_per_unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
+
+
+def has_native_bf16(device_type: str) -> bool:
+    """Emulated bf16 is far slower than fp32, so only real hardware support counts."""
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device_type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return any(capabilities.get(feature) for feature in _CPU_BF16_FEATURES)
+    return False
+
+
+def resolve_precision(precision: str, device_type: str) -> str:
+    """Turn `auto`, or a short name, into one of Lightning's precision names."""
+    if precision != "auto":
+        return _LIGHTNING_NAMES.get(precision, precision)
+    return "bf16-mixed" if has_native_bf16(device_type) else "32-true"
+
+
+def autocast_dtype(precision: str) -> torch.dtype:
+    return {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(precision, torch.float32)
+
+
+def encoder_dtype(device: torch.device) -> torch.dtype:
+    """For the small models that check and retrieve. Not all of them stay finite in fp16."""
+    return torch.bfloat16 if device.type == "cuda" and has_native_bf16("cuda") else torch.float32
+
+
+def frozen_dtype(precision: str) -> torch.dtype:
+    """Weights that get no updates need no fp32 master copy."""
+    return torch.bfloat16 if precision.startswith("bf16") else autocast_dtype(precision)

@@ -1,4 +1,4 @@
-"""Atomic writes: a reader sees the old content or the new, never a part."""
+"""Where files are kept, and how they are written: atomically, and by one command at a time."""
 
 import glob
 import hashlib
@@ -8,17 +8,67 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from cings.errors import CingsError, abridged, is_out_of_space
-from cings.runtime.locks import lock_beside, owning
+
+SUFFIX = ".cings-lock"
+_PATIENCE = 1.0  # seconds, since a command that only looks holds the lock for a moment too
 
 logger = logging.getLogger("cings")
 
 _DRAFT = re.compile(r"(?P<folder>(?:.*/)?)\.(?P<name>[^/]+)\.\w{12}\.draft")
+
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+@contextmanager
+def locked(place: Path, lock: Path | None = None) -> Iterator[None]:
+    """The lock is in the folder, unless it is given. Neither it nor an empty folder stays."""
+    lock = lock or place / SUFFIX
+    made = list(takewhile(lambda folder: not folder.exists(), lock.parents))
+    held = _acquired(place, lock)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+        held.release()
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+def lock_beside(place: Path) -> Path:
+    """The path of the lock for a file or folder that is replaced as a whole."""
+    place = place.absolute()
+    return place.with_name(f".{place.name}{SUFFIX}")
+
+
+def require_free(place: Path, lock: Path) -> None:
+    if lock.exists():
+        with locked(place, lock):
+            pass
+
+
+def _acquired(place: Path, lock: Path) -> FileLock:
+    while True:
+        held = FileLock(lock, thread_local=False)
+        try:
+            held.acquire(_PATIENCE)
+        except Timeout as error:
+            raise CingsError(
+                f"Another command is working in {place}. Wait for it, or choose another folder."
+            ) from error
+        if lock.exists():  # Otherwise its last owner has just removed it.
+            return held
+        held.release()
 
 
 @contextmanager
@@ -40,7 +90,7 @@ def replacing(target: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_alone(target: Path) -> Iterator[Path]:
     """For a large result: no other command writes it meanwhile, and killed drafts are cleared."""
-    with owning(target, lock_beside(target)):
+    with locked(target, lock_beside(target)):
         remove_drafts(target.parent, of=glob.escape(target.name))
         with replacing(target) as draft:
             yield draft
@@ -62,7 +112,7 @@ def remove_drafts(folder: Path, of: str) -> None:
 
 
 def flush_to_disk(path: Path) -> None:
-    """Without this, a machine that loses power may keep a rename and lose the content."""
+    """Writes a file through to the disk, or a power cut could keep its name alone."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -91,7 +141,7 @@ def write_files(
 
     Where an earlier result is replaced, those go with it.
     """
-    with owning(folder):
+    with locked(folder):
         earlier = [name for name in files if (folder / name).exists()]
         for name in () if overwrite else earlier:
             if (folder / name).read_bytes() != files[name]:
@@ -160,3 +210,17 @@ def file_stamp(*paths: Path) -> str:
 
 def readable_size(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def could_be_hub_id(name: str) -> bool:
+    return _HUB_ID.fullmatch(name) is not None
+
+
+def shipped_configs() -> Path:
+    """A wheel holds them within the command line's package, and a checkout at its top."""
+    top = Path(__file__).parents[2]
+    return next(filter(Path.is_dir, (top / "cings_cli/configs", top / "configs")))
+
+
+def default_cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cings"

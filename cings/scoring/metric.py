@@ -10,7 +10,7 @@ from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.extensions import imported, short_name
 from cings.judge.client import Question
-from cings.scoring.examiner import Examiner, Rows, Tools
+from cings.scoring.rules import Annotator, Rows, ScoringContext
 
 _Verdict = TypeVar("_Verdict")
 Row = dict[str, Any]  # of `predictions.jsonl`
@@ -21,7 +21,7 @@ _OURS |= {"refusal_rate", "correct_refusals", "false_refusals", "stale"}
 _OURS |= {"checker", "audit", "prompt_tokens", "completion_tokens"}
 
 
-class Metric(Examiner, ABC):
+class Metric(Annotator, ABC):
     """Gets `batch_size` rows at a time. It is made once, so it can hold a model."""
 
     batch_size = 32
@@ -43,11 +43,11 @@ class Metric(Examiner, ABC):
             raise self._no_judge()
         return self._tools.judge.ask([Question(one, instructions, parse) for one in materials])
 
-    def check(self, rows: Rows, tools: Tools) -> None:
+    def check(self, rows: Rows, tools: ScoringContext) -> None:
         if self.needs_judge and not tools.judge:
             raise self._no_judge()
 
-    def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
+    def annotate(self, rows: Rows, tools: ScoringContext) -> list[Prediction]:
         self._tools, measured = tools, list[Prediction]()
         for start in range(0, len(rows), self.batch_size):
             batch = rows[start : start + self.batch_size]

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 
 from cings.data.predictions import Prediction
-from cings.scoring.answers import exact_match, normalise
+from cings.scoring.matching import exact_match, normalise, strict_tokens
 from cings.scoring.sentences import sentence_spans, without_citations
-from cings.scoring.strict import strict_tokens
 
 _WORDS_PER_SENTENCE = 60
 _LONGEST_ASIDE = 25  # words that may stand before or after a refusal, and not make it an answer
@@ -81,7 +80,7 @@ _APOLOGY = re.compile(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologie
 
 
 def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
-    """As the row says, if it does. A gold answer that sounds like a refusal is none."""
+    """Whether the answer is a refusal. One that equals the gold answer is not."""
     if row.refusal is not None:
         return row.refusal
     if row.is_rejected or not is_refusal(row.prediction, phrases):

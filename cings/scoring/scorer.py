@@ -12,14 +12,13 @@ from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
-from cings.scoring.examiner import Examiner, Images, Rows, Tools
 from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
+from cings.scoring.questions import QUESTIONS, row_scores
 from cings.scoring.refusals import refuses
-from cings.scoring.rules import QUESTIONS, rules_of
-from cings.scoring.rules.base import Rules
-from cings.scoring.rules.questions import row_scores
+from cings.scoring.rules import Annotator, Images, Rows, Rules, ScoringContext
 from cings.scoring.scores import Scores, main_measure
+from cings.scoring.tasks import rules_of
 
 logger = logging.getLogger("cings")
 
@@ -41,29 +40,31 @@ class Scorer:
         is_custom = self._metrics or self.options.rule != "squad" or self.options.faithfulness
         if is_custom and self._rules(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
-        for examiner in self._examiners(rows):
-            examiner.check(rows, Tools(self.options, self._judge, images))
+        for annotator in self._annotators(rows):
+            annotator.check(rows, ScoringContext(self.options, self._judge, images))
 
     def __call__(
         self, rows: Rows, images: Images, device: str | None = None
     ) -> tuple[list[Prediction], Scores]:
         """The rows with all that was found in them, and their scores."""
-        rules, examined = self._rules(rows), list(rows)
+        rules, annotated = self._rules(rows), list(rows)
         if rules is QUESTIONS:
-            examined = self._under_our_options(rows)
-            _warn_if_the_rule_matters(examined)
-        for examiner in self._examiners(rows):
-            examined = examiner.examined(examined, Tools(self.options, self._judge, images, device))
+            annotated = self._under_our_options(rows)
+            _warn_if_the_rule_matters(annotated)
+        for annotator in self._annotators(rows):
+            annotated = annotator.annotate(
+                annotated, ScoringContext(self.options, self._judge, images, device)
+            )
         judge = self._judge
         failures, has_verdicts = (judge.failures, judge.verdicts) if judge else ([], 0)
         usage = judge.take_usage() if judge else {}
         if self.judge_options.dry_run and rules.needs_judge:
-            examined = list(rows)
-        scores = rules.score(examined)
+            annotated = list(rows)
+        scores = rules.score(annotated)
         if self.by_accuracy:
             scores["score"] = scores.get("accuracy")
         if rules is QUESTIONS:
-            _explain(examined, scores)
+            _explain(annotated, scores)
         if self._needs_reader(rows):
             scores["reader"] = self.options.reader
         if self._judge and (rules.needs_judge or any(usage.values())):
@@ -79,13 +80,13 @@ class Scorer:
             logger.warning(
                 "On %d rows a reply of the judge was unusable, and is in no score.", failed
             )
-        return examined, scores
+        return annotated, scores
 
     def checked(self, rows: Rows, device: str | None) -> list[Prediction]:
         """Only the rule, refusals and support, without metrics or the reader."""
-        tools = Tools(self.options, self._judge, _no_image, device)
+        tools = ScoringContext(self.options, self._judge, _no_image, device)
         rows = self._under_our_options(rows)
-        return self._checker.examined(rows, tools) if self.options.faithfulness else rows
+        return self._checker.annotate(rows, tools) if self.options.faithfulness else rows
 
     def _under_our_options(self, rows: Rows) -> list[Prediction]:
         """Saved rows keep what was found of refusals and support, unless that is asked anew."""
@@ -99,7 +100,7 @@ class Scorer:
     def _rules(self, rows: Rows) -> Rules:
         return QUESTIONS if self.by_accuracy else rules_of(rows)
 
-    def _examiners(self, rows: Rows) -> list[Examiner]:
+    def _annotators(self, rows: Rows) -> list[Annotator]:
         if (rules := self._rules(rows)) is not QUESTIONS:
             return [rules]
         checker = [self._checker] if self.options.faithfulness else []
@@ -119,13 +120,13 @@ class Scorer:
         return as_metrics([*self.options.metrics, *self.metrics])
 
     @cached_property
-    def _checker(self) -> Examiner:
+    def _checker(self) -> Annotator:
         from cings.scoring.support.checker import Checker
 
         return Checker.named(self.options.checker, self._judge, self.allow_pickle)
 
     @cached_property
-    def _reader(self) -> Examiner:
+    def _reader(self) -> Annotator:
         from cings.models.repository import Repository  # Most rows are scored without torch.
         from cings.scoring.span_reader import SpanReader
 

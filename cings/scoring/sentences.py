@@ -12,10 +12,10 @@ _NUMBER_ALONE = re.compile(r"\s*\d{1,2}\.\s+")
 _CITATION = re.compile(r" ?\[(\d{1,3}(?: ?, ?\d{1,3})*)\]")
 _LEADING_CITATIONS = re.compile(rf"(?:{_CITATION.pattern})+\.?")
 
-Span = tuple[int, int]
+Offsets = tuple[int, int]
 
 
-def sentence_spans(text: str, most_words: int) -> list[Span]:
+def sentence_spans(text: str, most_words: int) -> list[Offsets]:
     """A list's item or a heading is a sentence too. A longer one is cut into pieces."""
     piece = re.compile(rf"\S{{1,100}}(?:\s*\S{{1,100}}){{0,{most_words - 1}}}")
     pieces = (found for span in _whole_sentences(text) for found in piece.finditer(text, *span))
@@ -32,7 +32,7 @@ def without_citations(sentence: str) -> str:
     return _CITATION.sub("", sentence).strip()
 
 
-def _whole_sentences(text: str) -> Iterator[Span]:
+def _whole_sentences(text: str) -> Iterator[Offsets]:
     for line in _LINE.finditer(text):
         marker = _LIST_MARKER.match(text, *line.span())
         start = offset = marker.end() if marker else line.start()

@@ -11,14 +11,14 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer, BatchEnco
 from cings.data.predictions import Prediction
 from cings.models.repository import Repository
 from cings.runtime.devices import default_device_type
-from cings.scoring.examiner import Examiner, Rows, Tools
+from cings.scoring.rules import Annotator, Rows, ScoringContext
 
 # The settings with which ASQA and AmbigDocs run their readers.
 _WINDOW_TOKENS, _OVERLAP_TOKENS, _SPAN_TOKENS, _QUESTION_TOKENS = 384, 128, 30, 64
 _WINDOWS_PER_BATCH = 16
 
 
-class SpanReader(Examiner):
+class SpanReader(Annotator):
     """A SQuAD 2.0 model. It abstains, with an empty span, if that outscores every real one."""
 
     def __init__(self, source: Repository) -> None:
@@ -26,7 +26,7 @@ class SpanReader(Examiner):
         with source.loading("tokenizer"):
             self._tokenizer = AutoTokenizer.from_pretrained(source.location)
 
-    def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
+    def annotate(self, rows: Rows, tools: ScoringContext) -> list[Prediction]:
         """The rows, with `found` set in each of their disambiguations."""
         pairs = [(one.question, row.prediction) for row in rows for one in row.disambiguations]
         spans = iter(self.spans(pairs, tools.device or default_device_type()))

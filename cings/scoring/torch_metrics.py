@@ -7,12 +7,11 @@ import torch
 import torchmetrics
 from torch import Tensor
 
-from cings.data.predictions import Prediction
-from cings.data.support import Support
+from cings.data.predictions import Prediction, Support
 from cings.judge.options import JudgeOptions
 from cings.scoring.options import ScoringOptions
-from cings.scoring.rules import QUESTIONS
-from cings.scoring.rules.base import Totals
+from cings.scoring.questions import QUESTIONS
+from cings.scoring.rules import Totals
 from cings.scoring.scorer import Scorer
 
 _COUNTS = tuple(QUESTIONS.count(Prediction("", "")))

@@ -4,23 +4,32 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from cings.errors import CingsError
-from cings.scoring.bootstrap import RESAMPLES, Floats, difference_of
-from cings.scoring.rules import QUESTIONS, RULES, VLM_RULES
-from cings.scoring.scores import Scores, condition_of, is_percentage
-from cings.studies.jobs import Cell, Job
-from cings.studies.sheets import Sheet, Sheets
+from cings.scoring.questions import QUESTIONS
+from cings.scoring.scores import (
+    RESAMPLES,
+    Floats,
+    Scores,
+    condition_of,
+    difference_of,
+    is_percentage,
+)
+from cings.scoring.tasks import RULES, VLM_RULES
+from cings.studies.jobs import GridCell, Job
+from cings.studies.scores import SavedScores, TestScores
+from cings.studies.study import Study
 
 AVERAGE = "average"
 # A study varies these itself, and shows one dataset under one name.
 _VARIANT = re.compile(r"^general/|(-(no_context|(gold_)?top\d+|shuffled|attention))+$")
 
 Column = tuple[str, str]  # a dataset and a measure
-_Run = dict[str, Sheet]  # one seed's results in one cell, by dataset
+_Run = dict[str, TestScores]  # one seed's results in one cell, by dataset
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,14 @@ class CellResult:
     scores: dict[str, Scores]
 
 
-def estimate(cell: Cell, measures: Sequence[str], sheets: Sheets) -> CellResult:
+def estimate(cell: GridCell, measures: Sequence[str], sheets: SavedScores) -> CellResult:
     """A measure is a key of `metrics.json`, for every dataset or as `DATASET KEY` for one."""
     return _result(cell.levels, [cell], measures, sheets)
 
 
-def difference(cell: Cell, other: Cell, measures: Sequence[str], sheets: Sheets) -> CellResult:
+def difference(
+    cell: GridCell, other: GridCell, measures: Sequence[str], sheets: SavedScores
+) -> CellResult:
     """`cell` minus `other`, paired by row and by seed."""
     levels = {
         axis: name if name == other.levels[axis] else f"{name} minus {other.levels[axis]}"
@@ -56,7 +67,7 @@ def difference(cell: Cell, other: Cell, measures: Sequence[str], sheets: Sheets)
 
 
 def _result(
-    levels: dict[str, str], cells: Sequence[Cell], measures: Sequence[str], sheets: Sheets
+    levels: dict[str, str], cells: Sequence[GridCell], measures: Sequence[str], sheets: SavedScores
 ) -> CellResult:
     # A model that is not trained has the same jobs under every seed, and counts once.
     distinct = dict.fromkeys(zip(*(map(tuple, cell.tests) for cell in cells), strict=True))
@@ -93,13 +104,13 @@ def _result(
     return CellResult(levels, len(seeds), estimates, scores)
 
 
-def _can_be_averaged(sheet: Sheet) -> bool:
+def _can_be_averaged(sheet: TestScores) -> bool:
     """An audit's conditions ask the same questions, and one of them rewards a refusal."""
     is_audit = condition_of(sheet.scores) is not None
     return sheet.task not in VLM_RULES and is_percentage(sheet.scores) and not is_audit
 
 
-def _run(jobs: Sequence[Job], sheets: Sheets) -> _Run:
+def _run(jobs: Sequence[Job], sheets: SavedScores) -> _Run:
     found = [entry for job in jobs for entry in sheets.of(job).items()]
     names = [_VARIANT.sub("", name) for name, _ in found]
     run: _Run = {}
@@ -119,7 +130,7 @@ def _over_seeds(figures: Floats) -> Estimate | None:
     return Estimate(found.difference, found.low, found.high, tuple(figures[:, 0].tolist()))
 
 
-def _resampled(sheets: Sequence[Sheet], keys: Sequence[str], seed: int) -> dict[str, Floats]:
+def _resampled(sheets: Sequence[TestScores], keys: Sequence[str], seed: int) -> dict[str, Floats]:
     """For each key, [sheets, 1 + RESAMPLES]."""
     task, scores = RULES.get(sheets[0].task, QUESTIONS), sheets[0].scores
     figures = task.resampled([sheet.units for sheet in sheets], seed)
@@ -132,7 +143,7 @@ def _resampled(sheets: Sequence[Sheet], keys: Sequence[str], seed: int) -> dict[
     }
 
 
-def _approximated(sheets: Sequence[Sheet], sides: int, seed: int) -> dict[str, Floats]:
+def _approximated(sheets: Sequence[TestScores], sides: int, seed: int) -> dict[str, Floats]:
     """The harness's rows are each right or wrong. They are not kept, and so cannot be paired."""
     shares = np.array([[sheet.scores["score"] / 100] for sheet in sheets])
     spread = np.sqrt(np.clip(shares * (1 - shares), 0, None) / sheets[0].scores["rows"])
@@ -140,3 +151,63 @@ def _approximated(sheets: Sequence[Sheet], sides: int, seed: int) -> dict[str, F
     noise = np.random.default_rng(seed).normal(size=(sides, 1 + RESAMPLES))
     noise[:, 0] = 0
     return {"score": 100 * (shares + spread * np.tile(noise, (len(sheets) // sides, 1)))}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row is named by its level on each of `axes`. The paper's figures have no width."""
+
+    title: str
+    axes: list[str]
+    columns: list[str]
+    rows: dict[tuple[str, ...], dict[str, Estimate]]
+
+    @property
+    def averages_first(self) -> list[str]:
+        """The columns for a page, where the last ones of a wide table are out of sight."""
+        return sorted(self.columns, key=lambda one: not one.startswith(AVERAGE))
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "levels": dict(zip(self.axes, levels, strict=True)),
+                "figures": {column: asdict(one) for column, one in figures.items()},
+            }
+            for levels, figures in self.rows.items()
+        ]
+
+
+def our_table(title: str, study: Study, results: Sequence[CellResult]) -> Table:
+    def name(dataset: str, key: str) -> str:
+        return dataset if key == "score" else f"{dataset} {key}"
+
+    rows = {
+        tuple(result.levels.values()): {
+            name(*column): one for column, one in result.estimates.items()
+        }
+        for result in results
+    }
+    columns = dict.fromkeys(column for figures in rows.values() for column in figures)
+    return Table(
+        title, list(study.grid), sorted(columns, key=lambda one: one.startswith(AVERAGE)), rows
+    )
+
+
+def papers_table(study: Study) -> Table | None:
+    """In the YAML, a row is a list: its levels on the paper's `axes`, and then its figures."""
+    paper = study.paper
+    if not paper.get("rows"):
+        return None
+    try:
+        axes, columns = list(paper["axes"]), list(paper["columns"])
+        rows = {
+            tuple(map(str, row[: len(axes)])): {
+                column: Estimate(float(value), float(value), float(value))
+                for column, value in zip(columns, row[len(axes) :], strict=True)
+            }
+            for row in paper["rows"]
+        }
+        return Table(f"The paper's {paper['source']}", axes, columns, rows)
+    except (KeyError, TypeError, ValueError) as error:
+        form = "`source`, `axes`, `columns`, and `rows` with a value for each axis and column"
+        raise CingsError(f"A study's `paper` needs {form}: {error!r}") from error

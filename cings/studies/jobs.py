@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +18,15 @@ from cings.errors import CingsError
 from cings.models.record import FILE_NAME
 from cings.runs.folder import RunFolder
 from cings.runs.recipes import program_name
-from cings.runtime.locations import shipped_configs
-from cings.runtime.storage import read_json, weights_stamp
+from cings.runtime.storage import read_json, shipped_configs, weights_stamp
 from cings.scoring.harness import PAPER_TASKS
 from cings.studies.study import STEPS, Options, Steps, Study, flags_of, load_yaml
 
 _TRAINING = ("fit", "second_fit", "preference", "pretrain", "finetune")
 _ONCE_SIZED = ("fsdp_4_gpus", "fsdp_8_gpus", "llama2_7b", "llama3_1_8b", "qwen2_5_7b")
 MAX_RUNS = 10_000
+
+logger = logging.getLogger("cings")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     """One level of each axis. `tests` holds, for each seed, the jobs whose results are reported."""
 
     levels: dict[str, str]
@@ -109,19 +111,19 @@ class JobGraph:
                 wanted.update(needed for needed in job.needs if not needed.is_finished)
         return [job for job in self.jobs if job in wanted]
 
-    def pairs(self) -> Iterator[tuple[Cell, Cell]]:
+    def pairs(self) -> Iterator[tuple[GridCell, GridCell]]:
         """Each cell of a level in `differences`, with those that differ on that axis alone."""
         cells = {tuple(cell.levels.values()): cell for cell in self.cells}
         for axis, level in self._study.differences.items():
             for other in (cell for cell in self.cells if cell.levels[axis] != level):
                 yield cells[tuple((other.levels | {axis: level}).values())], other
 
-    def _cell(self, levels: dict[str, str]) -> Cell:
+    def _cell(self, levels: dict[str, str]) -> GridCell:
         chosen = [self._study.grid[axis][name] for axis, name in levels.items()]
         tests = [list(dict.fromkeys(self._run(chosen, seed))) for seed in self._study.seeds]
         if not tests[0]:
             raise CingsError(f"The runs of {', '.join(levels.values())} have no step that tests.")
-        return Cell(levels, tests)
+        return GridCell(levels, tests)
 
     def _run(self, levels: Sequence[Steps], seed: int) -> Iterator[Job]:
         study = self._study
@@ -261,3 +263,24 @@ def _flag(name: str, value: object) -> str:
 
 def _short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def run_in_turn(pending: Sequence[Job], succeeds: Callable[[Job], bool]) -> list[Job]:
+    """Returns the jobs that failed, and those that were not tried because they needed one."""
+    failed: list[Job] = []
+    for number, job in enumerate(pending, start=1):
+        if any(needed in failed for needed in job.needs):
+            failed.append(job)
+            continue
+        logger.info("Job %d of %d: %s", number, len(pending), job.command_line)
+        if not succeeds(job):
+            failed.append(job)
+    return failed
+
+
+def in_waves(pending: Sequence[Job]) -> list[list[Job]]:
+    """A wave's jobs need only those of earlier waves, so they may run at the same time."""
+    waves: dict[Job, int] = {}
+    for job in pending:
+        waves[job] = 1 + max((waves.get(needed, 0) for needed in job.needs), default=0)
+    return [[job for job in pending if waves[job] == wave] for wave in sorted(set(waves.values()))]

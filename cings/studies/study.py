@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from cings.errors import CingsError
-from cings.runtime.locations import shipped_configs
+from cings.runtime.storage import shipped_configs
 from cings.runtime.yaml_keys import require_distinct_keys
 
 # In the order in which they run, each on the model of the one before, with its own config.

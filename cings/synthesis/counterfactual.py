@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from cings.data.examples import Example, Passage
-from cings.judge.client import Judge, Question
-from cings.judge.forms import Form, one_of
-from cings.scoring.answers import exact_match, normalise
+from cings.judge.client import Form, Judge, Question, one_of
+from cings.scoring.matching import exact_match, normalise
 from cings.synthesis.outcome import Outcome
 
 _FALSE_ANSWER = """\
@@ -39,7 +38,9 @@ def counterfactuals(examples: Sequence[Example], writer: Judge) -> Outcome:
     )
     checks = {n: _ask_check(rows[n], answers[n] or "", one) for n, one in passages.items() if one}
     confirmed = writer.ask_each(checks)
-    writer.foresee(2 * list(answers.values()).count(None) + list(passages.values()).count(None))
+    writer.count_future_calls(
+        2 * list(answers.values()).count(None) + list(passages.values()).count(None)
+    )
 
     def twin(n: int) -> Example | str:
         false, passage = answers.get(n), passages.get(n)

@@ -1,20 +1,23 @@
-"""Hard distractors: passages that a search for the question finds, but that lack its answer."""
+"""Where a row's answer stands, and hard distractors: passages that a search finds but lack it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from cings.data.examples import Example, Passage
 from cings.retrieval.lexical import LexicalIndex
-from cings.scoring.answers import contains, is_yes_or_no
-from cings.scoring.strict import plain_words
+from cings.scoring.matching import contains, is_yes_or_no, plain_words
+from cings.scoring.sentences import Offsets, sentence_spans, without_citations
 from cings.scoring.support.words import content_words, names_and_numbers
 
 _CANDIDATES = 200
 _WORDS_IN_A_COPY = 10
 _PASSAGES_WITH_BOILERPLATE = 3
+
+_WORDS_PER_SENTENCE = 80
 
 
 class Distractors:
@@ -72,3 +75,44 @@ def stretches(passage: Passage) -> frozenset[int]:
     words = tuple(plain_words(passage.text))
     starts = range(max(1, len(words) - _WORDS_IN_A_COPY + 1))
     return frozenset(hash(words[start : start + _WORDS_IN_A_COPY]) for start in starts)
+
+
+class Relevance(NamedTuple):
+    """How much a text has to do with a question and its answer. The greater, the more."""
+
+    has_answer: bool
+    shared_words: int
+
+
+def relevance(text: str, example: Example, answers: Sequence[str]) -> Relevance:
+    wanted = word_set(" ".join([example.turns[-1].question, *answers]))
+    return Relevance(bool(contains(text, answers, "strict")), len(wanted & word_set(text)))
+
+
+def sentences_of(text: str) -> list[Offsets]:
+    return sentence_spans(text, _WORDS_PER_SENTENCE) or [(0, len(text))]
+
+
+def evidence(example: Example, answers: Sequence[str]) -> tuple[int, Offsets]:
+    """The passage, by its index, and the sentence in it that best states the answer."""
+    passages = example.turns[-1].passages
+    places = [
+        (index, span)
+        for index, passage in enumerate(passages)
+        if passage.gold
+        for span in sentences_of(passage.text)
+    ]
+    return max(
+        places, key=lambda at: relevance(passages[at[0]].text[slice(*at[1])], example, answers)
+    )
+
+
+def with_citations(example: Example) -> Example:
+    """Each follows its sentence, so that a model has answered before it can drift into numbers."""
+    turn = example.turns[-1]
+    response = without_citations(turn.response)  # Its own would count other passages.
+    for start, end in reversed(sentences_of(response)):
+        index, _ = evidence(example, [response[start:end]])
+        place = end - response[:end].endswith((".", "!", "?"))
+        response = f"{response[:place]} [{index + 1}]{response[place:]}"
+    return example.with_last_turn(reply=(*turn.passages, response))

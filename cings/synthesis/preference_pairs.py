@@ -7,7 +7,7 @@ from dataclasses import replace
 from cings.data.examples import Example
 from cings.data.holdout import group_of
 from cings.data.predictions import Prediction
-from cings.scoring.answers import contains, exact_match, is_long
+from cings.scoring.matching import contains, exact_match, is_long
 from cings.scoring.refusals import refuses
 from cings.synthesis.outcome import Outcome
 from cings.synthesis.swap import Swapper

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cings.data.examples import Example, Passage, Turn
-from cings.scoring.answers import contains, is_yes_or_no
+from cings.scoring.matching import contains, is_yes_or_no, plain_words
 from cings.scoring.stop_words import stop_words
-from cings.scoring.strict import plain_words
-from cings.synthesis.evidence import evidence, sentences_of
-from cings.synthesis.key_facts import key_facts
+from cings.synthesis.distractors import evidence, sentences_of
+from cings.synthesis.swap import key_facts
 
 # Each with the words that its answer should reach, by taking in the sentences that follow.
 _REQUESTS = {

@@ -1,29 +1,206 @@
-"""Questions and answers that a model writes about a corpus's passages."""
+"""Questions and answers that a model writes about a corpus's passages, and the checks on them."""
 
 import hashlib
 import heapq
 import logging
+import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cings.data.examples import Example, Turn
+from cings.data.examples import Example, Passage, Turn
 from cings.data.predictions import Prediction
 from cings.errors import CingsError, require_at_least
-from cings.judge.client import Judge
+from cings.judge.client import Judge, Question
 from cings.retrieval.corpus import Corpus
 from cings.retrieval.index import Document
-from cings.scoring.answers import is_yes_or_no
+from cings.scoring.matching import is_yes_or_no, plain_words
+from cings.scoring.refusals import is_refusal
 from cings.scoring.scorer import Scorer
-from cings.scoring.strict import plain_words
+from cings.scoring.support.words import names_and_numbers
+from cings.synthesis.distractors import evidence, sentences_of, word_set
 from cings.synthesis.outcome import Outcome
-from cings.synthesis.question_checks import flaw_in
-from cings.synthesis.question_kinds import FOLLOW_UP, KINDS, Written, kind_at, request
+
+Written = tuple[str, str]  # a question and its answer
+
+FOLLOW_UP = "follow_up"
+KINDS = ("short", "long", "yes_or_no", FOLLOW_UP)
+EXAMPLES_NAMES = "Orla Venn"
+
+_PASSAGES = (
+    Passage(
+        "Descale it monthly. Fill it with vinegar and water, boil that, and rinse it twice. "
+        "The lid locks above 60 degrees.",
+        "Orla kettle: Care",
+    ),
+    Passage(
+        "Staff book trips online. A manager approves any over $900, since those come out of the "
+        "team's budget. Taxis are not paid for.",
+        "Travel at Venn",
+    ),
+)
+_STAND_ALONE = "Name its subject, since the user has not seen the text."
+_FORM = 'Go by the text alone. Start the question with "Question:", and the answer with "Answer:".'
+# A small model follows examples far better than instructions, and a server reads them only once.
+_TASKS: dict[str, tuple[str, Written, Written]] = {
+    "short": (
+        f"Write a question about one fact in this text. {_STAND_ALONE} Answer in a few words.",
+        ("How often should I descale the Orla kettle?", "Monthly"),
+        ("Who approves a trip that costs over $900 at Venn?", "A manager"),
+    ),
+    "long": (
+        f"Write a question that asks how or why, and that this text answers. {_STAND_ALONE} "
+        "Answer in two or three sentences.",
+        (
+            "How do I descale the Orla kettle?",
+            "Fill it with vinegar and water, and boil that. Then rinse it twice.",
+        ),
+        (
+            "Why do some trips at Venn need approval?",
+            "Trips over $900 come out of the team's budget. So a manager approves them.",
+        ),
+    ),
+    "yes": (
+        f"Write a yes-or-no question to which this text says yes. {_STAND_ALONE} Give the reason.",
+        ("Does the lid of the Orla kettle lock?", "Yes. The lid locks above 60 degrees."),
+        ("Can staff at Venn book trips online?", "Yes. Staff book trips online."),
+    ),
+    "no": (
+        f"Write a yes-or-no question to which this text says no. {_STAND_ALONE} Give the reason.",
+        ("Does the lid of the Orla kettle lock at 40 degrees?", "No. It locks above 60 degrees."),
+        ("Does Venn pay for taxis?", "No. Taxis are not paid for."),
+    ),
+    FOLLOW_UP: (
+        "The user has asked that question. Write a short next one about another fact in this text, "
+        'which may say "it" or "they". Answer in one sentence.',
+        ("And when does its lid lock?", "The lid locks above 60 degrees."),
+        ("Where do I book it?", "Staff book trips online."),
+    ),
+}
+# An answer runs up to any further question.
+_REPLY = re.compile(
+    r"question[*\s]*:[*\s]*(\S[^\n]*?)[*\s]*\banswer[*\s]*:[*\s]*(\S.*?)(?=\n\W*question\b[^:\n]{0,4}:|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+_QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
+_POINTS_AT_THE_TEXT = re.compile(
+    r"\b(?:(?:the|given|provided) (?:passage|text|excerpt|paragraph|article|section|author|context)"
+    r"(?! (?:of|[a-z]+ (?:of|in|for))\b)|the (?:document|example|table|code|list)(?: \w+)?\?"
+    r"|above\?|below\?|here|the following|mentioned|described|discussed)(?!\w)",
+    re.IGNORECASE,
+)
+_POINTS_BACK = re.compile(
+    r"\b(?:this|these)\b|^(?:\w+ ){1,2}(?:it|they)\b(?! \w+ to\b)", re.IGNORECASE
+)
+_IS_CLOSED = re.compile(
+    r"(?:is|are|was|were|do|does|did|can|could|must|should|will|has|have) (?!.* or )", re.IGNORECASE
+)
+_IS_OPEN = re.compile(r"(?:what|which|who|when|where|why|how)\b", re.IGNORECASE)
+_ASKS_FOR_A_NUMBER = re.compile(r"\b(?:how many|(?:what|which) year)\b", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"\d|\b(?:no|none|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
+    r"|\w+ty|dozens?|hundreds?|thousands?|\w+illions?|unlimited|any)\b",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(r"\b(?:no|not|never|cannot|only|without)\b|n't\b", re.IGNORECASE)
 
 logger = logging.getLogger("cings")
 
 _LEAST_WORDS = 12
 _MOST_SIGNS = 0.1  # of a passage's characters
+
+
+def kind_at(number: int) -> str:
+    return KINDS[number % len(KINDS)]
+
+
+def request(passage: Passage, earlier: Sequence[Written | None]) -> Question[Written]:
+    """For the passage's next question. A follow-up comes after the latest short one."""
+    kind, asked = kind_at(len(earlier)), [pair[0] for pair in earlier if pair]
+    if kind == "yes_or_no":
+        kind = ("yes", "no")[(zlib.crc32(passage.text.encode()) + len(earlier) // len(KINDS)) % 2]
+    task, *examples = _TASKS[kind]
+    instructions, history = f"{task} {_FORM}", list[str]()
+    for shown, (question, answer), (before, _) in zip(
+        _PASSAGES, examples, _TASKS["short"][1:], strict=True
+    ):
+        material = _material(shown) | ({"asked": before} if kind == FOLLOW_UP else {})
+        history.append(Question(material, instructions, _parse).text)
+        history.append(f"Question: {question}\nAnswer: {answer}")
+    material = _material(passage)
+    if kind == FOLLOW_UP:
+        material["asked"] = (earlier[-KINDS.index(FOLLOW_UP)] or ("", ""))[0]
+    if len(earlier) >= len(KINDS):
+        material["asked already"] = asked
+        instructions = f"Take another fact than in the questions asked already. {instructions}"
+    return Question(material, instructions, _parse, must_end=True, history=tuple(history))
+
+
+def _material(passage: Passage) -> dict[str, object]:
+    return {"title": passage.title, "text": passage.text}
+
+
+def _parse(reply: str) -> Written | None:
+    found = _REPLY.search(reply)
+    return (found[1], found[2].strip("* \t\r\n")) if found else None
+
+
+def flaw_in(row: Example, seen: set[frozenset[str]]) -> str:
+    """Why the row cannot be kept, or nothing. It adds to `seen`."""
+    turn = row.turns[-1]
+    question, answer, is_follow_up = turn.question, turn.response, len(row.turns) > 1
+    asked, said, known = map(word_set, (question, answer, str(turn.passages[0])))
+    if not question.endswith(_QUESTION_MARKS):
+        return "it is no question"
+    if (asked | said) & (word_set(EXAMPLES_NAMES) - known):
+        return "it borrows from the examples that the model was shown"
+    leans_on_more = len(asked & known) < 2 or _POINTS_BACK.search(question)
+    if _POINTS_AT_THE_TEXT.search(question) or (leans_on_more and not is_follow_up):
+        return "the question does not stand alone"
+    if is_refusal(answer):
+        return "the answer is a refusal"
+    if answer.endswith(":"):
+        return "the answer only announces a list"
+    if said <= asked and not is_yes_or_no(answer):
+        return "the question gives its answer away"
+    if not _is_of_the_kind_asked_for(question, answer):
+        return "the answer is of another kind than the question asks for"
+    if not _follows_from_the_passage(row):
+        return "the passage does not give that answer to that question"
+    # "Who built Zed?" and "When was Zed built?" differ only in their first words and answers.
+    likenesses = {asked.union(plain_words(question)[:1])}
+    likenesses |= set() if is_yes_or_no(answer) else {asked | said}
+    if likenesses & seen:
+        return "it repeats another question"
+    seen.update(likenesses)
+    return ""
+
+
+def _is_of_the_kind_asked_for(question: str, answer: str) -> bool:
+    if _IS_CLOSED.match(question):
+        return is_yes_or_no(answer)
+    if is_yes_or_no(answer):
+        return not _IS_OPEN.match(question)
+    return not _ASKS_FOR_A_NUMBER.search(question) or bool(_NUMBER.search(answer))
+
+
+def _follows_from_the_passage(row: Example) -> bool:
+    """The checker reads only the answer, and so passes any true sentence."""
+    turn = row.turns[-1]
+    passage, asked = turn.passages[0], word_set(turn.question)
+    _, (start, end) = evidence(row, [turn.response])
+    if is_yes_or_no(turn.response):
+        sentence = passage.text[start:end]
+        if plain_words(turn.response)[0] in ("yes", "true"):
+            return names_and_numbers(turn.question) <= word_set(str(passage))
+        return bool(_NEGATION.search(sentence)) or not asked <= word_set(
+            f"{passage.title} {sentence}"
+        )
+    previous = max((at for at, _ in sentences_of(passage.text) if at < start), default=start)
+    telling = (asked - word_set(passage.title)) & word_set(passage.text)
+    return not telling or not telling.isdisjoint(word_set(passage.text[previous:end]))
 
 
 @dataclass(frozen=True)
@@ -71,7 +248,8 @@ class QuestionWriting:
         def prose() -> Iterator[Document]:
             for document in corpus:
                 counts[is_prose := _is_prose(document.text)] += 1
-                yield from [document] * is_prose
+                if is_prose:
+                    yield document
 
         def lot(document: Document) -> bytes:
             return hashlib.sha256(f"{self.seed} {document.id}".encode()).digest()
@@ -97,7 +275,7 @@ class QuestionWriting:
             }
             for number, pair in self.writer.ask_each(asked).items():
                 written[number].append(pair)
-                self.writer.foresee(0 if written[number][0] else remaining)
+                self.writer.count_future_calls(0 if written[number][0] else remaining)
         return written
 
     def _verdicts(self, rows: Sequence[Example], device: str | None) -> Iterator[str]:

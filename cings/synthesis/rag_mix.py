@@ -11,10 +11,9 @@ from itertools import chain, islice, zip_longest
 from cings.data.examples import PROMPTED_REFUSAL, REFUSAL, Example, Passage
 from cings.data.source import TRAINING_SPLITS, DataSource
 from cings.errors import CingsError, require_at_least
-from cings.scoring.answers import contains, is_long, is_yes_or_no
+from cings.scoring.matching import contains, is_long, is_yes_or_no
 from cings.scoring.refusals import is_refusal
-from cings.synthesis.distractors import Distractors, word_set
-from cings.synthesis.evidence import with_citations
+from cings.synthesis.distractors import Distractors, with_citations, word_set
 from cings.synthesis.outcome import Outcome
 from cings.synthesis.question_forms import YesOrNo, as_typed, in_sentences, wording
 from cings.synthesis.swap import Swapper
@@ -203,7 +202,7 @@ class _Mixer:
         return 1 if is_alone else self._chance.randint(2, self._mix.distractors + 1)
 
     def _found_for(self, topics: Sequence[Topic], count: int) -> list[Passage]:
-        """None may bring back an answer that was swapped out, or answer in another way."""
+        """Searched distractors that neither restore a swapped answer nor answer in another way."""
         rows = [row for topic in topics for row in topic.rows]
         old = [answer for row in rows for answer in row.original_answers]
         asked = replace(self._chance.choice(topics[0].rows), original_answers=tuple(old))

@@ -3,18 +3,26 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import regex
 
 from cings.data.examples import Example
-from cings.scoring.answers import are_mostly_long, contains, is_long
-from cings.scoring.strict import WORD_CHARACTER, plain_words
+from cings.scoring.matching import WORD_CHARACTER, are_mostly_long, contains, is_long, plain_words
 from cings.scoring.support.words import content_words
-from cings.synthesis.key_facts import key_facts
 from cings.synthesis.outcome import Outcome
+
+_NUMBER = re.compile(r"(?<![\w.,-])\d+(?:[.,]\d+)*(?![\w-]|[.,] ?\d)")
+_CODE = re.compile(r"\b(?=[\w.-]*[A-Za-z])(?=[\w.-]*\d)\w+(?:[.-]\w+)*")
+_CAPITALISED = re.compile(r"\b[A-Z][\w'’-]*(?: [A-Z][\w'’-]*)*")  # noqa: RUF001
+_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+# A word that ends a phrase which an article has opened is a noun, nearly always.
+_NOUN = re.compile(
+    r"\b(?:an?|the|your|its|their|of|for) (?:[\w-]+ ){0,2}?([a-z]{4,})"
+    r"(?<!ly)(?<!ed)(?= ?[.,;:]| ?$| (?:of|to|in|for|and|or|that|with|on|is|are|from|by)\b)"
+)
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _NUMBER_WORDS = "two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|one"
@@ -37,6 +45,31 @@ _FEW_PASSAGES, _COMMON_SHARE = 3, 0.1
 # Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
 _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
 _CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
+
+
+def key_facts(sentence: str, context: str) -> Iterator[tuple[str, str]]:
+    """Each with its kind, the most telling first. A sentence's first word is a name only if the
+    context also has it in capitals within a sentence. A part of a longer name, such as either word
+    of "Zed S3", is no fact, and neither is an acronym, since nothing shows what it stands for.
+    """
+    for number in _NUMBER.findall(sentence):
+        yield "year" if re.fullmatch(r"1\d{3}|20\d\d", number) else "number", number
+    runs = [re.sub("^(?:The|An?) ", "", run) for run in _CAPITALISED.findall(sentence)]
+    for name in filter(_NAME.fullmatch, runs):
+        is_within = re.search(rf"[a-z,] {name}\b", f"{sentence}\n{context}")
+        if is_within and len(content_words(name)) == len(name.split()):
+            yield "name", name
+    for code in _CODE.findall(sentence):
+        if not any(code in run.split() and code != run for run in runs):
+            yield f"code {_shape(code)}", code
+    for noun in filter(content_words, _NOUN.findall(sentence)):
+        # "a" and "an" must go on fitting, and so must a plural's verb.
+        yield f"noun {noun[0] in 'aeiou'} {noun.endswith('s')}", noun
+
+
+def _shape(code: str) -> str:
+    """The same for C3 and M5, or for t2.micro and m5.large."""
+    return re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]", "A", code)))
 
 
 class Swapper:

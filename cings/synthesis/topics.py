@@ -1,5 +1,6 @@
 """The questions about one passage, and neighbourhoods of passages that could be found together."""
 
+import logging
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,15 +9,17 @@ from itertools import chain
 
 from cings.data.examples import Example, Passage
 from cings.data.holdout import group_of
+from cings.retrieval.chunking import Chunking
 from cings.retrieval.lexical import LexicalIndex
-from cings.scoring.answers import contains, is_long
-from cings.synthesis.distractors import may_answer
-from cings.synthesis.evidence import evidence, sentences_of
+from cings.scoring.matching import contains, is_long
+from cings.synthesis.distractors import evidence, may_answer, relevance, sentences_of
 from cings.synthesis.question_forms import wording
 from cings.synthesis.swap import Swapper
 
 _CANDIDATES = 200
 _SENTENCES_IN_A_HALF = 2
+
+logger = logging.getLogger("cings")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Topic:
         return replace(self, passages=tuple(passages), rows=own)
 
     def swapped(self, index: int, swapper: Swapper) -> "Topic | None":
-        """With another answer to that row, unless the edit would touch the other rows."""
+        """A copy with that row's answer swapped, or None if the edit would touch other rows."""
         row, others = self.rows[index], self.rows[:index] + self.rows[index + 1 :]
         if row.original_answers or isinstance(made := swapper.swapped(row), str):
             return None
@@ -74,7 +77,7 @@ class Topic:
 
 
 def topics_of(rows: Iterable[Example]) -> list[Topic]:
-    """An unanswerable row goes with the passages that it has."""
+    """Groups rows by their gold passages. An unanswerable row goes by the passages that it has."""
     grouped = defaultdict(list)
     for row in rows:
         own = row.gold_passages if row.answerable else row.turns[-1].passages
@@ -123,3 +126,31 @@ def _side_of(row: Example, cut: int, halves: Sequence[str]) -> int | None:
         return side if contains(halves[side], row.answers[:1], "strict") else None
     found = [may_answer(half, row.turns[-1].question, row.answers) for half in halves]
     return side if found[side] and not found[1 - side] else None
+
+
+def shortened(
+    examples: Sequence[Example], chunking: Chunking
+) -> tuple[list[Example], list[Passage]]:
+    """The rows, each with the chunk that has its answer, and all the chunks, for distractors.
+
+    A row stays whole if it has several passages, or if no chunk has its answer word for word.
+    """
+    passages = dict.fromkeys(one for row in examples for one in row.turns[-1].passages)
+    chunks = {
+        one: [replace(one, text=text) for text in chunking.cut(one.text, chunking.tokens)]
+        for one in passages
+    }
+
+    def cut(row: Example) -> Example:
+        if len(own := row.turns[-1].passages) != 1:
+            return row
+        best = max(chunks[own[0]], key=lambda one: relevance(one.text, row, row.answers))
+        if row.answerable and not relevance(best.text, row, row.answers).has_answer:
+            return row
+        short = replace(own[0], text=best.text)
+        return replace(row, split_group=group_of(row)).with_passages([short])
+
+    rows = list(map(cut, examples))
+    count = sum(new.turns != old.turns for new, old in zip(rows, examples, strict=True))
+    logger.info("The passages of %s of %s rows are shortened.", f"{count:,}", f"{len(rows):,}")
+    return rows, [one for own in chunks.values() for one in own]

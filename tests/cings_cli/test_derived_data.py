@@ -8,7 +8,7 @@ import pytest
 
 from cings.data.examples import Example, Passage
 from cings.data.source import DataSource
-from cings.scoring.answers import contains
+from cings.scoring.matching import contains
 from cings.synthesis.swap import kind_of, swap_answers
 from files import FACTS, public_data, read_json, read_rows, write_rows
 from judge_server import material_of

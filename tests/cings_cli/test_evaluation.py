@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cings import Answerer, CingsError
-from cings.decoding.decoder import Greedy
+from cings.decoding.generator import Greedy
 from command_line import CommandLine
 from files import FACTS, read_json, read_rows, write_rows
 

@@ -12,9 +12,9 @@ from transformers import AutoModel, AutoTokenizer
 import tiny
 from cings.data.examples import Example
 from cings.models.repository import Repository
-from cings.retrieval.embedder import Embedder
+from cings.retrieval.dense import Embedder
 from cings.retrieval.index import Document, Hit
-from cings.retrieval.recall import recall
+from cings.retrieval.retriever import recall
 from files import FACTS, read_rows, write_rows
 
 WORDS = ["Zed", "was", "built", "by", "Ana", "in", "Paris", "France", "Bo", "opened", "it", "1901"]

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import torch
 
-from cings_cli.environment import tune_libraries
+from cings_cli.dispatch import tune_libraries
 from cings_cli.process import prepare_process
 from files import CONFIGS, FACTS, REPOSITORY, write_rows
 

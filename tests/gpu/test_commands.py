@@ -12,9 +12,8 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 import tiny
 import tiny_vision
 from cings.models.repository import Repository
-from cings.retrieval.embedder import Embedder
-from cings.runtime.devices import open_device
-from cings.runtime.precision import encoder_dtype
+from cings.retrieval.dense import Embedder
+from cings.runtime.devices import encoder_dtype, open_device
 from cings.scoring.support.entailment import EntailmentModel
 from command_line import VlmCommandLine, curves
 from datamodules import TextDataModule

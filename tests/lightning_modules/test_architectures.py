@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 import tiny
 import tiny_vlms
 from cings import Answerer
-from cings.models.experts import has_router_loss
-from cings.models.loading import outline_model
+from cings.models.architecture import has_router_loss
+from cings.models.loading import load_meta_model
 from cings.models.source import ModelSource
 from command_line import assert_same_run, curves, run_card, stored_weights
 from datamodules import TextDataModule
@@ -71,7 +71,7 @@ def test_it_trains_on_one_rank_and_two_resumes_exports_and_answers(cings, name, 
 
 def test_the_manual_lists_them():
     def row(name):
-        model = outline_model(ModelSource(str(saved(name))), torch.float32)
+        model = load_meta_model(ModelSource(str(saved(name))), torch.float32)
         is_whole = model.decoder is not model.causal_lm.base_model
         tower = "" if MODELS[name][1] is not None else "kept, frozen" if is_whole else "left out"
         router = "yes" * has_router_loss(model.decoder)

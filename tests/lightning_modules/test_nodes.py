@@ -51,7 +51,7 @@ def test_no_rank_ends_before_the_export_is_written(cings):
 _FAILING_RANK = """
 import atexit, time, torch.distributed as dist
 from types import SimpleNamespace
-from cings_cli.failures import explaining_failures
+from cings_cli.stages import explaining_failures
 
 dist.is_initialized, dist.get_backend = (lambda: True), (lambda: "nccl")
 atexit.register(time.sleep, 600)  # as NCCL's shutdown does, while other ranks are in a collective
@@ -95,7 +95,7 @@ def test_an_adapter_is_read_on_the_host(cings, monkeypatch):
 
 def test_the_peak_is_read_while_the_model_trains(cings, monkeypatch):
     peaks = iter([1.0, 2.0, 3.0, 99.0])
-    monkeypatch.setattr("callbacks.throughput.peak_memory_gb", lambda device: next(peaks))
+    monkeypatch.setattr("callbacks.progress.peak_memory_gb", lambda device: next(peaks))
     assert "Peak memory: 3.0 GB" in cings.fit("run").err
 
 

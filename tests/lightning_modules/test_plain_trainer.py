@@ -18,7 +18,7 @@ from command_line import assert_identical_weights, curves, events
 from datamodules import PreferenceDataModule, TextDataModule, VlmDataModule
 from files import FACTS, REPOSITORY, read_json, write_rows
 from lightning_modules import FsdpStrategy, PreferenceModule, TextModule, Trainer, VlmModule
-from lightning_modules.trainer_options import refuse_unsupported
+from lightning_modules.trainer import refuse_unsupported
 from processes import Job
 
 BRIEF = {"learning_rate": 1e-3, "max_new_tokens": 3}

@@ -13,12 +13,12 @@ from torch.distributed.fsdp._fully_shard import _fsdp_param_group
 import tiny
 from benchmarks.shapes import shaped_like
 from cings.batches.steps import EpochSummary
-from cings.models.loading import Tuning, load_model
+from cings.models.loading import TrainableSpec, load_model
 from cings.models.lora import Lora
 from cings.models.memory import count_weights, stored_bytes
 from cings.models.repository import Repository
-from cings.runtime.precision import frozen_dtype
-from cings.runtime.ranks import Rank
+from cings.runtime.devices import frozen_dtype
+from cings.runtime.distributed import Rank
 from cings_cli.stages import _Stage
 from command_line import assert_same_run, curves
 from files import CONFIGS
@@ -122,7 +122,7 @@ LORA = ("--config", CONFIGS / "lora.yaml")
 def plan(tmp_path, monkeypatch):
     """That of the first rank, for a model of a real size without its weights."""
     monkeypatch.setattr(Rank, "largest", lambda rank, own: own)
-    monkeypatch.setattr("cings.models.compilation._has_compiler", lambda device: True)
+    monkeypatch.setattr("cings.models.blocks._has_compiler", lambda device: True)
 
     def made(shape, *options, config="text_cings", epoch=TEXT):
         tiny.tokenizer("llama3").save_pretrained(tmp_path / "model")
@@ -266,8 +266,8 @@ def test_an_outline_is_as_large_as_the_model(trained, stage_two, kind, rank, pre
         if kind == "text"
         else VlmModule(str(stage_two.model), lora_rank=rank)
     )
-    outline = module.outline(precision, fitting=True)
-    tuning = Tuning(Lora(rank, 32, 0.05, None) if rank else None)
+    outline = module.meta_model(precision, fitting=True)
+    tuning = TrainableSpec(Lora(rank, 32, 0.05, None) if rank else None)
     real = load_model(
         module.source, module.source.chat_tokenizer(), frozen_dtype(precision), tuning=tuning
     )

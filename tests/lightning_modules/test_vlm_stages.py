@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tiny
 from cings.models.repository import Repository
-from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.llava import VisionLanguageModel
 from command_line import assert_same_run, curves, stored_weights, weights
 from files import CONFIGS, read_json
 

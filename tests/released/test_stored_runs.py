@@ -21,7 +21,7 @@ from stored_runs import (
     kilt,
 )
 
-from cings.runs.general_result import GeneralResult
+from cings.evaluation.general import GeneralResult
 from command_line import curves, weights
 from files import CONFIGS, read_json, read_rows
 

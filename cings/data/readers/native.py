@@ -1,13 +1,20 @@
-"""Our own format: a question with context and answers, or a conversation."""
+"""Our own format, a question with context and answers or a conversation, and LLaVA's kind of it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cings.data.context_choice import RETRIEVED_COLUMNS, own_passages
 from cings.data.examples import IMAGE_TOKEN, REFUSAL, Dropped, Example, Passage, Turn
-from cings.data.fields import answers_in, disambiguations_in
-from cings.data.readers.conversation import HISTORY, UnansweredCall, conversation, history_in
-from cings.data.readers.messages import Message, holds_messages, messages_in, system_text
+from cings.data.fields import RETRIEVED_COLUMNS, answers_in, disambiguations_in, own_passages
+from cings.data.readers.chat import (
+    HISTORY,
+    ChatMessage,
+    UnansweredCall,
+    conversation,
+    history_in,
+    holds_messages,
+    messages_in,
+    system_text,
+)
 from cings.data.readers.reader import Reader
 from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record, is_filled
@@ -150,21 +157,21 @@ def instruction_of(record: Record) -> str:
     return f"{question}\n\n{extra.strip()}" if extra.strip() else question
 
 
-def _prompt(record: Record) -> list[Message]:
+def _prompt(record: Record) -> list[ChatMessage]:
     """The row's conversation, without what its response column adds."""
     name, listed = record.peek_items(*MESSAGES)
     is_text = record.has(*QUESTION) and not holds_messages(record, *MESSAGES)
     if listed and (record.is_chosen(name) or not (record.is_chosen(*QUESTION) or is_text)):
         return [*history_in(record), *messages_in(record, name)]
     if not holds_messages(record, *QUESTION):
-        return [*history_in(record), Message(record, "user", [instruction_of(record)])]
+        return [*history_in(record), ChatMessage(record, "user", [instruction_of(record)])]
     # As in TRL, only the completion that follows a prompt carries loss.
     messages = [*history_in(record), *messages_in(record, record.peek(*QUESTION)[0])]
     has_completion = record.has(*RESPONSE)
     return [replace(one, trained=False) for one in messages] if has_completion else messages
 
 
-def _continued(record: Record, prompt: list[Message], *names: str) -> list[Message]:
+def _continued(record: Record, prompt: list[ChatMessage], *names: str) -> list[ChatMessage]:
     """A list of messages in that column follows the prompt or, if it repeats it, replaces it."""
     if not holds_messages(record, *names):
         return prompt
@@ -176,7 +183,7 @@ def _continued(record: Record, prompt: list[Message], *names: str) -> list[Messa
     return [*prompt, *messages]
 
 
-def _texts(messages: list[Message]) -> set[str]:
+def _texts(messages: list[ChatMessage]) -> set[str]:
     return {str(part).strip() for message in messages for part in message.parts} - {""}
 
 
@@ -207,7 +214,7 @@ def _given_response(
     return next(iter(answers), "") if answerable else REFUSAL
 
 
-def _rejected(record: Record, prompt: list[Message], turns: list[Turn]) -> str:
+def _rejected(record: Record, prompt: list[ChatMessage], turns: list[Turn]) -> str:
     if not holds_messages(record, "rejected"):
         return _text_in(record, "rejected").strip()
     rejected = conversation(_continued(record, prompt, "rejected"))[1]
@@ -230,12 +237,12 @@ def _is_answerable(record: Record, last: Turn) -> bool:
 
 
 def _as_written(answers: tuple[str, ...], passages: tuple[Passage, ...]) -> tuple[str, ...]:
-    """Of 2 and 2.0, which one cell gives, the passages' own spelling is trained on."""
+    """A cell gives both 2 and 2.0. This puts first the spelling that the passages have."""
     is_pair = len(answers) == 2 and answers[1] == f"{answers[0]}.0"
     return answers[::-1] if is_pair and any(answers[1] in one.text for one in passages) else answers
 
 
-def _image_parts(messages: list[Message]) -> list[Record]:
+def _image_parts(messages: list[ChatMessage]) -> list[Record]:
     replies = (n for n, message in enumerate(messages) if message.speaker == "assistant")
     if later := [one for one in messages[next(replies, len(messages)) :] if one.images]:
         raise later[0].source.error("an image must come before the first reply")
@@ -243,7 +250,7 @@ def _image_parts(messages: list[Message]) -> list[Record]:
 
 
 def _text_in(record: Record, name: str) -> str:
-    """Other datasets keep lists under these names, in columns that we have no use for."""
+    """The column's text, or nothing if another dataset keeps a list or an object there."""
     return "" if isinstance(record.fields.get(name), list | dict) else record.optional_text(name)
 
 
@@ -253,3 +260,21 @@ def _number(value: object) -> float | None:
     except ValueError:
         return None
     return number if number == number else None
+
+
+class LlavaReader(NativeReader):
+    ids_may_repeat = True  # They are image numbers.
+
+    @classmethod
+    def recognises(cls, record: Record) -> bool:
+        return record.has("conversations")
+
+    def without_placeholder(self, record: Record, turns: list[Turn], images: int) -> str:
+        places = sum(f"{turn.instruction}{turn.response}".count(IMAGE_TOKEN) for turn in turns)
+        is_left_out = not images and any(name.startswith("image") for name in record.unused())
+        if places != images and not is_left_out:
+            shown = {0: "no image", 1: "one image"}.get(images, f"{images} images")
+            raise record.error(f"the row has {shown}, but {places} {IMAGE_TOKEN} in its text")
+        if turns[0].instruction.count(IMAGE_TOKEN) < images:
+            raise record.error(f"{IMAGE_TOKEN} must stand in the first message")
+        return turns[0].instruction.replace(IMAGE_TOKEN, "").strip()

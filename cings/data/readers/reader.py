@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from cings.data.examples import Dropped, Example
-from cings.data.image_store import EMBEDDED
+from cings.data.images import EMBEDDED
 from cings.data.records.record import Record, is_filled
 from cings.runtime.storage import write_bytes
 
@@ -58,7 +58,8 @@ class Reader(ABC):
             column = "images" if record.has("images") else "image"
             advice = f". To go without it, add --data.columns '{{{record.label(column)}: \"\"}}'"
             raise record.error(
-                "the row has an image, which needs one of the vlm_ configs" + advice * (not parts)
+                "the row has an image, which needs one of the vlm_ configs"
+                + ("" if parts else advice)
             )
         names = list(dict.fromkeys(self._image_name(record, one) for one in stored))
         if not names:

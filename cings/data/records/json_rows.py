@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
-from cings.data.records.paths import column_key
-from cings.data.records.record import Noted
+from cings.data.records.record import Noted, column_key
 from cings.errors import CingsError, abridged
 
 MAX_CHARACTERS = 2**30
@@ -19,10 +18,10 @@ _TOO_LARGE = f"one JSON value may have at most {MAX_CHARACTERS:,} characters; gi
 _STREAMED = object()
 _WRAPPERS = ("data", "examples")  # as SQuAD and LlamaIndex name their list of rows
 
-Row = tuple[str, object]
+LocatedRow = tuple[str, object]
 
 
-def json_rows(file: TextIO, name: str) -> Iterator[Row]:
+def json_rows(file: TextIO, name: str) -> Iterator[LocatedRow]:
     """Each row with its origin. The content tells the layout, since file endings often lie."""
     starts_object = _Window(file, name).peek() == "{"
     file.seek(0)
@@ -31,7 +30,7 @@ def json_rows(file: TextIO, name: str) -> Iterator[Row]:
     yield from _by_line(file, name) if is_by_line else _by_value(_Window(file, name), name)
 
 
-def json_table_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[Row]:
+def json_table_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[LocatedRow]:
     """The same, but a file's one object may hold its rows in a list, or by column."""
     outline = _outline(_Window(file, name))
     file.seek(0)
@@ -62,7 +61,9 @@ def _outline(window: "_Window") -> dict[str, Any]:
     return {}
 
 
-def _wrapped(window: "_Window", name: str, wrapper: str, outline: dict[str, Any]) -> Iterator[Row]:
+def _wrapped(
+    window: "_Window", name: str, wrapper: str, outline: dict[str, Any]
+) -> Iterator[LocatedRow]:
     others = abridged([key for key in outline if key != wrapper], limit=10)
     notes = [f"the fields beside {wrapper!r} are unused: {others}"] if others else []
     for key in window.members():
@@ -84,7 +85,7 @@ def _is_by_column(outline: dict[str, Any]) -> bool:
 
 
 def _is_whole(line: str) -> bool:
-    """One that is too long counts too, so that it is refused without being parsed."""
+    """Whether a line may hold a whole object. One that is too long is refused without parsing."""
     return len(line) > MAX_CHARACTERS or line.rstrip().endswith("}")
 
 
@@ -92,7 +93,7 @@ def _lines(file: TextIO) -> Iterator[str]:
     return iter(lambda: file.readline(MAX_CHARACTERS + 1), "")
 
 
-def _by_line(file: TextIO, name: str) -> Iterator[Row]:
+def _by_line(file: TextIO, name: str) -> Iterator[LocatedRow]:
     for number, line in enumerate(_lines(file), start=1):
         origin = f"{name}, line {number}"
         if len(line) > MAX_CHARACTERS:
@@ -106,7 +107,7 @@ def _by_line(file: TextIO, name: str) -> Iterator[Row]:
             yield origin, row
 
 
-def _by_value(window: "_Window", name: str) -> Iterator[Row]:
+def _by_value(window: "_Window", name: str) -> Iterator[LocatedRow]:
     number = 0
     while first := window.peek():
         for row in window.elements() if first == "[" else [window.value()]:

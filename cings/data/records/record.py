@@ -3,19 +3,51 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from datetime import date, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from cings.data.records.cells import Cell, spelled_value, without_point_zero
-from cings.data.records.paths import ABSENT, column_key, pulled
 from cings.errors import CingsError
+
+ABSENT: Any = object()
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # An object in a cell has one of these. Any other is text, such as a record to be described.
 _CONTENT_KEYS = {"text", "value", "sentences", "passage_text", "sent_id"}
+
+
+@lru_cache(maxsize=1024, typed=True)
+def column_key(name: Hashable) -> str:
+    return str(name).removeprefix("\ufeff").strip().lower()
+
+
+def pulled(fields: Mapping[str, Any], path: str) -> tuple[Any, dict[str, Any]]:
+    """The value at the path, or ABSENT, and the fields without it. A name may itself have dots."""
+    key = column_key(path)
+    return _pulled(fields, [key] if key in fields else key.split("."))
+
+
+def _pulled(value: Any, steps: Sequence[str]) -> tuple[Any, Any]:
+    inner: Any = spelled_value(value) if isinstance(value, Cell) else value
+    if isinstance(inner, list):  # The path goes on through each item.
+        pairs = [_pulled(item, steps) for item in inner]
+        found = [one for one, _ in pairs if one is not ABSENT]
+        flat = [item for one in found for item in (one if isinstance(one, list) else [one])]
+        return (flat, [rest for _, rest in pairs]) if found else (ABSENT, value)
+    keys = [key for key in inner if column_key(key) == steps[0]] if isinstance(inner, dict) else []
+    if not keys:
+        return ABSENT, value
+    rest = dict(inner)
+    if len(steps) == 1:
+        return rest.pop(keys[0]), rest
+    child, rest[keys[0]] = _pulled(inner[keys[0]], steps[1:])
+    return (ABSENT, value) if child is ABSENT else (child, rest)
+
+
 _CONTENT_KEYS |= {"wiki_context", "search_context"}
 
 
@@ -96,13 +128,13 @@ class Record:
         return record
 
     def with_fields(self, /, **fields: object) -> Record:
-        """What is read from either record counts for both."""
+        """A copy with further fields. What is read from either record counts as read in both."""
         record = copy(self)
         record.fields = self.fields | fields
         return record
 
     def with_chosen(self, /, **fields: object) -> Record:
-        """These were worked out from other fields, and are accounted for apart from those."""
+        """A copy with fields that were computed from others. The others stay read or unread."""
         if not fields:
             return self
         record = self.with_fields(**fields)

@@ -15,8 +15,7 @@ from cings.models.language_model import LanguageModel
 from cings.models.model_card import card_head, loading_code
 from cings.models.record import ExportRecord
 from cings.models.saving import exported_tokenizer, save_network
-from cings.models.vision.llava import as_llava
-from cings.models.vision.model import VisionLanguageModel
+from cings.models.vision.llava import VisionLanguageModel, as_llava
 
 # Processors pass a message as typed parts, where a language model's template expects a string.
 _PARTS_TO_STRINGS = r"""{%- set flat = namespace(messages=[]) -%}

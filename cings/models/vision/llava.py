@@ -1,15 +1,137 @@
-"""Converts between our three parts and `LlavaForConditionalGeneration`, copying no weights."""
+"""A vision tower and a projector in front of a language model, as in LLaVA."""
+
+from __future__ import annotations
 
 import copy
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
+from transformers.activations import ACT2FN
 
-from cings.models.vision.model import VisionLanguageModel
-from cings.models.vision.projector import Projector
+from cings.batches.packing import TrainingStep
+from cings.data.images import LazyImage, single_images
+from cings.models.language_model import Inputs, LanguageModel
+from cings.models.vision.feature_cache import FeatureCache
+from cings.models.vision.tower import VisionTower
+from cings.runtime.devices import to_device
+
+ProjectorKind = Literal["linear", "mlp"]
+
+
+class Projector(nn.Module):
+    """transformers' LLaVA always has two layers. In a linear one, the second does nothing."""
+
+    def __init__(self, first: nn.Linear, activation: str, second: nn.Linear | None) -> None:
+        super().__init__()
+        self.activation_name = activation
+        self.linear_1 = first
+        self.activation = ACT2FN[activation]
+        self.linear_2 = second or nn.Identity()
+
+    @classmethod
+    def random(cls, kind: ProjectorKind, feature_width: int, width: int) -> Projector:
+        first = nn.Linear(feature_width, width)
+        if kind == "linear":
+            return cls(first, "linear", None)
+        return cls(first, "gelu", nn.Linear(width, width))
+
+    @classmethod
+    def from_llava(cls, stored: Any, activation: str) -> Projector:
+        identity = _identity(stored.linear_2.out_features).to(stored.linear_2.weight)
+        pairs = zip(stored.linear_2.parameters(), identity.parameters(), strict=False)
+        is_linear = activation == "linear" and all(torch.equal(*pair) for pair in pairs)
+        return cls(stored.linear_1, activation, None if is_linear else stored.linear_2)
+
+    def fill_llava(self, stored: Any) -> None:
+        is_linear = isinstance(self.linear_2, nn.Identity)
+        stored.linear_1 = self.linear_1
+        stored.linear_2 = _identity(self.linear_1.out_features) if is_linear else self.linear_2
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.linear_2(self.activation(self.linear_1(features)))
+
+
+def _identity(width: int) -> nn.Linear:
+    layer = nn.Linear(width, width, device="meta")
+    layer.load_state_dict({"weight": torch.eye(width), "bias": torch.zeros(width)}, assign=True)
+    return layer
+
+
+class VisionLanguageModel(LanguageModel):
+    """Features overwrite placeholder tokens, so packing, loss and decoding are those of text."""
+
+    image_id: int
+
+    def __init__(
+        self,
+        network: Any,
+        tower: VisionTower,
+        projector: Projector,
+        image_id: int,
+        stop_ids: Collection[int],
+        packed: bool = True,
+    ) -> None:
+        super().__init__(network, stop_ids, packed)
+        self.tower = tower
+        self.projector = projector
+        self.image_id = image_id
+        self.feature_cache: FeatureCache | None = None
+        self._recent: dict[str, Tensor] = {}
+        self._of_this_step: dict[str, Tensor] = {}
+
+    @property
+    def unsharded_parts(self) -> VisionTower:
+        return self.tower
+
+    @contextmanager
+    def for_a_step(self, step: TrainingStep) -> Iterator[None]:
+        """The tower takes the step's images together, and the next step's are read meanwhile."""
+        if images := _by_name(step.images):
+            self._of_this_step = dict(zip(images, self._encode([*images.values()]), strict=True))
+        (self.feature_cache or self.tower).prefetch([*_by_name(step.next_images).values()])
+        try:
+            with super().for_a_step(step):
+                yield
+        finally:
+            self._of_this_step = {}
+
+    def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
+        embeddings = self.causal_lm.get_input_embeddings()(input_ids)
+        projected = self.projector(self._features(single_images(images))).flatten(0, 1)
+        # Sorting finds the placeholders. A mask would wait for the device to count them.
+        is_text = (input_ids != self.image_id).flatten()
+        places, width = is_text.byte().argsort(stable=True)[: len(projected)], input_ids.shape[1]
+        at = places // width, places % width
+        return {"inputs_embeds": embeddings.index_put(at, projected.to(embeddings.dtype))}
+
+    def _features(self, images: Sequence[LazyImage]) -> Tensor:
+        # Without images the projector still runs, or other ranks would await its gradient.
+        if not images:
+            shape = 0, 0, self.tower.spec.width
+            return torch.empty(shape, dtype=self.tower.feature_dtype, device=self.device)
+        if self._of_this_step:
+            return torch.stack([self._of_this_step[image.name] for image in images])
+        if torch.is_grad_enabled():
+            return self._encode(images)
+        # Questions about one image come together, though perhaps over several batches.
+        digests = [image.digest for image in images]
+        known = {key: self._recent[key] for key in digests if key in self._recent}
+        if new := {key: one for key, one in zip(digests, images, strict=True) if key not in known}:
+            known |= zip(new, self._encode(list(new.values())), strict=True)
+        self._recent = known
+        return torch.stack([known[key] for key in digests])
+
+    def _encode(self, images: Sequence[LazyImage]) -> Tensor:
+        return to_device((self.feature_cache or self.tower)(images), self.tower.network.device)
+
+
+def _by_name(of_rows: Sequence[LazyImage]) -> dict[str, LazyImage]:
+    return {image.name: image for image in single_images(of_rows)}
 
 
 def split_llava(llava: Any) -> tuple[Any, Any, Projector]:

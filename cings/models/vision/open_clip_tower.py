@@ -81,7 +81,7 @@ class OpenClipTower:
         return network
 
     def _wrong_activation(self, quick_gelu: bool) -> CingsError:
-        """open_clip itself only warns of this."""
+        """A message if the weights need another activation than the architecture has."""
         name = self.repository.name
         trained = "GELU" if quick_gelu else "QuickGELU"
         right = name.removesuffix("-quickgelu") if quick_gelu else f"{name}-quickgelu"

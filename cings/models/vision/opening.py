@@ -3,8 +3,8 @@
 import logging
 
 from cings.errors import CingsError
+from cings.models.architecture import causal_class_name, is_multimodal
 from cings.models.source import ModelSource
-from cings.models.text_part import causal_class_name, is_multimodal
 from cings.models.vision.pretrained import PretrainedVlmSource
 from cings.models.vision.source import VlmSource
 
@@ -35,7 +35,7 @@ def as_found(source: ModelSource) -> ModelSource:
 
 
 def is_whole_vlm(source: ModelSource) -> bool:
-    """An adapter may be of a VLM's text part alone."""
+    """Whether it is a whole VLM, and not an adapter for one's text part."""
     has_text_class = causal_class_name(source.config)
     is_of_text = source.adapter_config and has_text_class and not source.adapter.is_of_whole_vlm
     return is_multimodal(source.config) and not is_of_text

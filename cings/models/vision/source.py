@@ -12,15 +12,14 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from cings.data.examples import IMAGE_TOKEN
 from cings.errors import CingsError
-from cings.layout.frames import takes_typed_parts
+from cings.layout.chat_template import takes_typed_parts
 from cings.layout.input_spec import own_template, with_image_token
 from cings.layout.placement import Layout
 from cings.models.repository import Repository
 from cings.models.source import ModelSource
+from cings.models.vision.llava import ProjectorKind
 from cings.models.vision.open_clip_tower import CONFIG_FILE, OpenClipTower
-from cings.models.vision.projector import ProjectorKind
-from cings.models.vision.tower import TowerSpec
-from cings.models.vision.transformers_tower import TransformersTower, stored_spec, stretches
+from cings.models.vision.tower import TowerSpec, TransformersTower, stored_spec, stretches
 from cings.runtime.storage import read_json
 
 ImageFit = Literal["crop", "pad"]
@@ -89,7 +88,7 @@ class VlmSource(ModelSource):
 
     @property
     def layout(self) -> Layout:
-        """An outside LLaVA model keeps its template with its processor."""
+        """The export's layout, or else the one of a LLaVA processor's template."""
         if self.takes_images and not self.record:
             files = filter(None, map(self.find, ("chat_template.json", "processor_config.json")))
             stored = (read_json(file).get("chat_template") for file in files)
@@ -133,7 +132,7 @@ class VlmSource(ModelSource):
     def _require_head_without_bias(self) -> None:
         if self.takes_images:
             return
-        if self.network_outline(torch.float32).get_output_embeddings().bias is not None:
+        if self.meta_network(torch.float32).get_output_embeddings().bias is not None:
             raise CingsError(
                 f"The output layer of {self.name} has a bias, for which transformers' LLaVA has no "
                 "place, so the VLM could not be exported. Choose another language model."

@@ -14,18 +14,27 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor, nn
-from transformers import PreTrainedConfig
-from transformers.utils import is_torchvision_available
+from transformers import AutoConfig, AutoModel, PreTrainedConfig
+from transformers.utils import constants, is_torchvision_available
 
 from cings.data.images import LazyImage
 from cings.errors import CingsError
+from cings.models.repository import Repository
 from cings.runtime.devices import to_device
 from cings.runtime.prefetching import Prefetcher
+from cings.runtime.storage import read_json
 
 EXTRA_ADVICE = "Images need the `vision` extra: pip install open_clip_torch torchvision"
 # How many positions each architecture puts before those of the patches.
 CLASS_TOKENS = {"clip_vision_model": 1, "dinov2": 1, "siglip_vision_model": 0, "vit": 1}
 _IMAGES_ON_A_CPU, _IMAGES_ON_A_GPU = 32, 256  # in one pass
+
+_USUAL_COLOURS = {
+    "clip_vision_model": (constants.OPENAI_CLIP_MEAN, constants.OPENAI_CLIP_STD),
+    "dinov2": (constants.IMAGENET_DEFAULT_MEAN, constants.IMAGENET_DEFAULT_STD),
+    "siglip_vision_model": (constants.IMAGENET_STANDARD_MEAN, constants.IMAGENET_STANDARD_STD),
+    "vit": (constants.IMAGENET_STANDARD_MEAN, constants.IMAGENET_STANDARD_STD),
+}
 
 
 @dataclass(frozen=True)
@@ -145,7 +154,76 @@ class VisionTower(nn.Module):
 
 
 def random_network(config: PreTrainedConfig) -> Any:
-    """Always the same one, since checkpoints leave frozen weights out."""
+    """A tower with random weights from a fixed seed, since checkpoints leave them out."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return transformers.AutoModel.from_config(config, dtype=torch.float32)
+
+
+@dataclass(frozen=True)
+class TransformersTower:
+    repository: Repository
+    weights: str | None = None
+
+    @cached_property
+    def spec(self) -> TowerSpec:
+        if self.weights not in (None, "random"):
+            raise CingsError(
+                f"{self.repository.name} brings its own weights, so --model.vision_weights can "
+                f"only be `random`, not {self.weights!r}."
+            )
+        if not self.repository.find("config.json"):
+            raise CingsError(f"The vision tower {self.repository.name} has no config.json.")
+        with self.repository.loading("configuration"):
+            config = AutoConfig.from_pretrained(self.repository.location, trust_remote_code=False)
+        return stored_spec(getattr(config, "vision_config", config), self.repository)
+
+    def fetch_weights(self) -> None:
+        if self.weights != "random":
+            self.repository.fetch_weights()
+
+    def load(self) -> Any:
+        if self.weights == "random":
+            return random_network(self.spec.config)
+        network = self.repository.load_weights(
+            AutoModel, _is_pooler, config=self.spec.config, dtype=torch.float32
+        )
+        # A classifier's file has no pooler. Left random, it would change the fingerprint each time.
+        for name, weight in network.named_parameters():
+            if _is_pooler(name):
+                weight.detach().zero_()
+        return network
+
+
+def stored_spec(config: PreTrainedConfig, repository: Repository) -> TowerSpec:
+    """Size and colours are those of the repository's image processor, where it has one."""
+    if config.model_type not in CLASS_TOKENS:
+        raise CingsError(
+            f"The vision tower of {repository.name} is a {config.model_type}, "
+            f"and cings takes {', '.join(CLASS_TOKENS)}."
+        )
+    stored = _stored_processor(repository)
+    size = config.image_size
+    if config.model_type == "dinov2" and (crop := stored.get("crop_size")):
+        size = crop if isinstance(crop, int) else crop["height"]  # It interpolates its positions.
+    mean, std = _USUAL_COLOURS[config.model_type]
+    mean, std = stored.get("image_mean") or mean, stored.get("image_std") or std
+    return TowerSpec(config, size, mean, std, pad=bool(stored.get("do_pad")))
+
+
+def stretches(repository: Repository) -> bool:
+    """Whether the processor resizes both sides, as SigLIP's does, and does not crop."""
+    size = _stored_processor(repository).get("size")
+    return isinstance(size, dict) and bool(size.get("height"))
+
+
+def _stored_processor(repository: Repository) -> dict[str, Any]:
+    stored: dict[str, Any] = {}
+    for name in ("preprocessor_config.json", "processor_config.json"):
+        if path := repository.find(name):
+            stored |= read_json(path).get("image_processor") or read_json(path)
+    return stored
+
+
+def _is_pooler(name: str) -> bool:
+    return name.startswith("pooler.")

@@ -1,21 +1,25 @@
 """Splits answers into claims, has a back end read them, and keeps the outcome in the rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
-from cings.data.predictions import Prediction
-from cings.data.support import Sentence, Support
+from cings.data.predictions import Prediction, Sentence, Support
 from cings.errors import CingsError
 from cings.judge.client import Judge
-from cings.runtime.locations import default_cache_folder
-from cings.scoring.examiner import Examiner, Rows, Tools
+from cings.runtime.storage import default_cache_folder
 from cings.scoring.refusals import is_refusal
-from cings.scoring.sentences import Span, citations_in, sentence_spans, without_citations
-from cings.scoring.support.backend import Backend, Claims, Verdict
-from cings.scoring.support.citations import Cited, cited_by, recall_and_precision, subsets_to_check
-from cings.scoring.support.judged import JudgedBackend
+from cings.scoring.rules import Annotator, Rows, ScoringContext
+from cings.scoring.sentences import Offsets, citations_in, sentence_spans, without_citations
+from cings.scoring.support.backend import Backend, Claims, JudgedBackend, Verdict
 from cings.scoring.support.words import content_words, is_small_talk
+
+_MOST_CITATIONS = 3
+
+Cited = tuple[int, ...]
+# Whether these passages together support that sentence of the answer.
+IsSupported = Callable[[str, Cited], bool]
 
 THRESHOLD = 0.5
 _WORDS_PER_CLAIM = 80
@@ -24,13 +28,46 @@ _ROWS_AT_ONCE = 256
 _Found = dict[Claims, list[Verdict] | str]
 
 
+def cited_by(sentence: str, passages: int) -> Cited:
+    """The passages that a sentence cites, or none if it cites any that is not there."""
+    numbers = citations_in(sentence)
+    is_valid = all(1 <= number <= passages for number in numbers)
+    return tuple(number - 1 for number in numbers[:_MOST_CITATIONS]) if is_valid else ()
+
+
+def subsets_to_check(cited: Cited) -> Iterator[Cited]:
+    """The sets of cited passages to check: all together, each alone, and all but each."""
+    alone = ((one,) for one in cited)
+    yield from filter(None, (cited, *alone, *(_without(cited, one) for one in cited)))
+
+
+def recall_and_precision(
+    sentences: Sequence[str], passages: int, is_supported: IsSupported
+) -> tuple[float, float]:
+    """A citation earns nothing if it fails alone while the others are enough."""
+    supported, credits = [], []
+    for sentence in sentences:
+        cited = cited_by(sentence, passages)
+        supported.append(bool(cited) and is_supported(sentence, cited))
+        credits += [
+            supported[-1]
+            and (is_supported(sentence, (one,)) or not is_supported(sentence, _without(cited, one)))
+            for one in cited
+        ]
+    return fmean(supported), fmean(credits) if credits else 0.0
+
+
+def _without(cited: Cited, one: int) -> Cited:
+    return tuple(other for other in cited if other != one)
+
+
 @dataclass(frozen=True)
 class Answer:
     """`claimed` holds the places of the sentences that say something about the world."""
 
     row: Prediction
-    spans: list[Span]
-    claimed: dict[Span, str]
+    spans: list[Offsets]
+    claimed: dict[Offsets, str]
 
     @classmethod
     def of(cls, row: Prediction, phrases: Sequence[str] = ()) -> "Answer":
@@ -63,7 +100,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Checker(Examiner):
+class Checker(Annotator):
     name: str
     backend: Backend
 
@@ -80,7 +117,7 @@ class Checker(Examiner):
         model = EntailmentModel(Repository(name, allow_pickle=allow_pickle), default_cache_folder())
         return cls(name, LocalBackend(model))
 
-    def examined(self, rows: Rows, tools: Tools) -> list[Prediction]:
+    def annotate(self, rows: Rows, tools: ScoringContext) -> list[Prediction]:
         """Citations are scored if any answer has one, and one that has none then scores 0."""
         are_cited = any(citations_in(row.prediction) for row in rows if row.context)
         examined = []
@@ -111,7 +148,7 @@ class Checker(Examiner):
         return Support(self.name, float(support), support >= THRESHOLD, sentences, "", *cited)
 
 
-def _sentence(span: Span, verdict: Verdict | None) -> Sentence:
+def _sentence(span: Offsets, verdict: Verdict | None) -> Sentence:
     if not verdict:
         return Sentence(*span, 1.0, None, claim=False)
     support = round(verdict.support, 4)

@@ -15,8 +15,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from cings.errors import CingsError
 from cings.models.repository import Repository
-from cings.runtime.devices import open_device
-from cings.runtime.precision import encoder_dtype
+from cings.runtime.devices import encoder_dtype, open_device
 from cings.runtime.progress import with_progress
 
 _TOKENS_PER_PAIR = 384
@@ -25,7 +24,7 @@ _TOKENS_ON_A_CPU, _TOKENS_ON_A_GPU = 2**11, 2**14  # in one batch
 Pair = tuple[str, str]  # a premise and a hypothesis
 
 
-class Relation(NamedTuple):
+class NliScores(NamedTuple):
     """Probabilities. A model with two labels finds no contradiction."""
 
     entailment: float
@@ -49,12 +48,12 @@ class EntailmentModel:
 
     @cached_property
     def is_multilingual(self) -> bool:
-        """By its model card."""
+        """Whether its model card names other languages than English."""
         card = self._source.find("README.md")
         languages = ((card and metadata_load(card)) or {}).get("language") or "en"
         return languages not in ("en", ["en"])
 
-    def relations(self, pairs: Sequence[Pair], device: str | None) -> list[Relation]:
+    def relations(self, pairs: Sequence[Pair], device: str | None) -> list[NliScores]:
         if not pairs:
             return []
         target = open_device(device)
@@ -67,7 +66,7 @@ class EntailmentModel:
                 with cache:
                     rows = ((keys[pair], *relation) for pair, relation in batch.items())
                     cache.executemany("REPLACE INTO relations VALUES (?, ?, ?)", rows)
-        return [Relation(*found[pair]) for pair in pairs]
+        return [NliScores(*found[pair]) for pair in pairs]
 
     def _key(self, pair: Pair, dtype: torch.dtype) -> bytes:
         facts = [self._identity, pair] + ([] if dtype == torch.float32 else [str(dtype)])
@@ -97,7 +96,7 @@ class EntailmentModel:
             self._networks[device] = self._source.load_weights(kind, dtype=dtype).to(device).eval()
         return self._networks[device]
 
-    def _computed(self, pairs: list[Pair], device: torch.device) -> Iterator[dict[Pair, Relation]]:
+    def _computed(self, pairs: list[Pair], device: torch.device) -> Iterator[dict[Pair, NliScores]]:
         if not pairs:
             return
         network = self._network(device)
@@ -126,9 +125,9 @@ class EntailmentModel:
             *columns, truncation=True, max_length=limit, split_special_tokens=True, **options
         )
 
-    def _relation(self, shares: list[float]) -> Relation:
+    def _relation(self, shares: list[float]) -> NliScores:
         """Rounded, since the last digits depend on the other pairs of a batch."""
-        return Relation(*(0.0 if n is None else round(shares[n], 3) for n in self._columns))
+        return NliScores(*(0.0 if n is None else round(shares[n], 3) for n in self._columns))
 
 
 def _column(labels: dict[int, str], start: str) -> int | None:

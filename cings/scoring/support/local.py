@@ -8,18 +8,16 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from cings.scoring.strict import strict_tokens
+from cings.scoring.matching import strict_tokens
 from cings.scoring.support.backend import Backend, Claims, Verdict
-from cings.scoring.support.entailment import EntailmentModel, Relation
-from cings.scoring.support.evidence import Evidence
-from cings.scoring.support.language import is_english
-from cings.scoring.support.words import content_words, names_and_numbers
+from cings.scoring.support.entailment import EntailmentModel, NliScores
+from cings.scoring.support.words import Evidence, content_words, is_english, names_and_numbers
 
 _EXCERPTS_PER_CLAIM, _WORDS_IN_A_FRAGMENT = 2, 4
-_QUOTED, _UNRELATED = Relation(1.0, 0.0), Relation(0.0, 0.0)
+_QUOTED, _UNRELATED = NliScores(1.0, 0.0), NliScores(0.0, 0.0)
 
 
-class Signs(NamedTuple):
+class ClaimFeatures(NamedTuple):
     """What is known of one claim. Its `new` words are in neither the passages nor the question."""
 
     words: int
@@ -90,7 +88,7 @@ class LocalBackend(Backend):
             why or [Verdict(one.support, one.passage) for one in next(signs)] for why in obstacles
         ]
 
-    def signs(self, answers: Sequence[Claims], device: str | None) -> list[list[Signs]]:
+    def signs(self, answers: Sequence[Claims], device: str | None) -> list[list[ClaimFeatures]]:
         read = [[_read(claims, one) for one in claims.sentences] for claims in answers]
         pairs = [pair for own in read for _, pair in own if pair]
         relations = dict(zip(pairs, self._model.relations(pairs, device), strict=True))
@@ -109,7 +107,7 @@ class LocalBackend(Backend):
         return "a bare yes or no needs --scoring.checker judge" if is_bare else ""
 
 
-def _read(claims: Claims, sentence: str) -> tuple[Signs, tuple[str, str] | None]:
+def _read(claims: Claims, sentence: str) -> tuple[ClaimFeatures, tuple[str, str] | None]:
     """The signs that words give, and what to ask the entailment model, if anything."""
     evidence = _evidence(claims.passages)
     said = set(content_words(sentence))
@@ -119,7 +117,7 @@ def _read(claims: Claims, sentence: str) -> tuple[Signs, tuple[str, str] | None]
     premise = " ".join(one.text for one in evidence.closest(sentence, _EXCERPTS_PER_CLAIM))
     if quoted is None and not premise:  # Nothing in the passages bears on it.
         words = new = said or set(strict_tokens(sentence))
-    signs = Signs(
+    signs = ClaimFeatures(
         len(words),
         len(new),
         len(new & names_and_numbers(sentence)),

@@ -1,10 +1,17 @@
-"""The words of a text that say something about the world."""
+"""The words of a text that say something, the sentences that share them, and its language."""
 
+import math
 import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
+import regex
+
+from cings.scoring.matching import strict_tokens
+from cings.scoring.sentences import sentence_spans
 from cings.scoring.stop_words import stop_words
-from cings.scoring.strict import strict_tokens
 
 # With these an answer talks about its passages, or to its reader.
 _DISCOURSE = """according additionally also answer answers article based context document documents
@@ -29,6 +36,18 @@ _SMALL_TALK = re.compile(
 )
 _STEM_LETTERS = 6
 _NAME = re.compile(r"(?<=[\w,;(\"] )[A-Z][\w-]*|\b[A-Z]{2,}\w*")
+
+_WORDS_PER_PIECE = 45
+_NEGATIONS = {"no", "not", "never", "cannot", "t", "false", "myth"}
+
+_ENGLISH = stop_words()
+_OTHERS = [
+    frozenset(word for word in stop_words(name) if len(word) > 1)
+    for name in ("GERMAN", "DUTCH", "FRENCH", "SPANISH", "PORTUGUESE", "ITALIAN", "SWEDISH")
+]
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_MOST_ACCENTED = 0.25  # of the words in lower case, since names have accents in English too
+_CHARACTERS_READ = 4000
 
 
 def content_words(text: str) -> list[str]:
@@ -57,3 +76,73 @@ def _stem(token: str) -> str:
     if token in _DIGITS or not token.isalpha():
         return _DIGITS.get(token, token)
     return _ENDING.sub("", token)[:_STEM_LETTERS]
+
+
+class Excerpt(NamedTuple):
+    passage: int
+    text: str
+
+
+class Evidence:
+    def __init__(self, passages: Sequence[str]) -> None:
+        self._excerpts = [
+            Excerpt(number, passage[start:end])
+            for number, passage in enumerate(passages)
+            for start, end in sentence_spans(passage, _WORDS_PER_PIECE)
+        ]
+        self._texts = list(map(_spaced, passages))
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, excerpt in enumerate(self._excerpts):
+            for word in set(content_words(excerpt.text)):
+                self._places[word].append(place)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._places
+
+    def closest(self, claim: str, most: int) -> list[Excerpt]:
+        """Each next one has the most of the claim's words that are still lacking, rare ones above
+        all. They come in their passages' order.
+        """
+        return [self._excerpts[place] for place in sorted(self._chosen(claim, most))]
+
+    def passage_quoted_by(self, claim: str) -> int | None:
+        """The first that has it word for word, and not right after a negation."""
+        quote = _spaced(claim)
+        for number, text in enumerate(self._texts):
+            start = text.find(quote)
+            if start >= 0 and not _NEGATIONS & set(text[max(0, start - 80) : start].split()[-4:]):
+                return number
+        return None
+
+    def passage_for(self, claim: str) -> int | None:
+        return next((self._excerpts[place].passage for place in self._chosen(claim, 1)), None)
+
+    def _chosen(self, claim: str, most: int) -> list[int]:
+        lacking, chosen = sorted(set(filter(self.__contains__, content_words(claim)))), list[int]()
+        while lacking and len(chosen) < most:
+            scores: Counter[int] = Counter()
+            for places in map(self._places.__getitem__, lacking):
+                rarity = math.log(1 + len(self._excerpts) / len(places))
+                scores.update(dict.fromkeys(places, rarity))
+            chosen.append(max(scores, key=lambda place: (scores[place], -place)))
+            lacking = [word for word in lacking if chosen[-1] not in self._places[word]]
+        return chosen
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(strict_tokens(text))} "
+
+
+def is_english(text: str) -> bool:
+    """A few words that could be of any language pass for English."""
+    words = _WORD.findall(text[:_CHARACTERS_READ])
+    letters = "".join(words)
+    if 2 * len(regex.findall(r"\p{Latin}", letters)) < len(letters):
+        return False
+    common = [word for word in words if word.islower()]
+    accented = sum(not word.isascii() for word in common)
+    if accented > 1 and accented > _MOST_ACCENTED * len(common):
+        return False
+    distinct = {*(word.lower() for word in words[:1]), *common}
+    foreign = max(len(distinct & (other - _ENGLISH)) for other in _OTHERS)
+    return foreign < 2 or foreign <= len(distinct & _ENGLISH)

@@ -4,12 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cings import CingsError
-from cings.batches.packing import TrainingRow
-from cings.batches.prefixes import SharedPrefixes, marked_rows
+from cings.batches.packing import SharedPrefixes, TrainingRow, marked_rows
 from cings.batches.steps import TrainingSteps
 from cings.data.examples import Example, Passage
 from cings.data.holdout import held_out
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
 from plain import related_rows
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cings import CingsError
-from cings.data.context_choice import ContextChoice
+from cings.data.fields import ContextChoice
 from cings.data.native_rows import native_row
 from cings.data.source import DataSource
 
@@ -106,25 +106,30 @@ def test_every_text_is_used_or_reported(row, data):
     columns = data.draw(st.dictionaries(names, st.sampled_from(list(row)), max_size=1))
     context = ContextChoice(data.draw(st.sampled_from(["gold", "gold", "retrieved"])), top_k=1)
     try:
-        examples, census = DataSource("rows", rows=[row], columns=columns, context=context).read([])
+        examples, row_counts = DataSource(
+            "rows", rows=[row], columns=columns, context=context
+        ).read([])
     except CingsError as error:
         assert "rows, row 1" in str(error)
         return
     kept = json.dumps([[native_row(one), repr(one)] for one in examples])
-    unused = [tuple(name.split(".")) for name in census.leftovers.unused]
+    unused = [tuple(name.split(".")) for name in row_counts.unused_fields.unused]
     noted = {
-        name for key in NOTES for name in NOTES[key] if key in str(list(census.leftovers.notes))
+        name
+        for key in NOTES
+        for name in NOTES[key]
+        if key in str(list(row_counts.unused_fields.notes))
     }
     noted |= {name.lower() for name in columns.values()} if noted else set()
-    for word, path in words_in(row) if not census.dropped else ():
+    for word, path in words_in(row) if not row_counts.dropped else ():
         is_reported = any(path[: len(name)] == name for name in unused) or path[0] in noted
-        assert word in kept or is_reported, (path, str(census))
+        assert word in kept or is_reported, (path, str(row_counts))
 
 
 def test_a_field_is_reported_once_with_its_count():
     rows = [{"question": "Who?", "answer": "Ana", "Topic": topic} for topic in ("a", "", "b")]
     rows[0]["context"] = [{"text": "One.", "url": "x"}, {"text": "Two.", "url": "y"}]
-    _, census = DataSource("rows", rows=rows).read([])
-    assert str(census).splitlines()[1:] == [
+    _, row_counts = DataSource("rows", rows=rows).read([])
+    assert str(row_counts).splitlines()[1:] == [
         "  Unused fields: 'topic' in 2 rows; 'context.url' in 1 row."
     ]

@@ -11,8 +11,7 @@ import pytest
 from PIL import Image
 
 from cings import CingsError
-from cings.data.image_store import ImageStore
-from cings.data.images import LazyImage
+from cings.data.images import ImageStore, LazyImage
 from cings.models.repository import Repository
 from tiny_vision import conversation
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 import tiny
 from cings.data.examples import Example, Passage
-from cings.decoding.context_graph import Claim, Relation, organise, relate
-from cings.decoding.corg import Corg
+from cings.decoding.corg import Claim, Corg, Relation, organise, relate
 from files import read_rows, write_rows
 
 QUESTION = "Who built Zed?"

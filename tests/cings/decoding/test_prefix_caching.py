@@ -6,7 +6,7 @@ import torch
 
 import tiny
 import tiny_vision
-from cings.batches.prefixes import SharedPrefixes, with_marked_images
+from cings.batches.packing import SharedPrefixes, with_marked_images
 from cings.data.images import LazyImage
 from cings.decoding.kv_cache import KvCache
 from cings.models.language_model import LanguageModel

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import tiny
-from cings.decoding.generator import generate
-from cings.decoding.prompt_lookup import PromptLookup
+from cings.decoding.generator import PromptLookup, generate
 from cings.models.language_model import LanguageModel
 from plain import STOP_IDS, plain_answer, random_rows
 

@@ -12,11 +12,11 @@ from cings.data import reflection
 from cings.data.examples import Example, Passage
 from cings.data.source import DataSource
 from cings.decoding.self_rag import SelfRag
+from cings.layout.chat_template import self_rag_template
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.placement import Layout
-from cings.layout.plain_template import self_rag_template
 from cings.layout.roles import Role
-from cings.models.vocabulary import make_room
+from cings.models.architecture import make_room
 from command_line import CommandLine, assert_same_run, run_card
 from files import public_data, read_rows, write_rows
 

@@ -2,7 +2,7 @@ import pytest
 
 from cings.data.predictions import Prediction
 from cings.evaluation.validation import Validation
-from cings.runtime.ranks import Rank
+from cings.runtime.distributed import Rank
 from cings.scoring.scorer import Scorer
 
 REFUSAL = "I don't know."

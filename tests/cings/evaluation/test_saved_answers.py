@@ -150,9 +150,7 @@ def test_a_workbook_with_a_title_and_a_judge_for_what_the_rules_cannot_read(scor
 def test_capmas_worked_out(score, judge):
     """The test judge makes a claim of each word, finds those at odd places true, and answers A."""
     save("captions.json", {"red.jpg": "a b c d e f g", "blue.jpg": "h i j"})
-    scores = score(
-        "capmas", "captions.json", "data/capmas", *judge.options, "--plot", "plot.svg"
-    ).json
+    scores = score("capmas", "captions.json", "data/capmas", *judge.options, "--out", "run").json
     wanted = {
         "precision": 60,
         "recall": 60,
@@ -162,7 +160,7 @@ def test_capmas_worked_out(score, judge):
         "claims": 10,
     }
     assert {key: scores[key] for key in wanted} == pytest.approx(wanted)
-    assert "50.0% of 2 claims" in Path("plot.svg").read_text()
+    assert "50.0% of 2 claims" in Path("run/eval/capmas/position.svg").read_text()
 
     save("captions.json", {"red.jpg": "k l", "blue.jpg": ""})
     judge.script = [

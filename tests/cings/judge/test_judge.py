@@ -11,11 +11,11 @@ from PIL import Image
 
 import tiny_vision
 from cings import CingsError
+from cings.benchmarks.llava_wild import _MARKS, read_marks
 from cings.data.images import LazyImage
 from cings.judge.client import Judge, Question, _with_reminder
 from cings.judge.endpoint import Reply
 from cings.judge.options import JudgeOptions
-from cings.scoring.rules.llava_wild import _MARKS, read_marks
 from judge_server import SILENCE, TRICKLE, material_of
 
 

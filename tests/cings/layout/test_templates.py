@@ -147,16 +147,16 @@ def test_reasoning_is_kept_once_and_read_back(name):
         assert THOUGHT in text_of(spec, example, Role.RESPONSE)
         return
     assert_same_text(spec, example, enable_thinking=True)
-    asking = spec_of(name, reasoning=True)
+    builder = spec_of(name, reasoning=True)
     options = {"add_generation_prompt": True, "enable_thinking": True}
-    assert prompt_of(asking, example) == written(spec, messages_of(example)[:-1], **options)
+    assert prompt_of(builder, example) == written(spec, messages_of(example)[:-1], **options)
     for row in (example, example.with_passages([FOUND])):
-        (whole,) = asking.chat_tokenizer.training_rows([row], 10_000)
-        (prompt,) = asking.chat_tokenizer.prompts([row], 10_000)
+        (whole,) = builder.chat_tokenizer.training_rows([row], 10_000)
+        (prompt,) = builder.chat_tokenizer.prompts([row], 10_000)
         assert whole.ids[: len(prompt.ids)].tolist() == prompt.ids.tolist()
         said = whole.ids[len(prompt.ids) : -1].tolist()
-        assert split_reasoning(asking.chat_tokenizer.decode_answer(said)) == ("It says so.", "Ana")
-        assert not split_reasoning(asking.chat_tokenizer.decode_answer(said[:8], True))[1]
+        assert split_reasoning(builder.chat_tokenizer.decode_answer(said)) == ("It says so.", "Ana")
+        assert not split_reasoning(builder.chat_tokenizer.decode_answer(said[:8], True))[1]
 
 
 @every_template

@@ -12,9 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiny
 from cings.batches.packing import PackedBatch
-from cings.models.build import trained_weights
 from cings.models.language_model import LanguageModel
-from cings.models.loading import Tuning, load_model
+from cings.models.loading import TrainableSpec, load_model, trained_weights
 from cings.models.lora import Lora
 from cings.models.source import ModelSource
 from cings.models.vision.source import VlmSource
@@ -134,7 +133,9 @@ def test_new_weights_are_drawn_on_the_host_whatever_the_default_device(stage_one
         ModelSource(name) if kind == "lora" else VlmSource(name, vision_tower=str(stage_one.tower))
     )
     tuning = (
-        Tuning(Lora(2, 2, 0.0, None)) if kind == "lora" else Tuning(freezes_language_model=True)
+        TrainableSpec(Lora(2, 2, 0.0, None))
+        if kind == "lora"
+        else TrainableSpec(freezes_language_model=True)
     )
     drawn = []
     for device in ("cpu", "meta"):

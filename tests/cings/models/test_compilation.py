@@ -9,8 +9,8 @@ from torch._dynamo.backends.debugging import aot_eager
 import tiny
 from cings.batches.packing import PackedBatch, TrainingRow
 from cings.decoding.generator import generate
-from cings.models import compilation
-from cings.models.compilation import Compiler, compiling_pays
+from cings.models import blocks
+from cings.models.blocks import Compiler, compiling_pays
 from cings.models.language_model import LanguageModel
 from cings.models.lora import Lora
 from flash import flash_kernel_on_the_cpu
@@ -129,7 +129,7 @@ def test_a_failure_to_compile_stops_only_a_run_that_asked_for_it():
 def test_it_pays_only_on_a_gpu_with_a_compiler_and_minutes_of_work(monkeypatch):
     gpu, cpu = torch.device("cuda"), torch.device("cpu")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    monkeypatch.setattr(compilation, "find_spec", lambda name: True)
+    monkeypatch.setattr(blocks, "find_spec", lambda name: True)
     monkeypatch.setattr("shutil.which", lambda name: name)
     assert compiling_pays(gpu, 1e17, 0) and compiling_pays(gpu, 0, 1e6)
     assert not compiling_pays(gpu, 1e16, 1e4) and not compiling_pays(cpu, 1e17, 1e6)

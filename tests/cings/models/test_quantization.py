@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 import tiny
 from cings.batches.packing import PackedBatch
-from cings.models.loading import Tuning, load_model, outline_model
+from cings.models.loading import TrainableSpec, load_meta_model, load_model
 from cings.models.lora import Lora
 from cings.models.memory import count_weights, stored_bytes
 from cings.models.source import ModelSource
@@ -68,10 +68,13 @@ def test_a_quantised_folder_answers_and_trains(cings, base_model, settings):
 
 def test_the_estimate_knows_the_size():
     folder = tiny.save_model(Path("model"), hidden_size=256, intermediate_size=512)
-    source, tuning = ModelSource(str(folder), quantization="nf4"), Tuning(Lora(4, 4, 0.0, None))
+    source, tuning = (
+        ModelSource(str(folder), quantization="nf4"),
+        TrainableSpec(Lora(4, 4, 0.0, None)),
+    )
     real = load_model(source, source.chat_tokenizer(), torch.float32, tuning=tuning)
-    planned = outline_model(source, torch.float32, tuning=tuning)
-    plain = outline_model(ModelSource(str(folder)), torch.float32, tuning=tuning)
+    planned = load_meta_model(source, torch.float32, tuning=tuning)
+    plain = load_meta_model(ModelSource(str(folder)), torch.float32, tuning=tuning)
     assert stored_bytes(planned) == pytest.approx(stored_bytes(real), rel=0.02)
     assert stored_bytes(planned) < stored_bytes(plain) / 3
     assert count_weights(real) == pytest.approx(count_weights(plain), rel=0.01)

@@ -10,10 +10,14 @@ import torch
 import tiny
 from cings.data.examples import Example, Passage
 from cings.layout.roles import Role
-from cings.probe.attention_rows import visit_attention
+from cings.probe.attention import (
+    AttentionTally,
+    query_count,
+    segments_of,
+    sinks_in,
+    visit_attention,
+)
 from cings.probe.probe import Probe
-from cings.probe.segments import AttentionTally, segments_of
-from cings.probe.sinks import query_count, sinks_in
 from command_line import curves, events
 from files import FACTS, read_json, read_rows
 

@@ -1,8 +1,7 @@
 from matplotlib.figure import Figure
 
-from cings.reports.study_plot import _draw
-from cings.studies.estimates import Estimate
-from cings.studies.tables import Table
+from cings.reports.study_report import _draw
+from cings.studies.estimates import Estimate, Table
 
 
 def test_a_level_that_has_not_run_is_not_in_the_legend():

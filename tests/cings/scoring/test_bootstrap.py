@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cings.data.predictions import Prediction
-from cings.scoring.bootstrap import Difference, difference_of, resampled_means
-from cings.scoring.rules import QUESTIONS
+from cings.scoring.questions import QUESTIONS
+from cings.scoring.scores import Difference, difference_of, resampled_means
 
 
 def mean_difference(baseline, other):

@@ -11,7 +11,7 @@ from cings.data.examples import REFUSAL
 from cings.data.predictions import Prediction
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.models.source import ModelSource
-from cings.scoring.answers import contains, exact_match, token_f1
+from cings.scoring.matching import contains, exact_match, token_f1
 from files import public_data, read_rows, write_rows
 
 

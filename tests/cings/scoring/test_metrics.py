@@ -7,7 +7,7 @@ from torchmetrics.functional.text import squad
 
 from cings import evaluate
 from cings.scoring import AnswerAccuracy, ExactMatch, MemorisationRatio, TokenF1
-from cings.scoring.answers import normalise
+from cings.scoring.matching import normalise
 
 WORDS = ["the", "A", "an", "Ana", "ana,", "Bo's", "U.S.", "1901", "é", "-", "\n", "theatre"]
 texts = st.lists(st.sampled_from(WORDS), max_size=6).map(" ".join)

@@ -12,12 +12,12 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from cings import evaluate
 from cings.scoring import UnsupportedRate
-from cings.scoring.answers import rouge_l
+from cings.scoring.matching import rouge_l
 from cings.scoring.options import ScoringOptions
 from cings.scoring.sentences import sentence_spans
-from cings.scoring.support.citations import recall_and_precision
+from cings.scoring.support.checker import recall_and_precision
 from cings.scoring.support.entailment import EntailmentModel
-from cings.scoring.support.language import is_english
+from cings.scoring.support.words import is_english
 from command_line import curves
 from files import read_json, read_rows, write_rows
 from judge_server import material_of

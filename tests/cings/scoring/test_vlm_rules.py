@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cings.benchmarks.amber import DataUnpickler, match_objects
+from cings.benchmarks.mme import PERCEPTION
 from cings.data.predictions import Prediction
-from cings.scoring.rules import RULES
-from cings.scoring.rules.amber import match_objects
-from cings.scoring.rules.mme import PERCEPTION
-from cings.scoring.rules.nltk_models import DataUnpickler
+from cings.scoring.tasks import RULES
 
 
 def rows(task, *cases, **gold):

@@ -7,10 +7,10 @@ from cings import CingsError
 from cings.data.predictions import Prediction
 from cings.evaluation.results import stored, with_counts
 from cings.runs.folder import RunFolder
-from cings.scoring.rules import QUESTIONS
+from cings.scoring.questions import QUESTIONS
 from cings.studies.estimates import difference, estimate
-from cings.studies.jobs import Cell, Job
-from cings.studies.sheets import Sheets
+from cings.studies.jobs import GridCell, Job
+from cings.studies.scores import SavedScores
 from files import read_json
 
 pytestmark = pytest.mark.usefixtures("cings")
@@ -36,7 +36,7 @@ def around(middle, margin):
 
 def test_intervals_cover_rows_and_seeds():
     def found(*runs):
-        return estimate(Cell({}, list(runs)), ["score", "answer_words"], Sheets())
+        return estimate(GridCell({}, list(runs)), ["score", "answer_words"], SavedScores())
 
     half, margin = finished_job("half", a=200, b=200), 196 * np.sqrt(0.25 / 400)
     assert bounds(found(half)) == around(50, margin)
@@ -50,7 +50,9 @@ def test_intervals_cover_rows_and_seeds():
 
 def test_differences_are_paired_by_row_and_by_seed():
     def found(ours, theirs):
-        return difference(Cell({"x": "A"}, ours), Cell({"x": "B"}, theirs), ["score"], Sheets())
+        return difference(
+            GridCell({"x": "A"}, ours), GridCell({"x": "B"}, theirs), ["score"], SavedScores()
+        )
 
     job = {right: finished_job(str(right), a=right) for right in (0, 200, 240, 400)}
     # The two differ on a tenth of the rows, and the others add nothing to the interval.
@@ -64,7 +66,7 @@ def test_differences_are_paired_by_row_and_by_seed():
 
 def test_two_datasets_of_one_name_stay_apart():
     jobs = finished_job("first", a=0) + finished_job("second", a=400)
-    found = estimate(Cell({}, [jobs]), ["score"], Sheets())
+    found = estimate(GridCell({}, [jobs]), ["score"], SavedScores())
     assert (bounds(found)[0], bounds(found, "a#2")[0]) == (0, 100)
 
 
@@ -74,7 +76,7 @@ def test_a_perplexity_is_in_no_average_and_has_no_binomial_interval():
         entry = {"score": 50, "rows": 400, "metric": metric}
         RunFolder(Path("run")).set_scores(f"general/{task}", entry)
     job = Job("general", ("--tasks=a,b",), Path("run"))
-    found = estimate(Cell({}, [[job]]), ["score"], Sheets())
+    found = estimate(GridCell({}, [[job]]), ["score"], SavedScores())
     assert list(found.estimates) == [("a", "score"), ("b", "score")]
     assert (bounds(found), bounds(found, "b")) == (around(50, 4.9), (50, 50, 50))
 
@@ -84,5 +86,5 @@ def test_the_conditions_of_an_audit_are_in_no_average():
     for condition in ("gold", "missing"):
         entry = read_json(run.metrics)[condition]
         run.set_scores(condition, entry | {"audit": {"condition": condition}})
-    found = estimate(Cell({}, [jobs]), ["score"], Sheets())
+    found = estimate(GridCell({}, [jobs]), ["score"], SavedScores())
     assert list(found.estimates) == [("gold", "score"), ("missing", "score")]

@@ -11,10 +11,9 @@ import yaml
 import tiny
 from benchmark_files import write_harness_task
 from cings.runs.folder import RunFolder
-from cings.studies.jobs import Job, JobGraph
-from cings.studies.running import in_waves
+from cings.studies.estimates import papers_table
+from cings.studies.jobs import Job, JobGraph, in_waves
 from cings.studies.study import STEPS, Study
-from cings.studies.tables import papers_table
 from cings_cli.job import check_options
 from faults import signal_at
 from files import CONFIGS, REPOSITORY, read_json

@@ -9,8 +9,8 @@ import pytest
 import tiny
 from benchmark_files import AMBIGDOCS, BASED, save_all
 from cings import CingsError
-from cings.data.context_choice import ContextChoice
 from cings.data.examples import Disambiguation
+from cings.data.fields import ContextChoice
 from cings.data.native_rows import native_row
 from cings.data.source import DataSource
 from files import FACTS, public_data, write_rows
@@ -103,8 +103,8 @@ def test_ramdocs_finds_the_name_and_keeps_shared_answers():
     [("ramdocs/RAMDocs_test.jsonl", 500, 1100), ("drop/drop_contrast_sets_test.json", 947, 0)],
 )
 def test_real_files(name, rows, readings):
-    examples, census = DataSource(str(public_data(name))).read([])
-    assert len(examples) + census.dropped == rows and census.dropped < 5
+    examples, row_counts = DataSource(str(public_data(name))).read([])
+    assert len(examples) + row_counts.dropped == rows and row_counts.dropped < 5
     assert sum(len(example.disambiguations) for example in examples) == readings
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tiny_vision
 from cings import CingsError
 from cings.data.examples import Passage, Turn
-from cings.data.image_store import ImageStore
+from cings.data.images import ImageStore
 from cings.data.marked_context import MarkedContext
 from cings.data.native_rows import native_row
 from cings.data.source import DataSource
@@ -24,8 +24,8 @@ def said(role, content, **more):
 
 def read(row, tags=None, pattern=None, **options):
     source = DataSource("rows", rows=[row], marked=MarkedContext.of(tags, pattern), **options)
-    examples, census = source.read([])
-    return next(iter(examples), None), str(census)
+    examples, row_counts = source.read([])
+    return next(iter(examples), None), str(row_counts)
 
 
 WHO, ANA = said("user", "Who?"), said("assistant", "Ana")

@@ -88,10 +88,10 @@ def test_squad_reads_alike_nested_and_flat():
         qa | {"context": ANA.text, "answers": {"text": [a["text"] for a in qa["answers"]]}}
         for qa in qas
     ]
-    for (example,), census in (read(nested), read(*flat)):
+    for (example,), row_counts in (read(nested), read(*flat)):
         assert example.turns == (Turn("Who?", (Passage(ANA.text), "Ana")),)
         assert (example.id, example.answers) == ("1", ("Ana", "by Ana"))
-        assert list(census.by_reason) == ["the question is unanswerable"]
+        assert list(row_counts.by_reason) == ["the question is unanswerable"]
 
 
 def test_nq_swap_asks_for_the_substituted_answer_and_keeps_the_original():
@@ -121,9 +121,9 @@ SELF_RAG_ROWS = [{"id": k, "instruction": "Who?", "output": v} for k, v in SELF_
     ("rule", "kept"), [("supported", 1), ("all_relevant", 2), ("relevant", 3), ("none", 5)]
 )
 def test_each_self_rag_rule_keeps_its_rows_and_counts_the_others(rule, kept):
-    examples, census = read(*SELF_RAG_ROWS, options={"selfrag_filter": rule})
+    examples, row_counts = read(*SELF_RAG_ROWS, options={"selfrag_filter": rule})
     assert [example.id for example in examples] == list(SELF_RAG)[:kept]
-    assert census.dropped == 5 - kept
+    assert row_counts.dropped == 5 - kept
 
 
 @pytest.mark.parametrize(
@@ -137,9 +137,9 @@ def test_each_self_rag_rule_keeps_its_rows_and_counts_the_others(rule, kept):
 def test_self_rag_rules_for_one_passage_and_no_contradiction(rule, kept):
     output = retrieved(ANA, "Relevant", "Bo.[No support / Contradictory]")
     row = {"id": "contradicted", "instruction": "Who?", "output": output}
-    examples, census = read(*SELF_RAG_ROWS, row, options={"selfrag_filter": rule})
+    examples, row_counts = read(*SELF_RAG_ROWS, row, options={"selfrag_filter": rule})
     assert [example.id for example in examples] == kept
-    assert f"selfrag_filter {rule}. The paper keeps about 29,000" in str(census)
+    assert f"selfrag_filter {rule}. The paper keeps about 29,000" in str(row_counts)
 
 
 def test_self_rag_loses_its_markup_and_irrelevant_passages_but_no_text():
@@ -157,9 +157,9 @@ def test_an_unclosed_self_rag_passage_is_refused():
 def test_the_limit_counts_usable_rows_and_reads_no_further():
     rows = [{"question": question, "answer": "x"} for question in ("1", " ", "3")]
     Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)) + "\nbroken")
-    examples, census = DataSource("rows.jsonl", limit=2).read(["train"])
+    examples, row_counts = DataSource("rows.jsonl", limit=2).read(["train"])
     assert [example.id for example in examples] == ["row-1", "row-3"]
-    assert "1 dropped, the question is empty: line 2" in str(census)
+    assert "1 dropped, the question is empty: line 2" in str(row_counts)
 
 
 def test_prediction_needs_no_answers():

@@ -11,7 +11,7 @@ import pytest
 from benchmark_files import PAGES, cited
 from cings import CingsError
 from cings.data.examples import Passage
-from cings.data.readers.knowledge_source import KnowledgeSource, Provenance
+from cings.data.readers.kilt import KnowledgeSource, Provenance
 from cings.data.source import DataSource
 from files import public_data, write_rows
 
@@ -50,9 +50,9 @@ def test_gold_passages_include_their_last_paragraph_and_gaps_are_counted(gold, p
     source = DataSource(
         str(write_rows("rows.jsonl", rows)), options={"knowledge": knowledge(), "kilt_gold": gold}
     )
-    (example,), census = source.read([])
+    (example,), row_counts = source.read([])
     assert list(map(str, example.turns[0].passages)) == passages
-    assert "3 dropped, no gold passage" in str(census)
+    assert "3 dropped, no gold passage" in str(row_counts)
 
 
 def test_the_cache_outlives_the_source_and_not_a_new_one():
@@ -121,10 +121,10 @@ def test_real_hotpotqa_and_triviaqa():
     assert len(examples) == 1000
     questions = write_rows("questions.jsonl", [{"question_id": "sfq_17752", "question": "Who?"}])
     kilt = {"trivia_questions": str(questions)}
-    (example,), census = DataSource(
+    (example,), row_counts = DataSource(
         str(public_data("kilt/triviaqa-dev_id-kilt.jsonl")), options=kilt
     ).read([])
-    assert (example.turns[0].instruction, example.answers[0], census.dropped) == (
+    assert (example.turns[0].instruction, example.answers[0], row_counts.dropped) == (
         "Who?",
         "Jim Laker",
         4,

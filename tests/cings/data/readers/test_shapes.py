@@ -8,8 +8,8 @@ import pandas
 import pytest
 
 from cings import CingsError
-from cings.data.context_choice import ContextChoice
 from cings.data.examples import REFUSAL
+from cings.data.fields import ContextChoice
 from cings.data.source import DataSource
 from files import public_data, write_rows
 
@@ -150,10 +150,10 @@ def test_raft_trains_on_its_reasoning_among_all_documents_and_is_scored_by_its_a
         "cot_answer": reasoning,
         "instruction": f"<DOCUMENT>{OTHER}</DOCUMENT>\n<DOCUMENT>{GOLD}</DOCUMENT>\n{Q}",
     }
-    (example,), census = read(row)
+    (example,), row_counts = read(row)
     assert gist(example) == (Q, [OTHER, GOLD], reasoning, ("Ana",))
     assert [(one.title, one.gold) for one in example.turns[0].passages] == [("", False), ("", True)]
-    assert set(census.leftovers.unused) == {"context.title", "instruction"}
+    assert set(row_counts.unused_fields.unused) == {"context.title", "instruction"}
 
 
 @pytest.mark.parametrize(
@@ -191,9 +191,9 @@ def test_a_response_without_the_answer_is_reported_unless_it_is_in_a_pair(
     response, rejected, is_reported
 ):
     row = {"question": Q, "context": GOLD, "answers": ["Ana"]}
-    (example,), census = read(row | {"response": response, "rejected": rejected})
+    (example,), row_counts = read(row | {"response": response, "rejected": rejected})
     assert example.turns[-1].response == response
-    assert ("holds none of the answers" in str(census)) == is_reported
+    assert ("holds none of the answers" in str(row_counts)) == is_reported
 
 
 UNANSWERABLE = [
@@ -207,8 +207,8 @@ UNANSWERABLE = [
 
 @pytest.mark.parametrize("row", UNANSWERABLE, ids=str)
 def test_an_unanswerable_row_is_dropped_and_counted_or_kept_with_a_refusal(row):
-    examples, census = read(row)
-    assert not examples and "1 dropped, the question is unanswerable" in str(census)
+    examples, row_counts = read(row)
+    assert not examples and "1 dropped, the question is unanswerable" in str(row_counts)
     (example,), _ = read(row, unanswerable="keep")
     assert (example.answerable, gist(example)) == (False, (Q, [OTHER], REFUSAL, ()))
 

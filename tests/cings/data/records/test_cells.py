@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from cings import CingsError
-from cings.data.records.cells import spelled_value
-from cings.data.records.number_formats import shown
+from cings.data.records.cells import shown, spelled_value
 from cings.data.source import DataSource
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
@@ -21,9 +20,9 @@ MARCH = datetime.datetime(2020, 3, 1, 15, 4)
 def read(name, content=None, **options):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    examples, census = DataSource(name, **options).read([])
+    examples, row_counts = DataSource(name, **options).read([])
     rows = [(*(p.text for p in one.turns[0].passages), *one.answers) for one in examples]
-    return rows, str(census)
+    return rows, str(row_counts)
 
 
 @given(st.lists(TEXTS, max_size=30) | st.lists(st.integers(-(10**9), 10**9)))

@@ -1,0 +1,1 @@
+"""The eight VLM benchmarks. Each file has its `READER` and its `RULES`, and is imported by name."""

@@ -1,0 +1,178 @@
+"""Plain question answering, for rows that name no benchmark with rules of its own."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from cings.data.predictions import Prediction, Support
+from cings.scoring.matching import (
+    ROW_SCORES,
+    are_most,
+    contains,
+    is_long,
+    normalise,
+    rouge_l,
+    token_f1,
+    word_f1,
+)
+from cings.scoring.refusals import refuses
+from cings.scoring.rules import Counts, Figures, Rows, Rules, Totals
+from cings.scoring.scores import Measure, Scores
+
+_CITATION_FIGURES = ("citation_recall", "citation_precision")
+_REFUSAL_PAIR = ("correct_refusals", "false_refusals")
+
+
+class Questions(Rules):
+    measures = (
+        Measure("accuracy", "accuracy"),
+        Measure("exact_match", "exact match"),
+        Measure("f1", "F1"),
+        Measure("rouge_l", "ROUGE-L"),
+        Measure("d_f1", "D-F1"),
+        Measure("memorisation_ratio", "memorisation ratio", higher_is_better=False),
+        Measure("unsupported_rate", "unsupported answers", higher_is_better=False),
+        Measure("refusal_rate", "refusals", higher_is_better=None),
+        Measure("correct_refusals", "correct refusals"),
+        Measure("false_refusals", "false refusals", higher_is_better=False),
+        Measure("citation_recall", "citation recall"),
+        Measure("citation_precision", "citation precision"),
+    )
+
+    def measures_of(self, rows: Rows) -> tuple[Measure, ...]:
+        own = dict.fromkeys(key for row in rows for key in row.own_metrics)
+        return (*self.measures, *(Measure(key, key.replace("_", " "), None) for key in own))
+
+    def score(self, rows: Rows) -> Scores:
+        figures = self._observed(rows)
+        found: Scores = {k: float(value) for k, value in figures.items() if math.isfinite(value)}
+        headline = next((key for key in ("d_f1", "accuracy") if key in found), "unsupported_rate")
+        scores: Scores = {"score": found.get(headline), "rows": len(rows), **found}
+        scores |= {"rule": rows[0].rule} if rows[0].rule != "squad" else {}
+        # These are reported even where they are undefined, since their absence would mislead.
+        expected = ["memorisation_ratio"] if "original_accuracy" in found else []
+        expected += _REFUSAL_PAIR if found.keys() & _REFUSAL_PAIR else ()
+        if checked := [row.support for row in rows if row.support]:
+            unchecked = sum(bool(one.unchecked) for one in checked)
+            scores |= {"checker": checked[0].checker, "unchecked_rows": unchecked}
+            expected.append("unsupported_rate")
+        return scores | {key: found.get(key) for key in expected}
+
+    def unit(self, row: Prediction) -> str:
+        return row.id
+
+    def is_right(self, row: Prediction) -> bool:
+        if row.support and not row.has_gold:
+            return bool(row.support.supported) and not refuses(row)
+        return bool(row_scores(row)["accuracy"])
+
+    def count(self, row: Prediction) -> Counts:
+        if row.is_rejected:
+            return {}
+        shares, refused = row_scores(row), refuses(row)
+        has_long_gold = row.answerable and is_long(row.answers)
+        return {
+            **shares,
+            **{f"{key}:own": share for key, share in row.own_metrics.items()},
+            **{f"{key}:rows": 1 for key in row.own_metrics},
+            **_support_counts(row.support),
+            "rows": 1,
+            "ungraded": bool(row.support) and not row.has_gold,
+            "words": len(row.prediction.split()),
+            "long": has_long_gold,
+            "rouge_l": has_long_gold and rouge_l(row.prediction, row.answers),
+            "conflicts": bool(row.original_answers),
+            "read": _was_read(row),
+            "d_f1": _was_read(row) and _disambiguated_f1(row),
+            "original": contains(row.prediction, row.original_answers, row.rule),
+            "substituted": bool(row.original_answers) and shares["accuracy"],
+            "examined": row.refusal is not None,
+            "unanswerable": not row.answerable,
+            "rightly_refused": refused and not row.answerable,
+            "wrongly_refused": refused and row.answerable,
+        }
+
+    def figures(self, totals: Totals) -> Figures:
+        ratio = 100 * totals["original"] / (totals["original"] + totals["substituted"])
+        graded = totals["rows"] - totals["ungraded"]
+        mostly_long = _only_if(are_most(totals["long"], graded - totals["unanswerable"]))
+        return {
+            **{key: 100 * totals[key] / graded for key in ROW_SCORES},
+            "rouge_l": mostly_long * totals.percent("rouge_l", "long"),
+            "d_f1": totals.percent("d_f1", "read"),
+            # Containment rewards rambling, so the length belongs beside it.
+            "answer_words": totals["words"] / totals["rows"],
+            "original_accuracy": totals.percent("original", "conflicts"),
+            "memorisation_ratio": ratio,
+            # Refusals are left out, or a model that refuses everything would have the best figure.
+            "unsupported_rate": totals.percent("unsupported", "claiming"),
+            **_refusal_figures(totals),
+            **{key: totals.percent(key, "citing") for key in _CITATION_FIGURES},
+            **{key: totals.percent(f"{key}:own", f"{key}:rows") for key in totals.groups("own")},
+        }
+
+
+QUESTIONS = Questions()
+
+
+def row_scores(row: Prediction) -> dict[str, float]:
+    """As in SQuAD 2.0, a refusal is the whole answer to an unanswerable question."""
+    if not row.answerable:
+        return dict.fromkeys(ROW_SCORES, float(refuses(row)))
+    return {key: score(row.prediction, row.answers, row.rule) for key, score in ROW_SCORES.items()}
+
+
+def count_claiming(rows: Rows) -> int:
+    """The answers of which `unsupported_rate` is a share."""
+    return sum(bool(_support_counts(row.support)) for row in rows if not row.is_rejected)
+
+
+def _support_counts(found: Support | None) -> Counts:
+    if not (found and found.has_claims):
+        return {}
+    cited = {key: getattr(found, key) or 0.0 for key in _CITATION_FIGURES}
+    is_citing = found.citation_recall is not None
+    return {"claiming": 1, "unsupported": not found.supported, "citing": is_citing, **cited}
+
+
+def _refusal_figures(totals: Totals) -> Figures:
+    """The rates of refusal, if refusals were looked for or some question calls for one."""
+    right, wrong, hopeless = (
+        totals[k] for k in ("rightly_refused", "wrongly_refused", "unanswerable")
+    )
+    percent = 100 * _only_if(hopeless + totals["examined"] > 0)
+    answerable = _only_if(totals["rows"] > totals["ungraded"]) * (totals["rows"] - hopeless)
+    return {
+        "refusal_rate": percent * (right + wrong) / totals["rows"],
+        "correct_refusals": percent * right / hopeless,
+        "false_refusals": percent * wrong / answerable,
+    }
+
+
+def _only_if(condition: Any) -> Any:
+    """1 or NaN, for a number, an array or a tensor alike."""
+    return (1.0 * condition) / condition
+
+
+def _was_read(row: Prediction) -> bool:
+    """Whether a reader model has looked in the answer for each of the question's meanings."""
+    return bool(row.disambiguations) and all(one.found is not None for one in row.disambiguations)
+
+
+def _disambiguated_f1(row: Prediction) -> float:
+    return fmean(token_f1(one.found or "", one.answers, row.rule) for one in row.disambiguations)
+
+
+def score_kilt(rows: Sequence[Prediction]) -> Scores:
+    columns = zip(*map(_row_scores, rows), strict=True)
+    accuracy, em, f1 = (100 * sum(column) / len(rows) for column in columns)
+    return {"score": em, "rows": len(rows), "accuracy": accuracy, "em": em, "f1": f1}
+
+
+def _row_scores(row: Prediction) -> tuple[float, float, float]:
+    if not (said := row.prediction.strip()):
+        return 0, 0, 0
+    plain, gold = normalise(said), [normalise(answer) for answer in row.answers]
+    f1 = max(word_f1(plain.split(), answer.split()) for answer in gold or [""])
+    return said in row.answers, plain in gold, f1
