@@ -21,29 +21,29 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch .venv/installed $@
 
-# Audits a model as it is, and after training on the same rows with the passages in either turn.
+# Audits a model before and after the recipe for retrieval, on questions about invented facts.
 # A second `make quickstart` does only what the first left undone.
-quickstart: $(QUICK)/untrained/report.html $(QUICK)/user_turn/report.html $(QUICK)/cings/report.html
+quickstart: $(QUICK)/untrained/report.html $(QUICK)/cings/report.html
 	$(CINGS) compare $(^D) --out $(QUICK)
-	@echo "The audit of the CInGS model: $(QUICK)/cings/report.html"
+	@echo "The audit of the trained model: $(QUICK)/cings/report.html"
 
 AUDIT = test --config configs/text_audit.yaml --model.max_new_tokens 32
-AUDIT_FACTS = $(AUDIT) --data.path $(QUICK)/data/unseen.jsonl --data.sample 24 --overwrite
-user_turn_LAYOUT := --data.prompt rag --data.repeat_question false
+AUDIT_FACTS = $(AUDIT) --data.path $(QUICK)/data/unseen.jsonl --data.sample 48 --overwrite
 
 $(QUICK)/data/rag.jsonl: | install
 	$(CINGS) synthesize facts --out $(@D) --overwrite
-	$(CINGS) synthesize rag --data $(@D)/train.jsonl --rows 128 --out $(@D)
+	$(CINGS) synthesize rag --data $(@D)/train.jsonl --out $(@D)
 
 $(QUICK)/untrained/report.html: | $(QUICK)/data/rag.jsonl
 	$(CINGS) $(AUDIT_FACTS) --model.pretrained $(READER) --trainer.default_root_dir $(@D)
 
-$(QUICK)/%/report.html: | $(QUICK)/%/export
+$(QUICK)/cings/report.html: | $(QUICK)/cings/export
 	$(CINGS) $(AUDIT_FACTS) --model.pretrained $(@D)/export
 
-$(QUICK)/user_turn/export $(QUICK)/cings/export: $(QUICK)/%/export: | $(QUICK)/data/rag.jsonl
-	$(CINGS) fit --config configs/text_rag.yaml $($*_LAYOUT) --data.path $(QUICK)/data/rag.jsonl \
-		--data.global_batch_size 4 --data.validation_size 0 \
+# So few rows need small steps. The held-out ones only set how readily the model refuses.
+$(QUICK)/cings/export: | $(QUICK)/data/rag.jsonl
+	$(CINGS) fit --config configs/text_rag.yaml --data.path $(QUICK)/data/rag.jsonl \
+		--data.global_batch_size 10 --data.validation_size 100 --trainer.limit_val_batches 0 \
 		--trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
 
 # Both stages, with OpenAI's CLIP ViT-B/32 on a backbone that is trained with CInGS. So few steps
@@ -104,17 +104,17 @@ quickstart-rag: $(RAG)/merged
 $(RAG)/data/questions.jsonl: | install
 	mkdir -p $(@D)
 	$(call serving,$(WRITER)); \
-	$(CINGS) synthesize questions $(CHUNKS) --limit 64 --out $(@D) --judge.model $(WRITER) \
-		--judge.base_url http://127.0.0.1:$(PORT)/v1 --judge.max_tokens 64 --judge.attempts 1 \
+	$(CINGS) synthesize questions $(CHUNKS) --limit 24 --out $(@D) --judge.model $(WRITER) \
+		--judge.base_url http://127.0.0.1:$(PORT)/v1 --judge.max_tokens 96 --judge.attempts 1 \
 		--judge.concurrency 1
 
 $(RAG)/data/rag.jsonl: | $(RAG)/data/questions.jsonl
 	$(CINGS) split --data $(@D)/questions.jsonl --out $(@D)
-	$(CINGS) synthesize rag --data $(@D)/train.jsonl $(CHUNKS) --rows 64 --out $(@D)
+	$(CINGS) synthesize rag --data $(@D)/train.jsonl $(CHUNKS) --out $(@D)
 
 $(RAG)/tuned/export: | $(RAG)/data/rag.jsonl
 	$(CINGS) fit --config configs/text_rag.yaml --config configs/lora.yaml --model.learning_rate 1e-3 \
-		--model.pretrained $(READER) --data.path $(RAG)/data/rag.jsonl --data.global_batch_size 4 \
+		--model.pretrained $(READER) --data.path $(RAG)/data/rag.jsonl --data.global_batch_size 8 \
 		--model.max_new_tokens 32 --trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
 
 $(RAG)/merged: | $(RAG)/tuned/export

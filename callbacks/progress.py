@@ -11,14 +11,14 @@ from lightning.pytorch.callbacks import TQDMProgressBar
 from cings.batches.packing import TrainingStep
 from cings.runtime.devices import peak_memory_gb
 
+logger = logging.getLogger("cings")
+
 _SHOWN = {
     "train/loss": "loss",
     "train/tokens_per_second": "tokens/s",
     "val/loss": "val_loss",
     "val/accuracy": "val_accuracy",
 }
-
-logger = logging.getLogger("cings")
 
 
 class ProgressBar(TQDMProgressBar):

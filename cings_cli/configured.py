@@ -32,12 +32,12 @@ from cings_cli.process import prepare_process
 from cings_cli.stage_help import trim_help
 from lightning_modules.trainer import DEFAULTS, Trainer
 
+logger = logging.getLogger("cings")
+
 DEFAULT_CLASSES = {
     "model_class": "lightning_modules.TextModule",
     "data_class": "datamodules.TextDataModule",
 }
-
-logger = logging.getLogger("cings")
 
 
 def chosen_classes(arguments: Sequence[str]) -> tuple[Any, Any]:
@@ -87,6 +87,11 @@ def served_evaluation(
 
 
 class _Parser(LightningArgumentParser, Parser):
+    def format_help(self) -> str:
+        # No earlier, since jsonargparse leaves a hidden option out of the config that it saves.
+        trim_help(self, self.prog.removeprefix("cings "))
+        return super().format_help()
+
     def fill_empty(self, config: Namespace) -> None:
         """jsonargparse lets null through for any type, and `key:` alone is null in YAML."""
         for key, default in self.get_defaults().items():
@@ -143,7 +148,6 @@ class ConfiguredCommand(LightningCLI):
         parser.add_argument("--overwrite", help=meaning, **SWITCH)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        trim_help(parser, self.command)
         super().parse_arguments(parser, args)
         cast(_Parser, parser).fill_empty(self.config)
         if not 0 <= (seed := self.config.seed_everything) < 2**32:

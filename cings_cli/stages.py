@@ -158,9 +158,7 @@ class _Stage(ConfiguredCommand):
             raise CingsError(f"--trainer: {error}") from error
 
     def _require_length(self) -> None:
-        """Refuses a training with no steps, or with no end, where Lightning would take 1,000
-        epochs.
-        """
+        """Refuses a training with no steps or no end. Lightning would take 1,000 epochs."""
         options = self.config.trainer
         limits = {options.max_epochs, options.max_steps} - {None, -1}
         if not (limits and all(limits)) and not options.fast_dev_run:

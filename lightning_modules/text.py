@@ -157,9 +157,7 @@ class TextModule(PretrainedModule):
         )
 
     def set_up(self, stage: str) -> None:
-        """Settles the options, the layout, the rows and the plan, in that order. The weights
-        follow.
-        """
+        """Settles the options, the layout, the rows and the plan, in turn. The weights follow."""
         trainer, data, fitting = self.trainer, self.datamodule, stage == "fit"
         # The options, and the weights that they name.
         self._check_options()
@@ -184,9 +182,8 @@ class TextModule(PretrainedModule):
         if fitting:
             self._plan_training(data)
         if stage in ("test", "predict"):
-            self._plan_answering(
-                data, self._scorer if stage == "test" else None, scoring.destination
-            )
+            scorer = self._scorer if stage == "test" else None
+            self._plan_answering(data, scorer, scoring.destination)
         else:
             self._scorer.checked([], "cpu")
 

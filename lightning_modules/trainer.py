@@ -10,6 +10,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
+from torch.utils.tensorboard import SummaryWriter
 
 from cings.errors import CingsError
 from cings.runs.folder import RunFolder
@@ -80,6 +81,28 @@ def refuse_sharding_in(precision: str) -> None:
         raise CingsError("fsdp needs --trainer.precision bf16-mixed or 32, not 16.")
 
 
+class _LateWriter(SummaryWriter):
+    """Opens its file at the first event.
+
+    Lightning asks for the writer before the rows are checked, and a refused run must leave no file.
+    """
+
+    _is_built = False
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(str(folder))
+        self._is_built = True
+
+    def _get_file_writer(self) -> Any:
+        return super()._get_file_writer() if self._is_built else None
+
+
+def _tensorboard_logger(folder: Path) -> TensorBoardLogger:
+    logger = TensorBoardLogger(folder, "", "", default_hp_metric=False)
+    logger._experiment = _LateWriter(folder)
+    return logger
+
+
 class Trainer(LightningTrainer):
     def __init__(
         self,
@@ -125,7 +148,7 @@ class Trainer(LightningTrainer):
             raise CingsError(f"--trainer.{option} needs --trainer.strategy fsdp.")
         if kwargs.get("logger") in (None, True) and not kwargs.get("barebones"):
             folder = RunFolder(Path(kwargs.get("default_root_dir") or ".")).tensorboard
-            kwargs["logger"] = TensorBoardLogger(folder, "", "", default_hp_metric=False)
+            kwargs["logger"] = _tensorboard_logger(folder)
         for option, value in DEFAULTS.items():
             kwargs.setdefault(option, value)
         adapt_to_slurm()

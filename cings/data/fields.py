@@ -10,6 +10,8 @@ from cings.data.records.cells import Cell, without_point_zero
 from cings.data.records.record import Record
 from cings.errors import require_at_least
 
+logger = logging.getLogger("cings")
+
 PASSAGE_TEXT = (
     "text",
     "page_content",
@@ -21,7 +23,6 @@ PASSAGE_TEXT = (
 )
 _SELECTING_MARKS = ("isgold", "is_selected")
 
-logger = logging.getLogger("cings")
 
 ContextKind = Literal["gold", "none", "retrieved", "gold_and_retrieved"]
 RETRIEVED_COLUMNS = ("ctxs", "top_contexts", "docs")

@@ -64,7 +64,7 @@ _HEADER_NAMES = (
 )
 _READ_BY_NAME = ("weight", "label", "is_impossible", "disambiguations", "data", "paragraphs")
 # A benchmark's reader is only taken by name, and knows its own columns.
-_BY_NAME: Mapping[str, type[Reader]] = ChainMap(READERS, BENCHMARK_READERS)  # type: ignore[arg-type]
+_BY_NAME: Mapping[str, type[Reader]] = ChainMap(BENCHMARK_READERS, READERS)  # type: ignore[arg-type]
 TRAINING_SPLITS = ("train",)
 EVALUATION_SPLITS = ("validation", "dev", "test")
 MAX_ROW_CHARACTERS = 2_000_000

@@ -20,9 +20,10 @@ from cings.judge.endpoint import Endpoint, Messages, Rejected, Reply, Schema
 from cings.judge.options import JudgeOptions
 from cings.runtime.storage import default_cache_folder, read_json, write_bytes
 
+logger = logging.getLogger("cings")
+
 TEXT: Schema = {"type": "string"}
 
-logger = logging.getLogger("cings")
 
 _Key = TypeVar("_Key")
 _Verdict = TypeVar("_Verdict")

@@ -17,9 +17,10 @@ from cings.studies.jobs import JobGraph
 from cings.studies.scores import SavedScores
 from cings.studies.study import Study
 
+logger = logging.getLogger("cings")
+
 _MOST_PANELS = 9
 
-logger = logging.getLogger("cings")
 
 _FORMAT_VERSION = 1
 _CAVEATS = (

@@ -21,10 +21,10 @@ from cings.runtime.devices import encoder_dtype
 from cings.runtime.progress import with_progress
 from cings.runtime.storage import read_json, remove_drafts, replacing
 
+logger = logging.getLogger("cings")
+
 MAX_TOKENS = 512
 _MODULES = {"Transformer", "Pooling", "Normalize"}
-
-logger = logging.getLogger("cings")
 
 
 class Embedder:

@@ -16,7 +16,7 @@ from cings.data.records.record import Record
 from cings.errors import CingsError, require_known_version, require_same_settings
 from cings.extensions import short_name
 from cings.runtime.storage import (
-    SUFFIX,
+    LOCK_SUFFIX,
     json_line,
     locked,
     read_json,
@@ -30,10 +30,10 @@ from cings.runtime.storage import (
 )
 from cings.scoring.scores import Scores, condition_of
 
-_FORMAT_VERSION = 1
+_MANIFEST_VERSION = 1
 _PLOTS = ("position.svg", "layers.png", "map-*.png")
 
-_NAME = re.compile(r"step-(\d+)\.ckpt")
+_CHECKPOINT_NAME = re.compile(r"step-(\d+)\.ckpt")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class AnswerFolder:
             for path in (self.predictions, *self._journals(), self.config, *plots):
                 remove(path)
         content = {"settings": settings, "training": training}
-        write_json(self._manifest, {"format_version": _FORMAT_VERSION, **content})
+        write_json(self._manifest, {"format_version": _MANIFEST_VERSION, **content})
 
     def append(self, batch: Sequence[Prediction], rank: int) -> None:
         """One line per batch, so that a batch is either whole or absent."""
@@ -108,7 +108,7 @@ class AnswerFolder:
         if not self._manifest.exists():
             return {}
         manifest = read_json(self._manifest)
-        require_known_version(manifest.get("format_version"), _FORMAT_VERSION, self._manifest)
+        require_known_version(manifest.get("format_version"), _MANIFEST_VERSION, self._manifest)
         return manifest.get(part, {})
 
     def _journals(self) -> list[Path]:
@@ -131,7 +131,7 @@ class CheckpointSeries:
 
     def saved(self) -> list[Path]:
         """Oldest first. This goes by their names, since a kill may leave the link behind."""
-        names = (_NAME.fullmatch(path.name) for path in self.folder.glob("step-*.ckpt"))
+        names = (_CHECKPOINT_NAME.fullmatch(path.name) for path in self.folder.glob("step-*.ckpt"))
         return [self.at(step) for step in sorted(int(name[1]) for name in names if name)]
 
     def make_newest(self, checkpoint: Path, keep: int) -> None:
@@ -225,12 +225,12 @@ class RunFolder:
             self._require_free_parts()
 
     def _require_free_parts(self) -> None:
-        for lock in self.root.glob(f".?*{SUFFIX}"):
+        for lock in self.root.glob(f".?*{LOCK_SUFFIX}"):
             require_free(self.root, lock)
 
     def _lock(self, part: Path) -> Path:
         name = "-".join(part.relative_to(self.root).parts)
-        return self.root / (f".{name}{SUFFIX}" if name else SUFFIX)
+        return self.root / (f".{name}{LOCK_SUFFIX}" if name else LOCK_SUFFIX)
 
     def refuse_if_used(self) -> None:
         saved = self.checkpoints.saved()[-1:]

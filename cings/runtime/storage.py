@@ -18,10 +18,11 @@ from filelock import FileLock, Timeout
 
 from cings.errors import CingsError, abridged, is_out_of_space
 
-SUFFIX = ".cings-lock"
+logger = logging.getLogger("cings")
+
+LOCK_SUFFIX = ".cings-lock"
 _PATIENCE = 1.0  # seconds, since a command that only looks holds the lock for a moment too
 
-logger = logging.getLogger("cings")
 
 _DRAFT = re.compile(r"(?P<folder>(?:.*/)?)\.(?P<name>[^/]+)\.\w{12}\.draft")
 
@@ -31,7 +32,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 @contextmanager
 def locked(place: Path, lock: Path | None = None) -> Iterator[None]:
     """The lock is in the folder, unless it is given. Neither it nor an empty folder stays."""
-    lock = lock or place / SUFFIX
+    lock = lock or place / LOCK_SUFFIX
     made = list(takewhile(lambda folder: not folder.exists(), lock.parents))
     held = _acquired(place, lock)
     try:
@@ -48,7 +49,7 @@ def locked(place: Path, lock: Path | None = None) -> Iterator[None]:
 def lock_beside(place: Path) -> Path:
     """The path of the lock for a file or folder that is replaced as a whole."""
     place = place.absolute()
-    return place.with_name(f".{place.name}{SUFFIX}")
+    return place.with_name(f".{place.name}{LOCK_SUFFIX}")
 
 
 def require_free(place: Path, lock: Path) -> None:

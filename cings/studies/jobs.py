@@ -22,11 +22,11 @@ from cings.runtime.storage import read_json, shipped_configs, weights_stamp
 from cings.scoring.harness import PAPER_TASKS
 from cings.studies.study import STEPS, Options, Steps, Study, flags_of, load_yaml
 
+logger = logging.getLogger("cings")
+
 _TRAINING = ("fit", "second_fit", "preference", "pretrain", "finetune")
 _ONCE_SIZED = ("fsdp_4_gpus", "fsdp_8_gpus", "llama2_7b", "llama3_1_8b", "qwen2_5_7b")
 MAX_RUNS = 10_000
-
-logger = logging.getLogger("cings")
 
 
 @dataclass(frozen=True)

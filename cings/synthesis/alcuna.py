@@ -14,12 +14,12 @@ from cings.scoring.matching import contains
 from cings.synthesis.counterfactual import labelled
 from cings.synthesis.outcome import Outcome
 
+logger = logging.getLogger("cings")
+
 _PARAGRAPH = """\
 Turn the sentences above into one flowing paragraph, in the style of an encyclopaedia. Keep \
 every fact, with its names and numbers exactly as they are, and add none. Reply with \
 "Paragraph:" and then the paragraph."""
-
-logger = logging.getLogger("cings")
 
 
 class Fact(NamedTuple):

@@ -22,6 +22,8 @@ from cings.errors import CingsError, require_at_least
 from cings.runtime.storage import json_line
 from cings.synthesis.drawings import llava_row
 
+logger = logging.getLogger("cings")
+
 OBJECTS_PER_PHOTOGRAPH = 3
 _PHOTOGRAPHS_PER_NOUN = 8
 _ATTEMPTS = 50
@@ -33,7 +35,6 @@ _PEOPLE = frozenset(
     | {"people", "person", "player", "toddler", "woman", "women"}
 )
 
-logger = logging.getLogger("cings")
 
 _COLUMNS = ("image", "captions", "caption", "objects")
 _DESCRIBE = "Describe the image in one sentence."

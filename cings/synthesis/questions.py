@@ -22,6 +22,8 @@ from cings.scoring.support.words import names_and_numbers
 from cings.synthesis.distractors import evidence, sentences_of, word_set
 from cings.synthesis.outcome import Outcome
 
+logger = logging.getLogger("cings")
+
 Written = tuple[str, str]  # a question and its answer
 
 FOLLOW_UP = "follow_up"
@@ -106,7 +108,6 @@ _NUMBER = re.compile(
 )
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|only|without)\b|n't\b", re.IGNORECASE)
 
-logger = logging.getLogger("cings")
 
 _LEAST_WORDS = 12
 _MOST_SIGNS = 0.1  # of a passage's characters

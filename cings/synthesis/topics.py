@@ -16,10 +16,10 @@ from cings.synthesis.distractors import evidence, may_answer, relevance, sentenc
 from cings.synthesis.question_forms import wording
 from cings.synthesis.swap import Swapper
 
+logger = logging.getLogger("cings")
+
 _CANDIDATES = 200
 _SENTENCES_IN_A_HALF = 2
-
-logger = logging.getLogger("cings")
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def test_the_screen_shows_loss_lengths_and_what_was_cut_or_dropped(cings):
     rows = write_rows("rows.jsonl", [*long, *FACTS[2:]])
     outcome = cings.inspect("--data.path", rows, "--data.max_length", 60)
     assert "4 rows kept (3 with context), 1 cut, 1 dropped" in outcome.err
-    assert "even with context cut: line 2" in outcome.err
+    assert "even with context cut as far as its answer allows: line 2" in outcome.err
     assert "## Answer⟦ Ana<|eot_id|>⟧" in outcome.out
     assert r"\x1b[2J[bold]" in outcome.out
     (lengths,) = (line.split() for line in outcome.out.splitlines() if line.startswith(" all"))

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-import yaml
 from torch.distributed.fsdp._fully_shard import _fsdp_param_group
 
 import tiny
@@ -277,22 +276,3 @@ def test_an_outline_is_as_large_as_the_model(trained, stage_two, kind, rank, pre
     assert {w.dtype for w in real.parameters() if w.requires_grad} == {torch.float32}
     if kind == "text" and rank and precision == "16-mixed":
         assert {w.dtype for w in real.parameters() if not w.requires_grad} == {torch.float16}
-
-
-@pytest.mark.parametrize("config", ["text_cings", "text_standard", "text_context_supervised"])
-def test_the_papers_backbone_gets_its_authors_layout_and_no_other_does(cings, config):
-    def layout(*options):
-        arguments = ["--config", CONFIGS / f"{config}.yaml", *options]
-        data = _Unbuilt("fit", "", list(map(str, arguments))).config.data
-        return data.chat_template, data.system
-
-    authors = yaml.safe_load((CONFIGS / "models/llama3_1_8b.yaml").read_text())["data"]
-    assert layout() == (authors["chat_template"], authors["system"])
-    assert layout("--data.system", "Mine") == (authors["chat_template"], "Mine")
-    assert layout("--data.chat_template", "plain") == ("plain", None)
-    assert layout("--model.pretrained", cings.model) == (None, None)
-
-
-class _Unbuilt(_Stage):
-    def instantiate_trainer(self, **_):
-        return None

@@ -15,10 +15,11 @@ from cings.data.readers.reader import Reader
 from cings.data.records.files import read_file
 from cings.data.records.record import Record
 
-_INSTRUCTION = "Finish the sentence using previous context."
+logger = logging.getLogger("cings")
+
+_BASED_INSTRUCTION = "Finish the sentence using previous context."
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 
-logger = logging.getLogger("cings")
 
 _AMBIGDOCS_DOCUMENTS = 5  # Its authors show and score no more.
 _WORD = re.compile(r"\w+")
@@ -117,7 +118,7 @@ class BasedReader(Reader):
         passages = [Passage(document)] if document else []
         answers = record.texts("value", "answers")
         example = Example.from_question(
-            _INSTRUCTION if cue.strip() else "",
+            _BASED_INSTRUCTION if cue.strip() else "",
             passages,
             answers,
             id=record.id,

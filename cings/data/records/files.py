@@ -17,12 +17,12 @@ from cings.data.records.tables import csv_rows, sheet_rows
 from cings.errors import CingsError, first_line
 from cings.runtime.storage import could_be_hub_id, readable_size
 
+logger = logging.getLogger("cings")
+
 _JSON = (".jsonl", ".json", ".ndjson")
 _TABLES = (".csv", ".tsv", ".txt")  # The last is Excel's "Unicode Text".
 ENDINGS = (*_JSON, *_TABLES, ".parquet", ".xlsx")
 UTF_8 = "utf-8"
-
-logger = logging.getLogger("cings")
 
 
 def require_encoding(name: str) -> None:

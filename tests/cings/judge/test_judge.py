@@ -11,7 +11,7 @@ from PIL import Image
 
 import tiny_vision
 from cings import CingsError
-from cings.benchmarks.llava_wild import _MARKS, read_marks
+from cings.benchmarks.llava_wild import _FORM, read_marks
 from cings.data.images import LazyImage
 from cings.judge.client import Judge, Question, _with_reminder
 from cings.judge.endpoint import Reply
@@ -95,8 +95,8 @@ def test_a_cache_that_holds_failures_gives_its_verdicts_and_asks_the_rest(judge)
 )
 def test_a_verdict_is_found_behind_reasoning_in_parts_and_in_json(judge, content):
     judge.script = [(content, "stop")]
-    assert client(judge).ask(questions("a", form=_MARKS)) == [[9, 7]]
-    assert judge.requests[0]["response_format"]["json_schema"]["schema"] == _MARKS.schema
+    assert client(judge).ask(questions("a", form=_FORM)) == [[9, 7]]
+    assert judge.requests[0]["response_format"]["json_schema"]["schema"] == _FORM.schema
 
 
 def test_a_servers_dialect_is_learnt_once_and_shares_the_cache(judge):
@@ -107,7 +107,7 @@ def test_a_servers_dialect_is_learnt_once_and_shares_the_cache(judge):
 
     judge.reply = reply
     for _ in range(2):
-        assert client(judge).ask(questions(*"abc", form=_MARKS)) == [[9, 7]] * 3
+        assert client(judge).ask(questions(*"abc", form=_FORM)) == [[9, 7]] * 3
         assert len(judge.requests) == 2 + 3
     assert "JSON" not in judge.requests[-1]["messages"][0]["content"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import time_machine
+import yaml
 from jinja2 import TemplateError
 from lightning import Trainer
 from transformers import AutoTokenizer
@@ -20,9 +21,10 @@ from cings.errors import CingsError
 from cings.layout.input_spec import InputSpec
 from cings.layout.roles import Role
 from cings.layout.serving_template import serving_template
+from cings.models import layout_choice
 from cings.models.layout_choice import LayoutChoice
 from datamodules import TextDataModule
-from files import public_data, read_rows, write_rows
+from files import CONFIGS, public_data, read_rows, write_rows
 from lightning_modules import TextModule
 
 
@@ -232,3 +234,20 @@ def test_a_plain_trainer_keeps_it_too(facts):
     with time_machine.travel(datetime.datetime(2026, 1, 31, 12)):
         _, checkpoint = fit(1)
     assert fit(2, ckpt_path=checkpoint)[0].record.layout.date == "2026-01-31"
+
+
+def test_the_papers_backbone_gets_its_authors_layout_and_no_other_does(monkeypatch):
+    authors = yaml.safe_load((CONFIGS / "models/llama3_1_8b.yaml").read_text())
+    backbone, paper = authors["model"]["pretrained"], authors["data"]
+    published = {paper["chat_template"]: STAND_INS["no_end"], "mine": STAND_INS["two_ends"]}
+    monkeypatch.setattr(layout_choice, "_template", lambda name, _: published[name])  # It is gated.
+    other = InputSpec.of_tokenizer(tiny.tokenizer("base"))
+
+    def layout(name, **choice):
+        chosen = LayoutChoice(**choice).applied(replace(other, name=name), fitting=True).layout
+        return chosen.chat_template, chosen.system
+
+    assert layout(backbone) == (STAND_INS["no_end"], paper["system"])
+    assert layout(backbone, system="Mine") == (STAND_INS["no_end"], "Mine")
+    assert layout(backbone, chat_template="mine") == (STAND_INS["two_ends"], other.layout.system)
+    assert layout("another") == (other.layout.chat_template, other.layout.system)
