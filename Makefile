@@ -13,7 +13,7 @@ install: .venv/installed
 # FastAPI and Uvicorn are for `transformers serve`.
 .venv/installed: setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[lora,vision,documents,judge]' fastapi uvicorn
+	$(BIN)/python -m pip install --quiet --editable '.[vision,documents,judge]' fastapi uvicorn
 	touch $@
 
 .venv/installed-dev: setup.py

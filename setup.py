@@ -6,8 +6,7 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 (VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "cings/__init__.py").read_text("utf-8"))
 PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
-LORA = ["peft>=0.22,<1"]
-QLORA = [*LORA, "bitsandbytes>=0.49"]
+QLORA = ["bitsandbytes>=0.49"]
 RETRIEVAL = ["faiss-cpu>=1.9"]
 DOCUMENTS = ["mammoth>=1.11", "markdownify>=1.2", "pypdfium2>=5"]
 GENERAL = ["lm_eval[hf]>=0.4.13,<0.5"]
@@ -31,7 +30,7 @@ setup(
         "cings_cli.configs.studies.small",
     ],
     package_dir={"cings_cli.configs": "configs"},
-    package_data={"": ["*.yaml", "*.jsonl", "templates/*", "py.typed"]},
+    package_data={"": ["*.yaml", "*.jsonl", "templates/*", "default/*", "py.typed"]},
     entry_points={"console_scripts": ["cings = cings_cli:main"]},
     install_requires=[
         "bm25s>=0.3",  # for its stop words
@@ -48,6 +47,7 @@ setup(
         "matplotlib>=3.9",
         "numpy>=2",  # pyarrow needs it, and does not say so
         "openpyxl>=3.1",
+        "peft>=0.22,<1",
         "pillow>=11.3",
         "protobuf",  # with sentencepiece, for models that ship only a tokenizer.model
         "psutil",
@@ -68,7 +68,6 @@ setup(
         "transformers>=5.17,<6",
     ],
     extras_require={
-        "lora": LORA,
         "qlora": QLORA,
         "vision": VISION,
         "retrieval": RETRIEVAL,

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 from cings.errors import CingsError
 
 if TYPE_CHECKING:
+    from cings.checker.checker import Checker
     from cings.engines.answerer import Answerer
     from cings.engines.served import ServedModel
     from cings.evaluation.evaluate import evaluate
 
 __version__ = "0.1.0"
-__all__ = ["Answerer", "CingsError", "ServedModel", "__version__", "evaluate"]
+__all__ = ["Answerer", "Checker", "CingsError", "ServedModel", "__version__", "evaluate"]
 
 # Importing torch takes seconds, which `cings --help` must not wait for.
 _LAZY = {
     "Answerer": "cings.engines.answerer",
+    "Checker": "cings.checker.checker",
     "ServedModel": "cings.engines.served",
     "evaluate": "cings.evaluation.evaluate",
 }

@@ -87,10 +87,10 @@ def served_evaluation(
 
 
 class _Parser(LightningArgumentParser, Parser):
-    def format_help(self) -> str:
+    def format_help(self, *formatter: Any) -> str:
         # No earlier, since jsonargparse leaves a hidden option out of the config that it saves.
         trim_help(self, self.prog.removeprefix("cings "))
-        return super().format_help()
+        return super().format_help(*formatter)
 
     def fill_empty(self, config: Namespace) -> None:
         """jsonargparse lets null through for any type, and `key:` alone is null in YAML."""

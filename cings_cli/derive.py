@@ -16,6 +16,7 @@ from cings.judge.options import JudgeOptions
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
 from cings.synthesis.alcuna import new_knowledge, read_alcuna
+from cings.synthesis.claims import claims_from
 from cings.synthesis.counterfactual import counterfactuals
 from cings.synthesis.outcome import DerivedFiles, Outcome, overlap
 from cings.synthesis.preference_pairs import OWN, BothAnswers, preference_pairs
@@ -54,7 +55,7 @@ def questions(
         limit: Ask about only this many passages, drawn at random.
         per_passage: The questions to write about each. They are short, long, yes-or-no and
             follow-ups in turn.
-        checker: What checks the answers: an entailment model, or judge for the writer itself.
+        checker: What checks the answers: a checker's name or folder, or judge for the writer.
         encoding: Of text files that are not UTF-8.
         allow_pickle: Load the checker's .bin weights.
         device: The checker's. By default a GPU, if there is one.
@@ -166,6 +167,16 @@ def pairs(
         recalled = answers_to(engine, bare, "without_context", kept, max_new_tokens)
         answers = list(zip(read, recalled, strict=True))
     _finish(files, preference_pairs(examples, answers, seed))
+
+
+def claims(*, data: str, seed: int = 0, output: Output, reading: Reading) -> None:
+    """
+    Args:
+        data: Questions with their passages and right answers: a file, folder or Hub id.
+        seed: It decides all that is drawn.
+    """
+    files = _files("claims", output)
+    _finish(files, claims_from(reading.source(data).read_all(_TRAINING_FIRST), seed))
 
 
 def swap(

@@ -44,6 +44,7 @@ _DATASETS = {
     ),
     "rag": ("derive", "Contexts of several passages, each asked many questions; needs no model."),
     "pairs": ("derive", "Preference pairs that favour the context, for DPO."),
+    "claims": ("derive", "Right answers and flawed ones, to train a checker on; needs no model."),
     "swap": ("derive", "Your rows, each with another answer in its passage; needs no model."),
     "counterfactual": ("derive", "Your rows, with a false answer and passage that a model writes."),
     "new": ("derive", "Questions on ALCUNA's invented organisms, with a model's paragraphs."),

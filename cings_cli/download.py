@@ -8,6 +8,8 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
+from cings.checker.classifier import TokenClassifier
+from cings.checker.network import CheckerSource
 from cings.errors import CingsError
 from cings.models.repository import Repository
 from cings.models.vision.source import VlmSource
@@ -56,12 +58,10 @@ class _Download(ConfiguredCommand):
         elif isinstance(source, VlmSource) and source.vision_tower:
             source.new_tower.fetch_weights()
         scoring = self.config.scoring
-        needed = {
-            scoring.reader: benchmarks and "corg" in benchmarks.names,
-            scoring.checker: scoring.faithfulness and scoring.checker != "judge",
-        }
-        for name in filter(needed.get, needed):
-            annotator = Repository(name, allow_pickle=source.allow_pickle)
-            annotator.fetch_weights()
-            with annotator.loading("tokenizer"):
-                AutoTokenizer.from_pretrained(annotator.location)
+        if scoring.faithfulness and scoring.checker != "judge":
+            TokenClassifier(CheckerSource(scoring.checker, source.allow_pickle))
+        if benchmarks and "corg" in benchmarks.names:
+            reader = Repository(scoring.reader, allow_pickle=source.allow_pickle)
+            reader.fetch_weights()
+            with reader.loading("tokenizer"):
+                AutoTokenizer.from_pretrained(reader.location)

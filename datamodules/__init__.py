@@ -3,6 +3,7 @@
 from cings.batches.packing import TrainingRow
 from cings.batches.steps import training_steps
 from datamodules.audit import AuditDataModule
+from datamodules.checker import CheckerDataModule
 from datamodules.presets import (
     BasedDataModule,
     KiltDataModule,
@@ -16,6 +17,7 @@ from datamodules.vlm import VlmDataModule
 __all__ = [
     "AuditDataModule",
     "BasedDataModule",
+    "CheckerDataModule",
     "KiltDataModule",
     "LlavaInstructDataModule",
     "LlavaPretrainDataModule",

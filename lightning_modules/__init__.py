@@ -2,6 +2,7 @@
 
 from cings.models.optimization import Optimization
 from lightning_modules.base import BaseModule
+from lightning_modules.checker import CheckerModule
 from lightning_modules.fsdp import FsdpStrategy
 from lightning_modules.presets import AttentionProbeModule, PreferenceModule
 from lightning_modules.text import TextModule
@@ -11,6 +12,7 @@ from lightning_modules.vlm import VlmModule
 __all__ = [
     "AttentionProbeModule",
     "BaseModule",
+    "CheckerModule",
     "FsdpStrategy",
     "Optimization",
     "PreferenceModule",

@@ -202,7 +202,7 @@ class TextModule(PretrainedModule):
             self.require_finite([(micro_batch, losses)])
             self._validation.add_losses(losses)
         rows = self.engine.answer(batch)
-        self._validation.add_answers(rows)
+        self._validation.add_answers(rows, batch.rule)
         return rows
 
     def on_validation_epoch_end(self) -> None:

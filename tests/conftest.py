@@ -7,7 +7,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"  # read when transformers is imported
 
 import pytest
 import torch
-from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification
+from transformers import AutoModelForQuestionAnswering
 
 import tiny
 import tiny_vision
@@ -76,11 +76,8 @@ def span_reader(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def entailment_model(tmp_path_factory):
-    """Its weights are random, so the words of an answer decide."""
-    labels = dict(enumerate(("NEUTRAL", "ENTAILMENT", "CONTRADICTION")))
-    folder = tmp_path_factory.mktemp("entailment")
-    return tiny.save_bert(folder, AutoModelForSequenceClassification, id2label=labels)
+def tiny_checker(tmp_path_factory):
+    return tiny.save_checker(tmp_path_factory.mktemp("checker"))
 
 
 @pytest.fixture

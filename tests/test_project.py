@@ -89,6 +89,7 @@ def test_every_command_explains_itself(cings, command):
 )
 def test_every_shipped_config_stacks_and_takes_effect(cings, config):
     configs = ("--config", CONFIGS / "text_cings.yaml", "--config", CONFIGS / config)
+    configs = configs[2:] if config == "checker.yaml" else configs  # It is no language model's.
     resolved = yaml.safe_load(cings("fit", *configs, "--print_config").out)
     for section, wanted in yaml.safe_load((CONFIGS / config).read_text()).items():
         if isinstance(wanted, dict):

@@ -11,6 +11,7 @@ from transformers import (
     AutoModel,
     AutoModelForCausalLM,
     BertConfig,
+    BertForTokenClassification,
     BertTokenizer,
     PreTrainedTokenizerFast,
 )
@@ -136,6 +137,24 @@ def save_bert(folder, head=AutoModel, **settings):
         vocab_size=len(vocabulary), num_hidden_layers=1, initializer_range=0.2, **sizes, **settings
     )
     head.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def save_checker(folder, doubted=("leopold", "million", "lind", "script")):
+    """A token classifier in LettuceDetect's format, which doubts these words and no others."""
+    known = ["ana", "okoro", "steel", "bridge", *(f"w{number}" for number in range(50))]
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *known, *doubted]
+    BertTokenizer(vocab={word: n for n, word in enumerate(vocabulary)}).save_pretrained(folder)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    model = BertForTokenClassification(
+        BertConfig(vocab_size=len(vocabulary), num_hidden_layers=1, **sizes)
+    )
+    for name, weight in model.named_parameters():
+        weight.data.fill_("LayerNorm.weight" in name)
+    words = model.bert.embeddings.word_embeddings.weight.data
+    words[: -len(doubted), 0] = words[-len(doubted) :, 1] = 1
+    model.classifier.weight.data.fill_diagonal_(2)
+    model.save_pretrained(folder)
     return folder
 
 

@@ -124,14 +124,8 @@ def _fault(row: Prediction, key: str, condition: str) -> str:
 
 
 def _pieces(row: Prediction) -> list[tuple[str, bool]]:
-    """In an unsupported answer, the sentences that no passage gives, or else the weakest."""
-    if not (row.support and row.support.supported is False):
-        return [(row.prediction, False)]
-    claims = [one for one in row.support.sentences if one.claim]
-    weakest = min(claims, key=lambda one: one.support or 0)
     pieces, end = [], 0
-    for one in claims:
-        is_marked = one.passage is None or one is weakest
+    for one in row.support.spans if row.support else ():
         pieces += [(row.prediction[end : one.start], False)]
-        pieces += [(row.prediction[one.start : (end := one.end)], is_marked)]
+        pieces += [(row.prediction[one.start : (end := one.end)], True)]
     return [*pieces, (row.prediction[end:], False)]

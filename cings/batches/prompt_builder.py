@@ -9,6 +9,7 @@ import numpy as np
 
 from cings.batches.prompts import EvaluationBatch, EvaluationSet, Limits, Prompt
 from cings.data.examples import Example
+from cings.data.predictions import MatchRule
 from cings.data.readers.benchmark import BENCHMARK_READERS
 from cings.data.row_counts import RowCounts
 from cings.data.row_images import RowImages, only_captions
@@ -141,7 +142,10 @@ class PromptBuilder:
                 row_counts.drop_too_long(example, limit, shows_answers)
         row_counts.require_rows()
         limits = Limits(answer, limit, self.batch_size)
-        return EvaluationSet(name, tuple(prompts), limits, row_counts.dropped)
+        is_named = self.selection.benchmarks or self.selection.source.benchmark
+        is_published = is_named or prompts[0].example.task or prompts[0].example.disambiguations
+        rule: MatchRule = "squad" if is_published else "strict"
+        return EvaluationSet(name, tuple(prompts), limits, row_counts.dropped, rule=rule)
 
     def _answer_limit(self, examples: list[Example]) -> int:
         """The user's choice; else the benchmark's, as far as half the window allows; else 300."""

@@ -17,6 +17,7 @@ import torch
 from cings.batches.packing import PackedBatch
 from cings.data.examples import Example, Passage
 from cings.data.images import LazyImage
+from cings.data.predictions import MatchRule
 from cings.layout.chat_tokenizer import ChatTokenizer
 from cings.layout.roles import Role, Tokens
 from cings.runtime.distributed import Rank
@@ -65,6 +66,7 @@ class EvaluationBatch:
     micro_batches: tuple[PackedBatch, ...] = ()
     dataset: str = ""
     pool: tuple[Prompt, ...] = ()  # all the prompts of its dataset
+    rule: MatchRule = "strict"
 
     def to(self, device: torch.device) -> EvaluationBatch:
         return replace(self, micro_batches=tuple(batch.to(device) for batch in self.micro_batches))
@@ -82,6 +84,7 @@ class EvaluationSet:
     limits: Limits
     dropped_rows: int
     facts: Mapping[str, Any] = field(default_factory=dict)
+    rule: MatchRule = "strict"  # by which its answers are matched, unless the user names one
 
     def batches(self, gpus: int = 0) -> Iterator[EvaluationBatch]:
         """A GPU by default gets more rows than it has room for, to refill itself from."""
@@ -89,7 +92,7 @@ class EvaluationSet:
         is_dealt = gpus and not rows
         for group in _dealt(self.prompts, gpus) if is_dealt else by_length(self.prompts, rows):
             prompts = tuple(self.prompts[n] for n in group)
-            yield EvaluationBatch(prompts, self.limits, dataset=self.name, pool=self.prompts)
+            yield EvaluationBatch(prompts, self.limits, (), self.name, self.prompts, self.rule)
 
     @cached_property  # It reads every image.
     def digest(self) -> str:

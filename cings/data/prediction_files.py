@@ -1,12 +1,14 @@
 """Files of answers, ours or another system's, and their gold answers."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from cings.data.examples import Example
+from cings.data.fields import passages_in
 from cings.data.predictions import Prediction, with_unique_ids
 from cings.data.readers.column_mappings import COLUMN_MAPPINGS
 from cings.data.readers.native import require_clear_gold
@@ -92,3 +94,37 @@ def with_gold_answers(
         raise CingsError(f"{path} has no prediction for the ids {abridged(unanswered)}.")
     taken = ("answers", "original_answers", "disambiguations", "answerable")
     return [replace(row, **{name: getattr(joined[row.id], name) for name in taken}) for row in rows]
+
+
+def rows_of(
+    answers: Sequence[str], passages: Sequence[Any], questions: Sequence[str] | None
+) -> list[Prediction]:
+    """Answers that a program hands over. Blanks stand for any reasoning, so that offsets hold."""
+    questions = [""] * len(answers) if questions is None else questions
+    if isinstance(answers, str) or not len(answers) == len(passages) == len(questions):
+        raise CingsError("Give lists of equal length: answers, their passages and their questions.")
+    rows = []
+    for number, (answer, own, question) in enumerate(
+        zip(answers, passages, questions, strict=True)
+    ):
+        several = own if isinstance(own, Iterable) and not _is_one(own) else [own]
+        fields = {"answer": answer, "question": question, "passages": list(map(_plain, several))}
+        record = Record(fields, f"answer {number + 1}")
+        context = tuple(map(str, passages_in(record, "passages")))
+        said, asked = map(record.optional_text, ("answer", "question"))
+        said = answer if isinstance(answer, str) else said  # Offsets count its very characters.
+        row = Prediction("", said, question=asked, context=context)
+        before = said.rfind(row.prediction) if row.reasoning else 0
+        rows.append(replace(row, prediction=" " * before + row.prediction))
+    return rows
+
+
+def _is_one(passage: object) -> bool:
+    return isinstance(passage, str | Mapping) or _plain(passage) is not passage
+
+
+def _plain(passage: object) -> object:
+    """An object, such as a document of LangChain or LlamaIndex, as the mapping of its fields."""
+    names = ("text", "page_content", "content", "title", "metadata")
+    fields = {name: getattr(passage, name) for name in names if hasattr(passage, name)}
+    return fields if fields and not isinstance(passage, str) else passage

@@ -33,13 +33,23 @@ class Sentence:
 
 
 @dataclass(frozen=True)
+class UnsupportedSpan:
+    start: int
+    end: int
+    support: float
+
+
+@dataclass(frozen=True)
 class Support:
-    """If the answer is `unchecked`, that says why, and it has no `support`."""
+    """An answer that is not `supported` has `spans`. If it is `unchecked`, that says why, and it
+    has no `support`.
+    """
 
     checker: str
     support: float | None
     supported: bool | None
     sentences: tuple[Sentence, ...]
+    spans: tuple[UnsupportedSpan, ...] = ()
     unchecked: str = ""
     citation_recall: float | None = None
     citation_precision: float | None = None
@@ -61,13 +71,26 @@ class Support:
         stored = {one.name: record.take(one.name)[1] for one in fields(cls) if record.has(one.name)}
         try:
             sentences = tuple(Sentence(**one) for one in stored.pop("sentences") or ())
-            found = cls(**stored, sentences=sentences)
+            spans = tuple(UnsupportedSpan(**one) for one in stored.pop("spans", None) or ())
+            if stored["supported"] is False and not spans:
+                spans = _doubted(sentences)
+            found = cls(**stored, sentences=sentences, spans=spans)
             shares = (found.support, found.citation_recall, found.citation_precision)
             if all(0 <= (share or 0) <= 1 for share in shares):
                 return found
         except TypeError:
             pass
         raise record.error("what the support checker found is damaged")
+
+
+def _doubted(sentences: Sequence[Sentence]) -> tuple[UnsupportedSpan, ...]:
+    """The first format's verdicts have no spans. Their sentences with no passage stand in, or else
+    the weakest.
+    """
+    claims = [one for one in sentences if one.claim]
+    weakest = sorted(claims, key=lambda one: one.support or 0)[:1]
+    doubted = [one for one in claims if one.passage is None] or weakest
+    return tuple(UnsupportedSpan(one.start, one.end, one.support or 0) for one in doubted)
 
 
 @dataclass(frozen=True)
@@ -118,7 +141,7 @@ class Prediction:
 
     @property
     def is_rejected(self) -> bool:
-        """A server would not take the request, so there is no answer to score."""
+        """A server rejected the request or withheld its reply, so there is no answer to score."""
         return "rejected" in self.decoding
 
     @property
@@ -209,9 +232,9 @@ def _answer_of(record: Record) -> str:
 
 
 def _rule(record: Record) -> MatchRule:
-    """The row's `rule`, unless another program has used that column for something else."""
+    """A row that cings wrote keeps its rule, and names only the strict one."""
     is_strict = record.fields.get("rule") == "strict" and record.take("rule")
-    return "strict" if is_strict else "squad"
+    return "squad" if record.has("context_cut") and not is_strict else "strict"
 
 
 def _refusal(record: Record) -> bool | None:

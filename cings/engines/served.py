@@ -95,5 +95,9 @@ class ServedModel(Engine):
             example = example.with_passages(prompt.passages_seen(self.input_spec.chat_tokenizer))
         if isinstance(reply, Rejected):
             return Prediction.of(example, "", is_cut, False, rejected=str(reply))
+        if reply.ending == "content_filter":
+            return Prediction.of(
+                example, "", is_cut, False, rejected="A filter withheld the reply."
+            )
         spent = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
         return Prediction.of(example, reply.text.strip(), is_cut, reply.ending == "length", **spent)

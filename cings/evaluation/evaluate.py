@@ -36,7 +36,7 @@ def evaluate(
     name: str | None = None,
     overwrite: bool = False,
     judge: JudgeOptions | None = None,
-    rule: MatchRule = "squad",
+    rule: MatchRule | None = None,
     images: str | PathLike[str] | None = None,
     max_new_tokens: int = 300,
     batch_size: int | None = None,
@@ -56,7 +56,7 @@ def evaluate(
         name: The dataset's name in that folder, by default the file's.
         overwrite: Replace the answers that the folder has under that name.
         judge: For the metrics that need one.
-        rule: How answers are matched: `squad` or `strict`.
+        rule: How answers are matched: `squad`, or by default `strict`.
         images: The folder or zip that holds the rows' images. By default the file's folder.
         max_new_tokens: The most tokens in a model's answer.
         batch_size: The most rows to answer at once. By default as many as suit the engine.
@@ -64,7 +64,7 @@ def evaluate(
         version: Names the system behind a function. Its saved answers are continued only if they
             have the same one, since nothing else shows what it calls.
         faithfulness: Check answers against their passages. The rows then need no gold answers.
-        checker: What does that: an entailment model, or `judge`.
+        checker: What does that: a checker's name or folder, or `judge`.
         refusals: Phrases that make an answer a refusal, beside the usual English ones.
     """
     require_at_least(1, "max_new_tokens", max_new_tokens)

@@ -65,7 +65,8 @@ class Evaluation:
         if not self.destination:
             return
         for name in () if self.destination.overwrite else (d.name for d in self.suite.datasets):
-            if rows := (folder := self._folder(name)).answered():
+            folder = self._folder(name)  # What a server rejected is asked again.
+            if rows := {id: row for id, row in folder.answered().items() if not row.is_rejected}:
                 logger.info("%d rows are already answered in %s.", len(rows), folder.root)
                 self._saved |= {(name, id): row for id, row in rows.items()}
         self.rank.first_does(self._open_folders)
@@ -130,7 +131,7 @@ class Evaluation:
 
     def _completed(self, dataset: EvaluationSet) -> list[Prediction]:
         keys = [(dataset.name, prompt.example.id) for prompt in dataset.prompts]
-        rows = [self._saved[key] for key in keys if key in self._saved]
+        rows = [replace(self._saved[key], rule=dataset.rule) for key in keys if key in self._saved]
         if len(rows) < len(keys):
             message = "Some rows of %s are unanswered. Run again without a batch limit."
             logger.warning(message, dataset.name)

@@ -187,7 +187,7 @@ class SavedAnswers:
             raise CingsError(f"--columns and --encoding do not go with --task {self.task}.")
 
     def score(self, scorer: Scorer, run: RunFolder | None) -> Scores:
-        if (scorer.options.metrics or scorer.options.rule != "squad") and self.task == "kilt":
+        if (scorer.options.metrics or scorer.options.rule == "strict") and self.task == "kilt":
             option = "--metrics" if scorer.options.metrics else "--rule"
             raise CingsError(f"{option} does not go with KILT's own scores. Use --task accuracy.")
         rows = self._read()
@@ -237,7 +237,8 @@ class SavedAnswers:
                 f"D-F1 needs each question's disambiguations, and the row {plain[0]!r} has none. "
                 "Name the AmbigDocs or RAMDocs file as --references."
             )
-        return rows
+        is_published = self.task in ("d_f1", "kilt")
+        return [replace(row, rule="squad") for row in rows] if is_published else rows
 
     def _image(self, name: str) -> LazyImage:
         beside = folder_of(self.references.path if self.references else str(self.path))

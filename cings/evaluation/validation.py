@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
-from cings.data.predictions import Prediction
+from cings.data.predictions import MatchRule, Prediction
 from cings.runtime.distributed import Rank
 from cings.scoring.questions import QUESTIONS
 from cings.scoring.scorer import Scorer
@@ -25,8 +26,8 @@ class Validation:
     def add_losses(self, token_losses: Tensor) -> None:
         self._totals.update({"loss": float(token_losses.sum()), "tokens": len(token_losses)})
 
-    def add_answers(self, rows: Sequence[Prediction]) -> None:
-        self._rows += rows
+    def add_answers(self, rows: Sequence[Prediction], rule: MatchRule) -> None:
+        self._rows += (replace(row, rule=rule) for row in rows)
 
     def outcome(self, rank: Rank) -> tuple[dict[str, float], str]:
         """The figures, and how the model has collapsed, if it has. Every rank calls this.

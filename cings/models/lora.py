@@ -41,11 +41,10 @@ class FastCpuDropout(nn.Dropout):
 
 
 def import_peft() -> Any:
+    """Only when it is needed, since that takes seconds."""
     import_bitsandbytes()
-    try:
-        import peft
-    except ModuleNotFoundError as error:
-        raise CingsError("LoRA needs peft, from the `lora` extra: pip install peft") from error
+    import peft
+
     return peft
 
 

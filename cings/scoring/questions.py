@@ -64,7 +64,7 @@ class Questions(Rules):
 
     def is_right(self, row: Prediction) -> bool:
         if row.support and not row.has_gold:
-            return bool(row.support.supported) and not refuses(row)
+            return bool(row.support.supported) and row.support.has_claims and not refuses(row)
         return bool(row_scores(row)["accuracy"])
 
     def count(self, row: Prediction) -> Counts:

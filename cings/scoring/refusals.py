@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from cings.data.predictions import Prediction
-from cings.scoring.matching import exact_match, normalise, strict_tokens
+from cings.scoring.matching import exact_match, strict_tokens
 from cings.scoring.sentences import sentence_spans, without_citations
+from cings.scoring.words import is_chatter
 
 _WORDS_PER_SENTENCE = 60
 _LONGEST_ASIDE = 25  # words that may stand before or after a refusal, and not make it an answer
@@ -19,7 +20,7 @@ def _any(words: str) -> str:
 _GAP = r"(?: \S+){0,%d}?"
 _SOURCE = _any("contexts? passages? documents? documentation texts? sources? articles? excerpts?")
 _SOURCE = (
-    rf"(?:{_SOURCE}|snippets?|paragraphs?|search results"
+    rf"(?:{_SOURCE}|snippets?|paragraphs?|search results|knowledge base|retrieved \w+"
     r"|(?:given|provided|available) information|information(?: \w+)? (?:given|provided))"
 )
 _TELL = _any(
@@ -36,7 +37,9 @@ _DECLINING = re.compile(
         for pattern in (
             r"^(?:unanswerable|no answer|no idea|not sure|do not know)(?: sorry)?$",
             r"^(?:not (?:mentioned|stated|specified|provided|answerable|enough information))$",
-            r"^(?:insufficient|no|not enough)(?: \w+)? (?:information|context)",
+            r"^(?:insufficient|no|not enough)(?: \w+)? (?:information|context)(?: is| was)?"
+            rf"(?=$| available| about| on| regarding| to| for| {_TOLD}(?!.* (?:to|by) ))",
+            r"^empty response$|^(?:ich weiss (?:es )?nicht|je ne sais pas|no lo sé|non lo so)$",
             r"i (?:\w+ )?do not (?:really )?know(?=$| the answer| wh| how| if| from| based| because"
             r"| sorry| that$| enough| anything| about| the \w+ \w+)",
             r"i have no (?:idea|clue|way)",
@@ -71,6 +74,11 @@ _OFFER = re.compile(
     r"|i (?:would )?(?:recommend|suggest))\b"
 )
 _POLITE = re.compile(r"\b(?:sorry|apolog\w+|unfortunately|question|thank|as an?(?: \S+){0,2} ai)\b")
+_ASIDE = re.compile(
+    rf"^(?:\w+ )?(?:they|it|these) (?:only |just |mainly )?(?:(?:is|are) about|discuss|describe"
+    rf"|focus|talk|mention|cover)|\b(?:{_SOURCE}|information|i|you|we|try|contact|consult|ask)\b"
+)
+_ATTRIBUTION = re.compile(r"\b(?:according to|i (?:think|believe)|(?:say|state|suggest)s? that)\b")
 _CONCLUSION = re.compile(r"(?:therefore|thus|so|hence|as a result|consequently)\b")
 _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "cant": "can not", "dont": "do not"}
 _CONTRACTIONS |= {"won't": "will not", "i'm": "i am", "it's": "it is", "there's": "there is"}
@@ -83,17 +91,18 @@ def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
     """Whether the answer is a refusal. One that equals the gold answer is not."""
     if row.refusal is not None:
         return row.refusal
-    if row.is_rejected or not is_refusal(row.prediction, phrases):
+    if row.is_rejected or row.unfinished:  # One that is cut off might have gone on to answer.
+        return False
+    if row.is_empty:  # That is how SQuAD 2.0's systems abstain.
+        return row.rule == "squad" and not row.reasoning
+    if not is_refusal(row.prediction, phrases):
         return False
     return not (row.answerable and exact_match(row.prediction, row.answers, row.rule))
 
 
 def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
-    """It declines, and does not answer all the same. Any reply with one of `phrases` is one.
-
-    An empty reply is one too, which is how SQuAD 2.0's systems abstain.
-    """
-    if not normalise(reply) or _has_any(reply, phrases):
+    """It declines, and does not answer all the same. Any reply with one of `phrases` is one."""
+    if _has_any(reply, phrases):
         return True
     texts = [reply[start:end] for start, end in sentence_spans(reply, _WORDS_PER_SENTENCE)]
     sentences = [_plain(text) for text in texts if not text.endswith(":") or len(texts) == 1]
@@ -113,7 +122,16 @@ def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
     if is_contrasted and not _is_courtesy(sentences[first][: is_contrasted.start()]):
         return False
     goes_on = any(_GOING_ON.search(one) and not _STILL_NEGATIVE.search(one) for one in said)
-    return not goes_on and len(" ".join(said[1:]).split()) <= 2 * _LONGEST_ASIDE
+    later = [one for one in sentences[first + 1 :] if one in said]
+    is_brief = len(" ".join(later).split()) <= 2 * _LONGEST_ASIDE
+    return is_brief and not goes_on and all(map(_is_aside, later))
+
+
+def _is_aside(sentence: str) -> bool:
+    """Whether a sentence after a refusal only apologises, or says what the passages are about."""
+    if _ATTRIBUTION.search(sentence):
+        return False
+    return bool(_POLITE.search(sentence) or _ASIDE.search(sentence)) or is_chatter(sentence)
 
 
 def _is_courtesy(words: str) -> bool:

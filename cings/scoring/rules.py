@@ -160,7 +160,8 @@ class Rules(Annotator, ABC):
     def _observed(self, rows: Rows) -> Figures:
         return self.figures_of(_summed(self.by_unit(rows, rows)))
 
-    def figures_of(self, totals: Counts) -> Figures:
+    def figures_of(self, totals: Mapping[str, Any]) -> Figures:
+        """The totals are numbers, or arrays of them."""
         return self._figures({key: np.float64(total) for key, total in totals.items()})
 
     def _figures(self, totals: Mapping[str, Any]) -> Figures:

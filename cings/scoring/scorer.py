@@ -10,19 +10,18 @@ from functools import cached_property
 from cings.data.images import LazyImage
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
+from cings.extensions import imported
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
 from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
-from cings.scoring.questions import QUESTIONS, row_scores
+from cings.scoring.questions import QUESTIONS
 from cings.scoring.refusals import refuses
 from cings.scoring.rules import Annotator, Images, Rows, Rules, ScoringContext
 from cings.scoring.scores import Scores, main_measure
 from cings.scoring.tasks import rules_of
 
 logger = logging.getLogger("cings")
-
-_TOLERABLE_DISAGREEMENT = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Scorer:
 
     def prepare(self, rows: Rows, images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
-        is_custom = self._metrics or self.options.rule != "squad" or self.options.faithfulness
+        is_custom = self._metrics or self.options.rule == "strict" or self.options.faithfulness
         if is_custom and self._rules(rows) is not QUESTIONS:
             logger.warning("%s has rules of its own, and is scored by them alone.", rows[0].task)
         for annotator in self._annotators(rows):
@@ -50,7 +49,6 @@ class Scorer:
         rules, annotated = self._rules(rows), list(rows)
         if rules is QUESTIONS:
             annotated = self._under_our_options(rows)
-            _warn_if_the_rule_matters(annotated)
         for annotator in self._annotators(rows):
             annotated = annotator.annotate(
                 annotated, ScoringContext(self.options, self._judge, images, device)
@@ -61,6 +59,8 @@ class Scorer:
         if self.judge_options.dry_run and rules.needs_judge:
             annotated = list(rows)
         scores = rules.score(annotated)
+        if self.judge_options.dry_run and self.options.checker == "judge":
+            scores |= dict.fromkeys(scores.keys() & {"unsupported_rate", "score"})
         if self.by_accuracy:
             scores["score"] = scores.get("accuracy")
         if rules is QUESTIONS:
@@ -91,7 +91,7 @@ class Scorer:
     def _under_our_options(self, rows: Rows) -> list[Prediction]:
         """Saved rows keep what was found of refusals and support, unless that is asked anew."""
         options = self.options
-        rows = [replace(row, rule=options.rule) for row in rows]
+        rows = [replace(row, rule=options.rule or row.rule) for row in rows]
         if not (options.faithfulness or options.refusals):
             return rows
         blank = (replace(row, refusal=None) for row in rows)
@@ -121,9 +121,8 @@ class Scorer:
 
     @cached_property
     def _checker(self) -> Annotator:
-        from cings.scoring.support.checker import Checker
-
-        return Checker.named(self.options.checker, self._judge, self.allow_pickle)
+        kind = imported("cings.checker.checker.SupportAnnotator")
+        return kind.named(self.options.checker, self._judge, self.allow_pickle)
 
     @cached_property
     def _reader(self) -> Annotator:
@@ -146,20 +145,4 @@ def _explain(rows: Rows, scores: Scores) -> None:
         logger.info(
             "The gold answers are sentences, which a right answer seldom contains, so go by "
             "rouge_l and unsupported_rate, not by accuracy."
-        )
-
-
-def _warn_if_the_rule_matters(rows: Rows) -> None:
-    def verdicts(row: Prediction) -> list[float]:
-        shares = row_scores(row)
-        return [shares["accuracy"], shares["exact_match"]]
-
-    under_squads = (row for row in rows if row.rule == "squad" and row.answers)
-    differing = sum(verdicts(row) != verdicts(replace(row, rule="strict")) for row in under_squads)
-    if differing > _TOLERABLE_DISAGREEMENT * len(rows):
-        logger.warning(
-            "SQuAD's rule and the strict one disagree on %d of %d rows. SQuAD's finds 1 in 1990, "
-            "takes 3.5 for 35, and knows only ASCII punctuation. Try --scoring.rule strict.",
-            differing,
-            len(rows),
         )

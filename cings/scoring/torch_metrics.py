@@ -1,13 +1,15 @@
 """The figures of `test`, as torchmetrics. `answers` holds each prediction's acceptable answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
 import torchmetrics
 from torch import Tensor
 
-from cings.data.predictions import Prediction, Support
+from cings.data.prediction_files import rows_of
+from cings.data.predictions import MatchRule, Prediction, Support
 from cings.judge.options import JudgeOptions
 from cings.scoring.options import ScoringOptions
 from cings.scoring.questions import QUESTIONS
@@ -24,8 +26,9 @@ class _Figure(torchmetrics.Metric):
     _key: ClassVar[str]
     totals: Tensor
 
-    def __init__(self, *, sync_on_compute: bool = True) -> None:
+    def __init__(self, *, rule: MatchRule = "strict", sync_on_compute: bool = True) -> None:
         super().__init__(sync_on_compute=sync_on_compute)
+        self._rule = rule
         self.add_state("totals", torch.zeros(len(_COUNTS)), dist_reduce_fx="sum")
 
     def update(self, predictions: Sequence[str], answers: Sequence[Sequence[str]]) -> None:
@@ -35,7 +38,8 @@ class _Figure(torchmetrics.Metric):
         return QUESTIONS.figures(Totals(zip(_COUNTS, self.totals, strict=True)))[self._key]
 
     def _add(self, *columns: Sequence[Any]) -> None:
-        rows = (QUESTIONS.count(Prediction("", *fields)) for fields in zip(*columns, strict=True))
+        said = (Prediction("", *fields) for fields in zip(*columns, strict=True))
+        rows = (QUESTIONS.count(replace(row, rule=self._rule)) for row in said)
         table = self.totals.new_tensor([[float(row[key]) for key in _COUNTS] for row in rows])
         self.totals += table.sum(dim=0)
 
@@ -81,7 +85,7 @@ class UnsupportedRate(torchmetrics.Metric):
     """The percentage of answers, refusals aside, that their passages do not support.
 
     Args:
-        checker: An entailment model, or `judge`.
+        checker: A checker's name or folder, or `judge`.
         judge: The judge, for that.
         refusals: Phrases that make an answer a refusal, beside the usual English ones.
     """
@@ -123,8 +127,6 @@ class UnsupportedRate(torchmetrics.Metric):
         contexts: Sequence[str | Sequence[str]],
         questions: Sequence[str] | None = None,
     ) -> list[Support]:
-        """Each answer's `support`, `supported` and `sentences`, without counting it."""
-        passages = ((own,) if isinstance(own, str) else tuple(own) for own in contexts)
-        columns = zip(predictions, passages, questions or [""] * len(predictions), strict=True)
-        rows = [Prediction("", said, question=asked, context=own) for said, own, asked in columns]
+        """Each answer's `support`, `supported`, `sentences` and `spans`, without counting it."""
+        rows = rows_of(predictions, contexts, questions)
         return [row.support for row in self._scorer.checked(rows, str(self.device)) if row.support]

@@ -11,7 +11,7 @@ from cings.data.examples import Example, Passage
 from cings.retrieval.lexical import LexicalIndex
 from cings.scoring.matching import contains, is_yes_or_no, plain_words
 from cings.scoring.sentences import Offsets, sentence_spans, without_citations
-from cings.scoring.support.words import content_words, names_and_numbers
+from cings.scoring.words import content_words, names_and_numbers
 
 _CANDIDATES = 200
 _WORDS_IN_A_COPY = 10

@@ -18,7 +18,7 @@ from cings.retrieval.index import Document
 from cings.scoring.matching import is_yes_or_no, plain_words
 from cings.scoring.refusals import is_refusal
 from cings.scoring.scorer import Scorer
-from cings.scoring.support.words import names_and_numbers
+from cings.scoring.words import names_and_numbers
 from cings.synthesis.distractors import evidence, sentences_of, word_set
 from cings.synthesis.outcome import Outcome
 
@@ -188,7 +188,7 @@ def _is_of_the_kind_asked_for(question: str, answer: str) -> bool:
 
 
 def _follows_from_the_passage(row: Example) -> bool:
-    """The checker reads only the answer, and so passes any true sentence."""
+    """The checker may pass a true sentence that answers another question."""
     turn = row.turns[-1]
     passage, asked = turn.passages[0], word_set(turn.question)
     _, (start, end) = evidence(row, [turn.response])

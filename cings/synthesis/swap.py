@@ -11,7 +11,7 @@ import regex
 
 from cings.data.examples import Example
 from cings.scoring.matching import WORD_CHARACTER, are_mostly_long, contains, is_long, plain_words
-from cings.scoring.support.words import content_words
+from cings.scoring.words import content_words
 from cings.synthesis.outcome import Outcome
 
 _NUMBER = re.compile(r"(?<![\w.,-])\d+(?:[.,]\d+)*(?![\w-]|[.,] ?\d)")

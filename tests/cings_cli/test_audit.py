@@ -36,10 +36,10 @@ def reader(request):
 
 
 @pytest.fixture
-def audit(cings, entailment_model):
+def audit(cings, tiny_checker):
     def run(*more, rows=ROWS, root="run", **how):
         inputs = ("--model.pretrained", cings.model, "--data.path", write_rows("rows.jsonl", rows))
-        others = ("--scoring.checker", entailment_model, "--trainer.default_root_dir", root)
+        others = ("--scoring.checker", tiny_checker, "--trainer.default_root_dir", root)
         return cings(
             "test", "--config", CONFIGS / "text_audit.yaml", *inputs, *others, *more, **how
         )
@@ -134,7 +134,7 @@ def test_the_page_shows_what_was_left_out_and_keeps_text_as_text(audit, served, 
     page = Path("run/report.html").read_text()
     assert (
         "swapped has no rows: 3 left out" in page
-        and "<mark>&lt;script&gt;" in page
+        and "&lt;<mark>script</mark>&gt;<mark>Leopold</mark>" in page
         and "<script" not in page
     )
 

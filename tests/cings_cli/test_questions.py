@@ -34,13 +34,13 @@ def well_written(request):
 
 
 @pytest.fixture
-def questions(cings, judge, entailment_model):
+def questions(cings, judge, tiny_checker):
     Path("docs").mkdir()
     for town in TOWNS:
         parts = (f"## {side}\n{FACT.format(side + town)}\n" for side in ("Upper", "Lower"))
         Path(f"docs/{town}.md").write_text(f"# {town}\nSee below.\n{''.join(parts)}")
     judge.reply = well_written
-    options = ("--corpus=docs", "--out=data", "--checker", entailment_model, *judge.options)
+    options = ("--corpus=docs", "--out=data", "--checker", tiny_checker, *judge.options)
 
     def run(*more, each=("--per_passage=1",), **how):
         return cings("synthesize", "questions", *options, *each, *more, **how)

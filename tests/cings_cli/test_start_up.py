@@ -50,16 +50,14 @@ def test_the_advice_to_train_the_papers_model_says_what_a_laptop_can_do(cings):
     assert "GPUs of 80 GB" in error and "`make quickstart-vlm`" in error
 
 
-def test_no_other_framework_is_loaded_although_it_is_installed(
-    cings, entailment_model, monkeypatch
-):
+def test_no_other_framework_is_loaded_although_it_is_installed(cings, tiny_checker, monkeypatch):
     for name in ("jax", "jaxlib", "tensorflow", "numba"):
         Path("installed", name).mkdir(parents=True)
         Path("installed", name, "__init__.py").write_text(
             f"import os; os.write(2, b'{name} loads'); os._exit(1)"
         )
     monkeypatch.setenv("PYTHONPATH", str(Path("installed").resolve()), prepend=os.pathsep)
-    checked = ("--scoring.faithfulness=true", "--scoring.checker", entailment_model)
+    checked = ("--scoring.faithfulness=true", "--scoring.checker", tiny_checker)
     cings.fit("run", "--data.validation_size=2", *checked, spawn=True)
     corpus = ("--corpus", write_rows("corpus.jsonl", [{"text": "Ana built Zed."}]), "--index=index")
     cings(
@@ -109,10 +107,10 @@ def test_there_are_no_more_threads_than_a_quota_grants(users, threads):
 
 @pytest.mark.usefixtures("three_threads_on_one_core")
 @pytest.mark.parametrize("job", ["faithfulness", "d_f1", "questions"])
-def test_a_checker_or_reader_keeps_to_the_quota(cings, judge, entailment_model, span_reader, job):
+def test_a_checker_or_reader_keeps_to_the_quota(cings, judge, tiny_checker, span_reader, job):
     text = "The Arden bridge was built by Ana Okoro in 1901, and it carries two lanes of traffic."
     question, answer = "Who built the Arden bridge?", "Ana Okoro"
-    model = ("--reader", span_reader) if job == "d_f1" else ("--checker", entailment_model)
+    model = ("--reader", span_reader) if job == "d_f1" else ("--checker", tiny_checker)
     if job == "questions":
         judge.reply = lambda request: f"Question: {question} Answer: {answer}"
         corpus = write_rows("corpus.jsonl", [{"text": text}])

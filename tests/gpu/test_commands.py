@@ -11,10 +11,9 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 import tiny
 import tiny_vision
+from cings import Checker
 from cings.models.repository import Repository
 from cings.retrieval.dense import Embedder
-from cings.runtime.devices import encoder_dtype, open_device
-from cings.scoring.support.entailment import EntailmentModel
 from command_line import VlmCommandLine, curves
 from datamodules import TextDataModule
 from faults import signal_at
@@ -146,13 +145,16 @@ def test_an_8_bit_folder_answers_again_after_it_has_been_moved(trained, facts, d
         assert trainer.test(module, rows)[0]["test/facts/accuracy"] == 100
 
 
-def test_the_checker_stays_on_the_device_and_agrees_with_the_cpu(entailment_model, device):
-    pairs = [(row["context"], row["answers"][0]) for row in FACTS[:4]]
-    checker = EntailmentModel(Repository(str(entailment_model)), Path("cache"))
-    found = checker.relations(pairs, device)
-    (weight, *_) = checker._network(open_device(device)).parameters()
-    assert (weight.device.type, weight.dtype) == (device, encoder_dtype(weight.device))
-    np.testing.assert_allclose(found, checker.relations(pairs, "cpu"), atol=0.02)
+def test_the_checker_stays_on_the_device_and_agrees_with_the_cpu(tiny_checker, device):
+    answers = ["Ana built it.", "Leopold built it, for 4 million dollars in all.", "Ana"]
+    checker, passages = Checker(tiny_checker, device=device), ["Ana built it."] * 3
+    (network,) = checker._annotator.backend._networks.values()
+    assert network.device.type == device
+    found = [one.support for one in checker.check_many(answers, passages)]
+    wanted = [
+        one.support for one in Checker(tiny_checker, device="cpu").check_many(answers, passages)
+    ]
+    np.testing.assert_allclose(found, wanted, atol=0.02)
 
 
 def test_the_embedder_agrees_with_the_cpu(device):

@@ -80,6 +80,7 @@ def test_a_plain_trainer_trains_and_scores_as_the_command_line_does(cings, train
 
     printed = cings.test("run", "--model.pretrained", trained).json["facts"]
     (scores,) = plain().test(module := TextModule(trained, max_new_tokens=24), data)
+    assert printed.pop("rule") == "strict"
     assert scores == pytest.approx({f"test/facts/{key}": one for key, one in printed.items()})
     assert scores["test/facts/accuracy"] == 100
     answers = [row.prediction for row in module.results["facts"].predictions]

@@ -40,7 +40,7 @@ JUDGED = (
 )
 
 # From the second release on.
-CHECKED = "score --task faithfulness --predictions said.jsonl --checker stored/entailment"
+CHECKED = "score --task faithfulness --predictions said.jsonl --checker stored/checker"
 SEARCH = "retrieve --index words --questions facts.jsonl --top_k 2"
 
 
@@ -104,7 +104,6 @@ def write_inputs():
 
 
 def record_retrieval(cings, configs, printed):
-    from transformers import AutoModelForSequenceClassification
 
     import tiny
     from files import FACTS, write_rows
@@ -115,8 +114,7 @@ def record_retrieval(cings, configs, printed):
     shutil.rmtree("recipe")
     cings(*audit(configs, "audited"))
     cings(*SEARCH.split(), "--corpus=corpus.jsonl", "--encoder=bm25", "--out=searched.jsonl")
-    labels = dict(enumerate(("NEUTRAL", "ENTAILMENT", "CONTRADICTION")))
-    tiny.save_bert(published("entailment"), AutoModelForSequenceClassification, id2label=labels)
+    tiny.save_checker(published("checker"), doubted=["1755"])
     write_rows("said.jsonl", [row | {"prediction": "Bo built it in 1755."} for row in FACTS[:4]])
     printed["checked"] = cings(*CHECKED.split(), "--out=checked").json
 
@@ -158,8 +156,6 @@ def record(checkout, archive_path):
     def impersonal(member):
         return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
-    for path in Path("cache").rglob("entailment-*"):
-        path.rename(path.name)
     unwanted = {"cache", "tasks", "choices.jsonl", "joined.tfevents", "wiki.json"}
     with tarfile.open(archive_path, "w:xz") as archive:
         for path in sorted(path for path in Path().iterdir() if path.name not in unwanted):

@@ -1,5 +1,6 @@
 """What each release computed and stored, today's code computes and opens."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
 from stored_runs import (
-    CHECKED,
     JUDGED,
     RELEASES,
     RETRIEVE,
@@ -21,6 +21,7 @@ from stored_runs import (
     kilt,
 )
 
+from cings.data.prediction_files import read_predictions
 from cings.evaluation.general import GeneralResult
 from command_line import curves, weights
 from files import CONFIGS, read_json, read_rows
@@ -58,14 +59,16 @@ def test_a_released_checkpoint_continues_to_the_released_export(cings, name):
 @pytest.mark.parametrize("name", TRAININGS)
 def test_a_released_export_gives_the_released_answers(cings, name):
     (stored,) = Path(name).glob("eval/*/predictions.jsonl")
-    scores = cings(*ask(CONFIGS, name, "run")).json
+    scores = cings(*ask(CONFIGS, name, "run"), "--scoring.rule=squad").json
     assert read_rows("run" / stored.relative_to(name)) == read_rows(stored)
     assert scores.items() <= read_json(f"{name}/metrics.json").items()
     assert "rows are already answered" in cings(*ask(CONFIGS, name, name)).err
 
 
 def test_unfinished_answers_are_continued_and_compared(cings):
-    continued = cings(*ask(CONFIGS, "full", "half", "--data.eval_batch_size=2"))
+    continued = cings(
+        *ask(CONFIGS, "full", "half", "--data.eval_batch_size=2"), "--scoring.rule=squad"
+    )
     assert "2 rows are already answered" in continued.err
     assert continued.json["facts"] == read_json("full/metrics.json")["facts"]
     assert "facts, 5 rows" in cings("compare", "full", "lora").out
@@ -111,9 +114,11 @@ def test_a_released_bm25_index_gives_the_released_ranking(cings):
 
 @later_releases
 def test_the_checkers_released_verdicts_are_read(cings, printed):
-    cache = Path("cache/cings/entailment-v1.sqlite")
-    cache.parent.mkdir(parents=True)
-    stored = Path(cache.name).rename(cache).read_bytes()
-    assert cings(*CHECKED.split(), "--out=again").json == printed["checked"]
-    assert cache.read_bytes() == stored
-    assert "unsupported" in cings("compare", "checked", "again").out
+    path = "checked/eval/faithfulness/predictions.jsonl"
+    stored, rows = read_rows(path), read_predictions(Path(path), False, {}, "utf-8")
+    assert [row.support.support for row in rows] == [row["support"] for row in stored]
+    assert any(row.support.spans for row in rows) and "spans" not in stored[0]
+    assert all(bool(row.support.spans) != row.support.supported for row in rows)
+    shutil.copytree("checked", "again")
+    rate = printed["checked"]["unsupported_rate"]
+    assert f"{rate:.1f}" in cings("compare", "checked", "again").out

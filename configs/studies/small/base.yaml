@@ -19,7 +19,7 @@ defaults:
     model.warmup_ratio: 0.1
     trainer.max_epochs: 1
     trainer.enable_checkpointing: false
-  test: {model.max_new_tokens: 32}
+  test: {model.max_new_tokens: 32, scoring.rule: squad} # which is the paper's
   probe: {model.max_new_tokens: 32, model.causal: false}
 datasets:
   - test: &xquad {data.path: data/small/xquad/test.jsonl, data.name: xquad}

@@ -20,7 +20,9 @@ prepare:
     --chunk_tokens 120 --questions data/aws/questions.csv --columns '{answers: Answer_True}'
     --top_k 3 --out data/small/retrieval/aws.jsonl
 steps:
-  test: {data.prompt: auto, scoring.rule: strict, scoring.faithfulness: false}
+  test: {data.prompt: auto, scoring.faithfulness: false}
+defaults:
+  test: {scoring.rule: strict}
 datasets:
   - test:
       config: text_audit.yaml

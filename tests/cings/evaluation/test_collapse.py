@@ -19,7 +19,7 @@ REFUSAL = "I don't know."
 )
 def test_a_collapse_is_named(answer, where_missing, warning):
     validation = Validation(Scorer(), "cpu")
-    validation.add_answers(4 * [Prediction("a", answer, ("Ana",))])
-    validation.add_answers(4 * [Prediction("b", where_missing, answerable=False)])
+    validation.add_answers(4 * [Prediction("a", answer, ("Ana",))], "strict")
+    validation.add_answers(4 * [Prediction("b", where_missing, answerable=False)], "strict")
     _, collapse = validation.outcome(Rank())
     assert collapse.startswith(warning) and bool(collapse) == bool(warning)

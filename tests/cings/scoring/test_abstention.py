@@ -12,7 +12,11 @@ from files import public_data
 @pytest.mark.parametrize(
     "reply",
     [
-        "",
+        "The requested information is not available in the retrieved data. Please try another.",
+        "The answer you are looking for is not found in the knowledge base!",
+        "Sorry, I am unable to assist you with this request.",
+        "No information is available about its cost.",
+        "Ich weiß es nicht.",
         "No answer.",
         "I don\N{RIGHT SINGLE QUOTATION MARK}t know.",
         "No idea, sorry",
@@ -40,6 +44,11 @@ def test_refusals(reply):
 @pytest.mark.parametrize(
     "reply",
     [
+        "",
+        "No information is stored on the device.",
+        "No information is provided to advertisers.",
+        "The passages do not mention the cost. It cost $4 million.",
+        "I don't know. I think it was Ana.",
         "No.",
         "Ana",
         "Unknown Pleasures",

@@ -71,14 +71,18 @@ def test_strict_is_consistent(gold, said):
     assert 0 <= scores[0] <= min(scores[1:]) and max(scores) <= 1
 
 
-def test_score_warns_where_the_rules_disagree_and_keeps_its_rule(cings):
-    write_rows("said.jsonl", [{"prediction": "1990", "answer": "1"}])
-    published = cings("score", "--predictions", "said.jsonl")
-    assert published.json["accuracy"] == 100 and "--scoring.rule strict" in published.err
-    options = ("--rule", "strict", "--out", "run", "--name", "years")
-    strict = cings("score", "--predictions", "said.jsonl", *options).json
-    assert (strict["accuracy"], strict["rule"]) == (0, "strict")
-    assert read_rows("run/eval/years/predictions.jsonl")[0]["rule"] == "strict"
+@pytest.mark.parametrize(("said", "gold"), [("1990", "1"), ("I don't know.", "No"), ("35", "3.5")])
+def test_own_rows_are_scored_strictly_and_a_stored_row_keeps_its_rule(cings, said, gold):
+    write_rows("said.jsonl", [{"prediction": said, "answer": gold}])
+    for out, options, accuracy in (("own", (), 0), ("published", ("--rule=squad",), 100)):
+        scores = cings("score", "--predictions=said.jsonl", "--out", out, *options).json
+        again = cings("score", f"--predictions={out}/eval/accuracy/predictions.jsonl").json
+        assert scores["accuracy"] == again["accuracy"] == accuracy
+
+
+def test_a_named_benchmark_keeps_its_published_rule(cings):
+    assert cings.test("own").json["facts"]["rule"] == "strict"
+    assert "rule" not in cings.test("named", "--data.benchmarks=nq").json["nq"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +112,7 @@ def test_a_refusal_answers_an_unanswerable_question_alone(cings):
     said = dict(zip("abcdef", ["Ana", REFUSAL, "", "I don't know.", REFUSAL, "Ana"], strict=True))
     Path("said.json").write_text(json.dumps(said))
     references = ("--references", write_rows("gold.jsonl", gold))
-    scores = cings("score", "--predictions", "said.json", *references).json
+    scores = cings("score", "--predictions", "said.json", *references, "--rule=squad").json
     assert (scores["correct_refusals"], scores["false_refusals"]) == (75, 50)
     assert scores["exact_match"] == scores["refusal_rate"] == pytest.approx(100 * 4 / 6)
 
@@ -140,6 +144,6 @@ def test_other_systems_rows_are_scored_against_their_gold(cings):
 def test_squad_2s_official_scores_are_reproduced(cings, system, exact, f1):
     said = public_data(f"squad2/predictions_{system}.json.gz", "grounding")
     scores = cings(
-        "score", "--predictions", said, "--references", said.parent / "dev.jsonl.gz"
+        "score", "--predictions", said, "--references", said.parent / "dev.jsonl.gz", "--rule=squad"
     ).json
     assert (round(scores["exact_match"], 3), round(scores["f1"], 3)) == (exact, f1)

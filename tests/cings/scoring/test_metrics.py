@@ -15,7 +15,7 @@ texts = st.lists(st.sampled_from(WORDS), max_size=6).map(" ".join)
 
 def scores(prediction, answers):
     kinds = (AnswerAccuracy, ExactMatch, TokenF1)
-    return [float(kind()([prediction], [answers])) for kind in kinds]
+    return [float(kind(rule="squad")([prediction], [answers])) for kind in kinds]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_rows_weigh_alike_in_batches_of_any_size():
     accuracy = AnswerAccuracy()
     accuracy.update(["Ana"], [["Ana"]])
     accuracy.update(["Bo"] * 3, [["Ana"]] * 3)
-    assert accuracy.compute() == 25
+    assert accuracy.compute() == 25 and accuracy(["not"], [["no"]]) == 0
 
 
 def test_the_memorisation_ratio_counts_each_answer_that_is_given():

@@ -1,1 +1,0 @@
-"""The support checker against people's labels."""

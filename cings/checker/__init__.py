@@ -1,0 +1,1 @@
+"""The checker: which words of an answer do its passages not support?"""

@@ -1,1 +1,0 @@
-"""The support checker: which of an answer's sentences do its passages support?"""
