@@ -22,7 +22,7 @@ TokenIds = list[int]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_OPENAI = "https://api.openai.com/v1"
+_OPENAI, _OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 # OpenAI's newer models know only the first name, and older servers only the second.
 _LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
 _LONGEST_WAIT = 60
@@ -36,6 +36,7 @@ _ABOUT_EVERY_REQUEST = re.compile(
     r"|not.(found|supported)|does not (exist|support)",
     re.IGNORECASE,
 )
+_ABOUT_PAYMENT = re.compile(r"credit|billing|balance is|quota|payment|spend", re.IGNORECASE)
 _ABOUT_TOKEN_IDS = re.compile(r"prompt.*\bstring", re.IGNORECASE)
 _NEEDS_TOKEN_IDS = (
     "This server does not take token ids, in which an export gets its own layout. "
@@ -74,10 +75,11 @@ class Endpoint:
             ) from error
         self._options = options
         self._url = (options.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
-        self._key = os.environ.get(options.key_variable, "").strip()
+        variable = options.key_variable or (_OPENAI_KEY if _owns_openais_key(self._url) else "")
+        self._key = os.environ.get(variable, "").strip()
         if self._url == _OPENAI and not (self._key or options.dry_run):
             raise CingsError(
-                f"The {options.noun} needs a key in {options.key_variable}, "
+                f"The {options.noun} needs a key in {variable}, "
                 f"or a local {options.flag('base_url')}."
             )
         self._dialect = self._first_dialect = _Dialect(_LIMIT_NAMES[self._url != _OPENAI])
@@ -221,11 +223,16 @@ class Endpoint:
         return False
 
     def _require_passing(self, status: int, cause: str) -> None:
+        if status in (401, 403) and not self._key:
+            option = self._options.flag("key_variable")
+            raise self._failure(f"{cause} It got no key. Name the variable with one in {option}.")
         if status in (400, 413, 422):
             if "temperature" in cause and self._options.temperature >= 0:
                 raise self._failure(f"{cause} {self._options.flag('temperature')} -1 sends none.")
             if status == 413 or _ABOUT_THIS_REQUEST.search(cause):
                 raise Rejected(cause)
+            if _ABOUT_PAYMENT.search(cause):
+                raise self._failure(cause)
             self._rejections += 1
             is_hopeless = self._rejections >= _REJECTIONS_BEFORE_GIVING_UP
             if self.has_replied or not (is_hopeless or _ABOUT_EVERY_REQUEST.search(cause)):
@@ -243,6 +250,12 @@ class Endpoint:
             f"The {self._options.noun} {self._options.model} failed: {cause} "
             "Its replies so far are kept, so the same command carries on from here."
         )
+
+
+def _owns_openais_key(url: str) -> bool:
+    """The scheme and the port must be the same too, so that the key never goes out in the clear."""
+    owners = (_OPENAI, os.environ.get("OPENAI_BASE_URL") or _OPENAI)
+    return urlsplit(url.lower())[:2] in [urlsplit(one.lower())[:2] for one in owners]
 
 
 def _asking_for_json(messages: Messages, schema: Schema) -> Messages:

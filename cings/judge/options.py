@@ -15,7 +15,8 @@ class JudgeOptions:
     Args:
         model: Its name at the endpoint, such as gpt-4o. Without one, answers wait to be judged.
         base_url: Any OpenAI-compatible endpoint, usually ending in /v1. By default OpenAI's.
-        key_variable: The environment variable that holds the key.
+        key_variable: The environment variable that holds the key. By default only OpenAI, or
+            the host in OPENAI_BASE_URL, gets one: that of OPENAI_API_KEY.
         dry_run: Count the calls that are not cached, and make none.
         rubric: For LLaVA-Wild, a text file, or JSON like LLaVA's rule.json, in place of ours.
         concurrency: The most calls at once.
@@ -29,7 +30,7 @@ class JudgeOptions:
 
     model: str | None = None
     base_url: str | None = None
-    key_variable: str = "OPENAI_API_KEY"
+    key_variable: str | None = None
     dry_run: bool = False
     rubric: str | None = None
     concurrency: int = 8
@@ -47,7 +48,7 @@ class JudgeOptions:
         for option, minimum in least.items():
             require_at_least(minimum, self.flag(option), getattr(self, option))
         address, variable = self.flag("base_url"), self.flag("key_variable")
-        if not self.key_variable.isidentifier():
+        if self.key_variable and not self.key_variable.isidentifier():
             raise CingsError(f"{variable} takes a variable's name, not the key itself.")
         try:
             url = urlsplit(self.base_url or "http://host")
@@ -83,7 +84,8 @@ class ServerOptions:
 
     Args:
         name: The model's name there, where --model.pretrained is the folder of an export.
-        key_variable: The environment variable that holds the key.
+        key_variable: The environment variable that holds the key. By default only OpenAI, or
+            the host in OPENAI_BASE_URL, gets one: that of OPENAI_API_KEY.
         concurrency: The most calls at once.
         retries: How often a call is repeated after a rate limit, a server error or a timeout.
         timeout: Seconds to wait for a whole reply.
@@ -91,7 +93,7 @@ class ServerOptions:
     """
 
     name: str | None = None
-    key_variable: str = JudgeOptions.key_variable
+    key_variable: str | None = None
     concurrency: int = JudgeOptions.concurrency
     retries: int = JudgeOptions.retries
     timeout: float = 600.0

@@ -41,6 +41,7 @@ def test_a_chat_model_gets_numbered_passages_and_the_question_last(served, judge
 
 def test_a_failed_run_goes_on_where_it_stopped_and_saves_no_key(served, judge, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
     judge.script = ["Ana", "Bo", 401]
     small = ("--data.eval_batch_size=2", "--endpoint.concurrency=1")
     assert "The served model their/model failed" in served(*small, refused=True).err
@@ -69,6 +70,19 @@ def test_a_rejected_row_is_counted_and_is_in_no_score(served, judge):
     outcome = served()
     assert (outcome.json["facts"]["rejected_rows"], outcome.json["facts"]["accuracy"]) == (1, 25)
     assert "rejected 1 rows" in outcome.err and outcome.json["facts"]["empty_rows"] == 0
+    judge.reply = lambda one: "Bo"
+    assert served().json["facts"]["rejected_rows"] == 0 and len(judge.requests) == len(FACTS) + 1
+
+
+def test_a_reply_that_a_filter_withheld_is_neither_an_answer_nor_a_refusal(served, judge):
+    judge.script, judge.reply = [("", "content_filter")], lambda one: "Ana"
+    scores = served().json["facts"]
+    assert (scores["rejected_rows"], scores["empty_rows"]) == (1, 0)
+
+
+def test_a_spent_balance_stops_the_run(served, judge):
+    judge.script = ["Ana", (400, "Your credit balance is too low.")]
+    assert "credit balance" in served("--endpoint.concurrency=1", refused=True).err
 
 
 @pytest.mark.parametrize(

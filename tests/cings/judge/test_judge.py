@@ -48,6 +48,7 @@ def test_a_passing_fault_is_retried(judge, fault):
 )
 def test_a_lasting_fault_stops_the_work_and_loses_nothing(judge, faults, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
     judge.script = ["1 2", *faults]
     with pytest.raises(CingsError, match="same command carries on") as failure:
         client(judge, retries=1).ask(questions(*"abcdef"))
@@ -112,8 +113,21 @@ def test_a_servers_dialect_is_learnt_once_and_shares_the_cache(judge):
     assert "JSON" not in judge.requests[-1]["messages"][0]["content"]
 
 
+@pytest.mark.parametrize("owner", ["", "http://127.0.0.1:1/v1", "https://{host}/v1"])
+def test_openais_key_goes_to_no_other_server_unless_it_is_named(judge, monkeypatch, owner):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("OPENAI_BASE_URL", owner.format(host=judge.url.split("/")[2]))
+    judge.script = [401]
+    with pytest.raises(CingsError, match=r"got no key.*--judge\.key_variable"):
+        client(judge).ask(questions("a"))
+    assert "sk-secret" not in str(judge.requests)
+    client(judge, key_variable="OPENAI_API_KEY").ask(questions("a"))
+    assert judge.requests[-1]["key"] == "Bearer sk-secret"
+
+
 def test_azure_gets_its_version_and_its_header(judge, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
     client(judge, base_url=f"{judge.url}/chat/completions?api-version=2025-01-01").ask(
         questions("a")
     )
