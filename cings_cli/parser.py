@@ -4,9 +4,10 @@ Text stays as it is typed. Any other value is read as YAML, as in `{alpha: 0.5}`
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields, is_dataclass
 from inspect import Parameter, signature
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
@@ -59,11 +60,12 @@ class Parser(ArgumentParser):
 def call(function: Callable[..., None], command: str, summary: str, words: Sequence[str]) -> None:
     """A parameter that is a dataclass is a group of options. Those of `judge` keep its name."""
     parser = Parser(prog=f"cings {command}", description=summary, print_config=None)
-    groups = {name: kind for name, kind in get_type_hints(function).items() if is_dataclass(kind)}
+    hints = get_type_hints(function).items()
+    groups: dict[str, Any] = {name: kind for name, kind in hints if is_dataclass(kind)}
     required = _add_options(parser, function, command)
     for name, kind in groups.items():
         if name == "judge":
-            parser.add_class_arguments(kind, name)  # type: ignore[arg-type]
+            parser.add_class_arguments(kind, name)
         else:
             group = parser.add_argument_group(parse(kind.__doc__ or "").short_description)
             required += _add_options(group, kind, command, _SECTIONS.get(name))
@@ -71,11 +73,12 @@ def call(function: Callable[..., None], command: str, summary: str, words: Seque
 
     parameters = signature(function).parameters.values()
     rest = [one.name for one in parameters if one.kind is Parameter.VAR_POSITIONAL]
-    options = parser.parse_args(_options_last(words) if rest else words).as_dict()
+    switches = [name for name, kind in hints if kind is bool]
+    options = parser.parse_args(_options_last(words, switches) if rest else words).as_dict()
     options = {name: _expanded(value) for name, value in options.items()}
     for name, kind in groups.items():
         own = options.get(name) or {one: options.pop(one) for one in signature(kind).parameters}
-        options[name] = kind(**own)  # type: ignore[operator]
+        options[name] = kind(**own)
     function(*(options.pop(rest[0]) if rest else ()), **options)
 
 
@@ -122,8 +125,14 @@ def _expanded(value: Any) -> Any:
     return value.expanduser() if isinstance(value, Path) else value
 
 
-def _options_last(words: Sequence[str]) -> list[str]:
+def _options_last(words: Sequence[str], switches: Collection[str]) -> list[str]:
     """The parser takes positional arguments in one piece, so an option among them goes after."""
-    is_option = [word.startswith("--") for word in words]
-    is_value = [False, *(word.startswith("--") and "=" not in word for word in words)]
-    return [words[n] for n in sorted(range(len(words)), key=lambda n: is_option[n] or is_value[n])]
+
+    def is_value(before: str, word: str) -> bool:
+        takes_it = before[2:] not in switches or word.lower() in ("true", "false")
+        return before.startswith("--") and "=" not in before and takes_it
+
+    goes_after = [
+        word.startswith("--") or is_value(before, word) for before, word in pairwise(["", *words])
+    ]
+    return [words[n] for n in sorted(range(len(words)), key=goes_after.__getitem__)]

@@ -80,6 +80,7 @@ class DatasetComparison:
     notes: list[str]
     rules: Rules
     answers: Answers
+    unlike_scoring: list[str]  # why its runs' scores do not compare, if they do not
     condition: Condition | None = None  # if it is part of an audit
     refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
 
@@ -146,7 +147,7 @@ def compare_runs(runs: Sequence[EvaluatedRun]) -> Comparison:
     """On each dataset, the baseline is the first run that was tested on it."""
     runs = with_paired_names(runs)
     names = [name for run in runs for name in run.datasets]
-    if len(set(names)) == len(names):
+    if len(set(names)) == len(names) and len(runs) > 1:
         held = "; ".join(f"{run.name} has {', '.join(run.datasets)}" for run in runs)
         raise CingsError(
             f"No two of the runs were tested on the same dataset: {held}. "
@@ -216,6 +217,7 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
     rules = rules_of([row for rows in answers.values() for row in rows])
     scores = {run: rules.score(answers[run]) for run in answers}
     entry = next(run.entry(dataset) for run in runs if run.name == baseline)
+    unlike = _unlike_scoring([run for run in runs if run.name in answers], dataset, scores)
     return DatasetComparison(
         name=dataset,
         baseline=baseline,
@@ -225,10 +227,11 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
         disagreements=[row for row in rows if len(set(map(rules.is_right, row.values()))) > 1],
         notes=[
             *(note for run in runs for note in _notes(run, dataset, saved, answers, scores)),
-            *_unlike_scoring([run for run in runs if run.name in answers], dataset, scores),
+            *unlike,
         ],
         rules=rules,
         answers=answers,
+        unlike_scoring=unlike,
         condition=condition_of(entry),
     )
 
@@ -246,7 +249,10 @@ def _paired(dataset: str, saved: Answers) -> Answers:
                     f"{dataset}: the row {key!r} has other gold answers in {run} than in "
                     f"{baseline}, so the two were not tested on the same data."
                 )
-    return {run: [rows[key] for key in shared] for run, rows in by_id.items()}
+    answered = [key for key in shared if not any(rows[key].is_rejected for rows in by_id.values())]
+    if not answered:
+        raise CingsError(f"{dataset}: a server rejected every row, for one run or another.")
+    return {run: [rows[key] for key in answered] for run, rows in by_id.items()}
 
 
 def _differ_in_gold(*pair: Prediction) -> bool:
@@ -263,13 +269,14 @@ def _notes(
         state = "has not finished" if dataset in run.unfinished else "was not tested on"
         return [f"{run.name} {state} this dataset."]
     rows = answers[run.name]
+    rejected = sum(row.is_rejected for row in saved[run.name])
     counts = {
-        "left out, which another run lacks": len(saved[run.name]) - len(rows),
+        "left out, which another run lacks": len(saved[run.name]) - len(rows) - rejected,
         "with context cut": sum(row.context_cut for row in rows),
         "answered up to the token limit": sum(row.unfinished for row in rows),
         "with an empty answer": sum(row.is_empty for row in rows),
         "with an unclear reply": scores[run.name].get("unclear_rows"),
-        "that the server rejected": sum(row.is_rejected for row in rows),
+        "that the server rejected, left out for all runs": rejected,
         "not checked for support": scores[run.name].get("unchecked_rows"),
         "not judged yet": scores[run.name].get("unjudged_rows"),
         "on which the judge failed": scores[run.name].get("judge_failed_rows"),

@@ -1,19 +1,21 @@
 """A comparison as one HTML page, which loads nothing and runs no script."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
 from cings.data.predictions import Prediction
 from cings.reports.comparison import Comparison, DatasetComparison
 from cings.reports.rendering import colours_of, position_plot, templates
+from cings.reports.verdict import RunVerdict
 from cings.scoring.scores import CONFIDENCE, RESAMPLES
 from cings.scoring.tasks import RULES, VLM_RULES
 
 _ROWS_PER_GROUP = 100
 
 
-def comparison_page(comparison: Comparison) -> str:
+def comparison_page(comparison: Comparison, verdicts: Mapping[str, RunVerdict]) -> str:
     environment, colours = templates(), colours_of(run.name for run in comparison.runs)
     environment.filters |= {
         "by_who_is_right": _by_who_is_right,
@@ -24,6 +26,7 @@ def comparison_page(comparison: Comparison) -> str:
     environment.tests["showing"] = lambda dataset, key: key in (m.key for m in dataset.measures)
     return environment.get_template("comparison.html.jinja").render(
         runs=comparison.runs,
+        verdicts=verdicts,
         datasets=comparison.datasets,
         average=comparison.average,
         colours=colours,

@@ -88,7 +88,9 @@ def test_real_runs_compare_as_they_scored(cings, trained):
 @pytest.mark.parametrize(
     ("runs", "message"),
     [
-        (["old"], "at least two run folders"),
+        ([], "at least one run folder"),
+        (["old", "--gate"], "at least two run folders"),
+        (["old", "--require=accuracy"], "takes a bound in quotes"),
         (["old", "./old"], "old is named twice"),
         (["old", "absent"], "There is no run folder absent"),
         (["old", "old/eval"], "old/eval has no eval/<dataset>/predictions.jsonl"),
@@ -120,7 +122,7 @@ def test_the_average_counts_each_dataset_once_and_has_an_interval(cings):
 
 
 def test_a_missing_metric_and_another_rule_are_noted(cings):
-    answer("old", ["Ana"], own_metrics={"is_brief": 1})
+    answer("old", ["Ana"], own_metrics={"is_brief": 1}, context_cut=False)
     answer("new", ["Ana"], rule="strict")
     assert compared(cings, "old", "new")[1]["qa"]["notes"] == [
         "new: it has no figure for is brief, so that is not compared.",
