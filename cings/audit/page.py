@@ -32,11 +32,8 @@ _POOR_ROUGE_L = 0.2
 
 
 class Failure(NamedTuple):
-    """`pieces` make up the answer, and each says whether it is unsupported."""
-
     row: Prediction
     fault: str
-    pieces: list[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def _conditions(run: RunFolder, name: str, entries: Mapping[str, Scores]) -> Ite
             difference_of(figures[key][0], figures[key][1:]),
             change,
             count_claiming(own),
-            [Failure(row, fault, _pieces(row)) for row, fault in faults if fault],
+            [Failure(row, fault) for row, fault in faults if fault],
         )
 
 
@@ -121,11 +118,3 @@ def _fault(row: Prediction, key: str, condition: str) -> str:
             else ""
         )
     return "" if is_right else "lacks the gold answer"
-
-
-def _pieces(row: Prediction) -> list[tuple[str, bool]]:
-    pieces, end = [], 0
-    for one in row.support.spans if row.support else ():
-        pieces += [(row.prediction[end : one.start], False)]
-        pieces += [(row.prediction[one.start : (end := one.end)], True)]
-    return [*pieces, (row.prediction[end:], False)]

@@ -1,6 +1,7 @@
 """Files of answers, ours or another system's, and their gold answers."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -9,11 +10,13 @@ from typing import Any
 
 from cings.data.examples import Example
 from cings.data.fields import passages_in
-from cings.data.predictions import Prediction, with_unique_ids
+from cings.data.logs import Log, is_log
+from cings.data.marked_context import MarkedContext
+from cings.data.predictions import Prediction, own_fields, with_unique_ids
 from cings.data.readers.column_mappings import COLUMN_MAPPINGS
 from cings.data.readers.native import require_clear_gold
 from cings.data.records.cells import without_point_zero
-from cings.data.records.files import UTF_8, file_rows, numbered
+from cings.data.records.files import UTF_8, file_rows, numbered, read_file
 from cings.data.records.record import Record, column_key
 from cings.data.row_counts import UnusedFields
 from cings.data.source import chosen_columns, header_names
@@ -43,10 +46,26 @@ def read_predictions(
         if need_answers and not (prediction.has_gold or prediction.support):
             record.require("answers", "answer", advice=_NAMING)
             raise record.error("'answers' is empty, so the row cannot be scored")
-        predictions.append(prediction)
         unused_fields.add(record)
+        predictions.append(replace(prediction, metadata=own_fields(record)))
     unused_fields.report()
     return predictions
+
+
+def read_log(
+    path: Path, columns: Mapping[str, str], encoding: str, marked: MarkedContext, batch: str | None
+) -> list[Prediction] | None:
+    """The answers in a log, or None if the file is none. `batch` is the input file of one."""
+    rest = _records(path, columns, encoding)
+    if (first := next(rest)).has("prediction") or not is_log(records := [first, *rest]):
+        return None
+    inputs = read_file(Path(batch).expanduser(), (), encoding) if batch else ()
+    requests = {record.text("custom_id"): record for record in inputs}
+    rows, uses = Log(str(path), marked, requests).answers(records), Counter[str]()
+    for number, row in enumerate(rows):  # A log may repeat an id, as of a session.
+        uses[row.id] += 1
+        rows[number] = row if uses[row.id] == 1 else replace(row, id=f"{row.id}~{uses[row.id]}")
+    return rows
 
 
 def _records(path: Path, columns: Mapping[str, str], encoding: str) -> Iterator[Record]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
@@ -16,8 +17,18 @@ from cings.errors import CingsError
 MatchRule = Literal["squad", "strict"]
 
 # These are written only where they hold something, or differ from their default.
-_RARE = ("disambiguations", "decoding", "task", "gold", "findings", "own_metrics", "provenance")
+_RARE: tuple[str, ...] = (
+    "disambiguations",
+    "decoding",
+    "task",
+    "gold",
+    "findings",
+    "own_metrics",
+    "provenance",
+)
+_RARE += ("metadata",)
 _LATER = {"answerable": True, "reasoning": "", "rule": "squad", "refusal": None, "support": None}
+_KEY = re.compile(r"authorization|api.?key|cookie|secret|password", re.IGNORECASE)
 _Row = TypeVar("_Row", Record, Example)
 
 
@@ -125,6 +136,7 @@ class Prediction:
     rule: MatchRule = "squad"
     refusal: bool | None = None
     support: Support | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)  # the user's own fields
 
     def __post_init__(self) -> None:
         if not self.reasoning:
@@ -206,7 +218,19 @@ class Prediction:
             rule=_rule(record),
             refusal=_refusal(record),
             support=Support.from_record(record),
+            metadata=_without_keys(record.mapping("metadata")),
         )
+
+
+def own_fields(record: Record) -> dict[str, Any]:
+    """The fields that nothing has read. A log may hold a request's headers, and no key is saved."""
+    return dict(_without_keys(record.mapping("metadata") | record.take_the_rest()))
+
+
+def _without_keys(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_keys(one) for name, one in value.items() if not _KEY.search(name)}
 
 
 def _provenance(passages: Sequence[Passage]) -> tuple[dict[str, Any], ...]:

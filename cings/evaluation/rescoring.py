@@ -9,7 +9,8 @@ from pathlib import Path
 from cings.data.examples import Example
 from cings.data.fields import answers_in, disambiguations_in
 from cings.data.images import ImageStore, LazyImage, folder_of
-from cings.data.prediction_files import read_predictions, with_gold_answers
+from cings.data.marked_context import MarkedContext
+from cings.data.prediction_files import read_log, read_predictions, with_gold_answers
 from cings.data.predictions import Prediction, with_unique_ids
 from cings.data.readers.benchmark import BENCHMARK_READERS, REPLIES, bare_question
 from cings.data.readers.kilt import KiltReader, answers_of
@@ -19,8 +20,10 @@ from cings.data.records.record import Record
 from cings.data.source import EVALUATION_SPLITS, DataSource
 from cings.errors import CingsError, abridged, require_folder_name
 from cings.evaluation.results import Result, stored, with_counts
+from cings.reports.triage import grouped, triage_page
 from cings.runs.folder import AnswerFolder, RunFolder
-from cings.scoring.questions import score_kilt
+from cings.runtime.storage import write_text
+from cings.scoring.questions import QUESTIONS, score_kilt
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import Scores
 from cings.scoring.tasks import RULES, VLM_RULES
@@ -179,8 +182,12 @@ class SavedAnswers:
     name: str | None = None  # of their dataset in a run folder
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str = UTF_8
+    marked: MarkedContext = field(default_factory=MarkedContext)
+    group_by: str | None = None
 
     def __post_init__(self) -> None:
+        if self.task != "faithfulness" and (self.group_by or self.marked != MarkedContext()):
+            raise CingsError("--group_by and the marks of context go with --task faithfulness.")
         require_folder_name(self.name)
         require_encoding(self.encoding)
         if self.task in VLM_RULES and (self.columns or self.encoding != UTF_8):
@@ -191,6 +198,8 @@ class SavedAnswers:
             option = "--metrics" if scorer.options.metrics else "--rule"
             raise CingsError(f"{option} does not go with KILT's own scores. Use --task accuracy.")
         rows = self._read()
+        if self.group_by:
+            grouped(rows, self.group_by)  # so that a wrong name shows before the long work
         if not run:
             return self._scored(scorer, rows).scores
         folder = AnswerFolder(run.scored / self._name_in(run, rows))
@@ -203,7 +212,14 @@ class SavedAnswers:
             result = self._scored(scorer, rows)
             if not scorer.judge_options.dry_run:
                 stored(run, folder.root.name, with_counts(result.predictions, result.scores))
+                if self.task == "faithfulness":
+                    self._write_page(run, folder, result.predictions)
         return result.scores
+
+    def _write_page(self, run: RunFolder, folder: AnswerFolder, rows: list[Prediction]) -> None:
+        path = folder.root / run.report.name if run.audits() else run.report  # An audit's stays.
+        write_text(path, triage_page(run.root.resolve().name, rows, self.group_by))
+        logger.info("The page is %s.", path)
 
     def _scored(self, scorer: Scorer, rows: list[Prediction]) -> Result:
         if self.task == "kilt":
@@ -216,13 +232,22 @@ class SavedAnswers:
             )
         scorer = replace(scorer, by_accuracy=self.task == "accuracy")
         scorer.prepare(rows, self._image)
-        return Result(*scorer(rows, self._image))
+        rows, scores = scorer(rows, self._image)
+        if self.group_by and not scorer.judge_options.dry_run:
+            groups = grouped(rows, self.group_by).items()
+            scores["groups"] = {name: QUESTIONS.score(own) for name, own in groups}
+        return Result(rows, scores)
 
     def _read(self) -> list[Prediction]:
         if self.task in VLM_RULES:
             gold = self.references and replace(self.references, format=self.task)
             return read_saved_answers(self.task, self.path, gold)
         is_checked = self.task == "faithfulness"
+        batch = self.references and self.references.path
+        if is_checked and (
+            log := read_log(self.path, self.columns, self.encoding, self.marked, batch)
+        ):
+            return log
         needs_gold = not (self.references or is_checked)
         rows = read_predictions(self.path, needs_gold, self.columns, self.encoding)
         if is_checked and not any(row.context for row in rows):

@@ -32,7 +32,7 @@ def pulled(fields: Mapping[str, Any], path: str) -> tuple[Any, dict[str, Any]]:
 
 
 def _pulled(value: Any, steps: Sequence[str]) -> tuple[Any, Any]:
-    inner: Any = spelled_value(value) if isinstance(value, Cell) else value
+    inner: Any = spelled_value(value) if isinstance(value, str) else value
     if isinstance(inner, list):  # The path goes on through each item.
         pairs = [_pulled(item, steps) for item in inner]
         found = [one for one, _ in pairs if one is not ABSENT]
