@@ -134,8 +134,4 @@ class CheckerLoss(Loss):
 def by_answer(logits: Tensor, batch: PackedBatch) -> Iterator[tuple[Tensor, Tensor]]:
     """The logits and the labels of each row's judged tokens."""
     counts = [count for row in batch.rows if (count := int(row.loss_mask.sum()))]
-    return (
-        zip(logits.split(counts), batch.target_roles.split(counts), strict=True)
-        if counts
-        else iter(())
-    )
+    return zip(logits.split(counts), batch.target_roles.split(counts), strict=True)

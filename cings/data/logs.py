@@ -7,7 +7,7 @@ from typing import Any
 from cings.data.examples import Dropped, Example
 from cings.data.fields import answers_in
 from cings.data.marked_context import MarkedContext
-from cings.data.predictions import Prediction, own_fields
+from cings.data.predictions import WITHHELD, Prediction, own_fields
 from cings.data.readers.chat import holds_messages, messages_in
 from cings.data.readers.native import ANSWERS, CONTEXT, MESSAGES, NativeReader
 from cings.data.records.cells import spelled_value
@@ -88,15 +88,7 @@ class Log:
                 earlier = replace(row, id=f"{name}#{count}", metadata=own)
                 yield earlier if row.context else Dropped(record.origin, _NO_PASSAGES)
             else:
-                withheld = (
-                    {"rejected": "A filter withheld the reply."}
-                    if ending == "content_filter"
-                    else {}
-                )
-                cut = ending == "length"
-                yield replace(
-                    row, id=name, answers=gold, unfinished=cut, decoding=withheld, metadata=own
-                )
+                yield _ended(replace(row, id=name, answers=gold, metadata=own), ending)
 
     def _answer(self, record: Record) -> Prediction | Dropped:
         """The last reply. It had its own turn's passages, and those of the turns before."""
@@ -107,6 +99,11 @@ class Log:
         passages = dict.fromkeys(one for turn in reversed(turns) for one in turn.passages)
         row = Prediction("", turns[-1].response, question=turns[-1].question, rule="strict")
         return row.with_context(list(passages))
+
+
+def _ended(row: Prediction, reason: str) -> Prediction:
+    withheld = {"rejected": WITHHELD} if reason == "content_filter" else {}
+    return replace(row, unfinished=reason == "length", decoding=withheld)
 
 
 def _from_the_first_question(chat: list[Any], origin: str) -> tuple[list[Any], list[int]]:

@@ -15,6 +15,7 @@ from cings.data.records.record import Record
 from cings.errors import CingsError
 
 MatchRule = Literal["squad", "strict"]
+WITHHELD = "A filter withheld the reply."  # why a row is rejected
 
 # These are written only where they hold something, or differ from their default.
 _RARE: tuple[str, ...] = (

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cings.batches.prompts import USUAL_BATCH_SIZE, EvaluationBatch, Prompt
-from cings.data.predictions import Prediction
+from cings.data.predictions import WITHHELD, Prediction
 from cings.engines.engine import Engine
 from cings.errors import CingsError
 from cings.judge.client import with_image
@@ -96,8 +96,6 @@ class ServedModel(Engine):
         if isinstance(reply, Rejected):
             return Prediction.of(example, "", is_cut, False, rejected=str(reply))
         if reply.ending == "content_filter":
-            return Prediction.of(
-                example, "", is_cut, False, rejected="A filter withheld the reply."
-            )
+            return Prediction.of(example, "", is_cut, False, rejected=WITHHELD)
         spent = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
         return Prediction.of(example, reply.text.strip(), is_cut, reply.ending == "length", **spent)

@@ -243,7 +243,7 @@ class SavedAnswers:
             gold = self.references and replace(self.references, format=self.task)
             return read_saved_answers(self.task, self.path, gold)
         is_checked = self.task == "faithfulness"
-        batch = self.references and self.references.path
+        batch = self.references.path if self.references else None
         if is_checked and (
             log := read_log(self.path, self.columns, self.encoding, self.marked, batch)
         ):

@@ -65,7 +65,6 @@ grid:
         config: text_rag.yaml
         data.path: data/small/retrieval/rag/rag.jsonl
         trainer.limit_val_batches: 0
-seeds: [1, 2, 3]
 measures: [
   xquad-gold accuracy, xquad-gold answer_words,
   xquad-distractors accuracy, xquad-distractors f1, xquad-distractors false_refusals,
