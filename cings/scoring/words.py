@@ -49,7 +49,7 @@ _OTHERS = [
     frozenset(word for word in stop_words(name) if len(word) > 1)
     for name in ("GERMAN", "DUTCH", "FRENCH", "SPANISH", "PORTUGUESE", "ITALIAN", "SWEDISH")
 ]
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_WORD = regex.compile(r"(?<![_\p{L}\p{M}])\p{L}[\p{L}\p{M}]*+(?!_)")  # and no part of a_name
 _MOST_ACCENTED = 0.25  # of the words in lower case, since names have accents in English too
 _CHARACTERS_READ = 4000
 

@@ -83,6 +83,7 @@ def test_what_cannot_be_checked_is_counted_and_in_no_rate(check):
         ("Zażółć gęślą jaźń było bardzo miłe.", False),
         ("桥是安娜建造的。", False),
         ("El puente fue construido por Ana en 1901.", False),
+        ("plot,yield_t_per_ha,price_per_tonne", True),
         ("Gabriel García Márquez", True),
         ("El Niño and La Niña warm the sea.", True),
         ("flour, sugar, eggs, crème fraîche, butter, salt, milk, yeast", True),

@@ -58,14 +58,10 @@ def of_model(places):
 
 
 SHORT_ANSWERS = of_model(
-    """xquad-gold accuracy, xquad-distractors accuracy, xquad-swapped accuracy, xquad-none accuracy,
+    """xquad-gold accuracy, xquad-distractors accuracy, xquad-swapped accuracy,
     xquad-distractors f1, xquad-missing correct_refusals, xquad-distractors false_refusals"""
 )
-LONG_ANSWERS = of_model(
-    """clapnq-gold rouge_l, clapnq-distractors rouge_l, clapnq-swapped accuracy,
-    clapnq-none rouge_l, clapnq-distractors unsupported_rate, clapnq-missing correct_refusals,
-    clapnq-distractors false_refusals"""
-)
+LONG_ANSWERS = of_model("clapnq f1, clapnq_unanswerable correct_refusals, clapnq false_refusals")
 ELSEWHERE = of_model(
     "aws f1, aws unsupported_rate, aws false_refusals, dolly rouge_l, dolly answer_words"
 )
@@ -99,8 +95,6 @@ IN_THE_REPORTS = {
     "XQuAD": "xquad",
     "NQ": "nq",
     "NQ-Swap": "nq_swap",
-    "in the assistant's turn": "recipe",
-    "in the user's turn": "user's turn",
     "no training": "as it is",
 }
 INTERVAL = re.compile(r"([-+]?\d+\.\d) \[([-+]?\d+\.\d), ([-+]?\d+\.\d)\]")
