@@ -23,11 +23,13 @@ _MARKUP = (
     re.compile(r"!?\[([^\[\]\n]{1,200})\]\([^\s()]{1,2000}\)"),
     re.compile(r"^ {0,3}#{1,6} +(.*)", re.MULTILINE),
 )
-_HEADING = re.compile(r"^ {0,3}(?:#{1,6} +(.*)|\*\*([^*\n]+)\*\*:?[ \r]*$)", re.MULTILINE)
+# A bold word alone may be the answer, so it is a heading only with a colon.
+_HEADING = re.compile(r"^ {0,3}(?:#{1,6} +(.*)|\*\*([^*\n]+)(?::\*\*|\*\*:)[ \r]*$)", re.MULTILINE)
 _SOURCES = re.compile(r"[\W_]*(?:sources?|references?|citations?)[*_ ]*(?::|\s*$)", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"\s*\[\^?\d+\](?::| +https?://)")
 _POINTER = re.compile(
-    rf"https?://|\]\(|\w\.(?:pdf|md|html?|docx?|txt)\b|\b(?:page|passage|p\.) ?\d|{MARKER.pattern}",
+    rf"https?://|\]\(|\w\.(?:pdf|md|html?|docx?|txt)\b|\b(?:page|passage|p\.) ?\d"
+    rf"|^[\s*\d.)-]{{0,8}}(?:{MARKER.pattern})",
     re.IGNORECASE,
 )
 _WORDS_IN_A_SOURCE = 25
@@ -162,12 +164,14 @@ def _markup(answer: str) -> Iterator[Offsets]:
 def _sources(answer: str) -> Iterator[Offsets]:
     """The lines of a list of sources. Each must point somewhere, as "Sources: beans" does not."""
     is_within = False
-    for line in re.finditer(r".*\S.*", answer):
-        points = _POINTER.search(line[0]) and len(line[0].split()) <= _WORDS_IN_A_SOURCE
-        if title := _SOURCES.match(line[0]):
-            is_within = bool(points) or not plain_words(line[0][title.end() :])
+    for line in (one for one in re.finditer(r".+", answer) if one[0].strip()):
+        title = _SOURCES.match(line[0])
+        entry = line[0][title.end() :] if title else line[0]
+        points = _POINTER.search(entry) and len(entry.split()) <= _WORDS_IN_A_SOURCE
+        if title:
+            is_within = bool(points) or not plain_words(entry)
         else:
-            is_within = bool(points and (is_within or _FOOTNOTE.match(line[0])))
+            is_within = bool(points and (is_within or _FOOTNOTE.match(entry)))
         if is_within:
             yield line.span()
 

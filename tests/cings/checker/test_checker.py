@@ -76,7 +76,9 @@ def test_a_citation_is_set_aside_and_its_numbers_are_kept(marker, numbers):
             ["It is steel.", "It is free."],
         ),
         ("## It opened in 1901", ["It opened in 1901"]),
-        ("**Ana**", ["Ana"]),
+        ("**Ana**\nShe built it.\n**Cost:**\nNone.", ["Ana", "She built it.", "None."]),
+        ("It is steel.\n**Sources:** [1], [2]\n- [2] A guide", ["It is steel."]),
+        ("Sources:\n- Beans have 9 mg [1]", ["Beans have 9 mg"]),
         ("It is steel.\n\n**Sources:** [guide](https://x.org)", ["It is steel."]),
         (
             "It is steel.\nReferences\n1. a.pdf\n2. https://x.org\nIt is new.",
