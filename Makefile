@@ -44,7 +44,7 @@ $(QUICK)/cings/report.html: | $(QUICK)/cings/export
 $(QUICK)/cings/export: | $(QUICK)/data/rag.jsonl
 	$(CINGS) fit --config configs/text_rag.yaml --data.path $(QUICK)/data/rag.jsonl \
 		--data.global_batch_size 10 --data.validation_size 100 --trainer.limit_val_batches 0 \
-		--trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
+		--audit false --trainer.enable_checkpointing false --trainer.default_root_dir $(@D)
 
 # Both stages, with OpenAI's CLIP ViT-B/32 on a backbone that is trained with CInGS. So few steps
 # need higher rates than the paper's. The control run is shown the wrong images.

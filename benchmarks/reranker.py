@@ -13,26 +13,16 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import cings
 from benchmarks.measure import print_header, print_row
 from cings.data.source import TRAINING_SPLITS, DataSource
+from cings.models.repository import Repository
+from cings.models.reranker import Reranker
+from cings.runtime.devices import open_device
+from cings.scoring.faults import RERANKER
 
 _FALSE_REFUSALS, _ROWS_FOR_THE_THRESHOLD = 0.05, 200
-
-
-class Reranker:
-    def __init__(self, name: str) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._network = AutoModelForSequenceClassification.from_pretrained(name)
-
-    @torch.no_grad()
-    def best(self, question: str, passages: Sequence[str]) -> tuple[float, str]:
-        pairs = [question] * len(passages), list(passages)
-        inputs = self._tokenizer(*pairs, padding=True, truncation=True, return_tensors="pt")
-        return max(zip(self._network(**inputs).logits[:, 0].tolist(), passages, strict=True))
 
 
 def main() -> None:
@@ -40,23 +30,27 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("dataset")
     parser.add_argument("rows")
-    parser.add_argument("--reranker", default="cross-encoder/ms-marco-MiniLM-L6-v2")
+    parser.add_argument("--reranker", default=RERANKER)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--max_new_tokens", type=int, default=32)
     options = parser.parse_args()
 
-    reranker = Reranker(options.reranker)
+    reranker = Reranker(Repository(options.reranker), open_device(None))
+
+    def best(question: str, passages: Sequence[str]) -> tuple[float, str]:
+        return max(zip(reranker.scores(question, passages).tolist(), passages, strict=True))
+
     examples = DataSource(options.rows).read(TRAINING_SPLITS)[0]
     turns = [row.turns[-1] for row in examples if row.has_context]
     drawn = turns[:: max(1, len(turns) // _ROWS_FOR_THE_THRESHOLD)]
-    scores = [reranker.best(one.question, list(map(str, one.passages)))[0] for one in drawn]
+    scores = [best(one.question, list(map(str, one.passages)))[0] for one in drawn]
     threshold = np.quantile(scores, _FALSE_REFUSALS)
 
     def ranked(condition: str) -> list[dict[str, object]]:
         path = options.run / "eval" / f"{options.dataset}-{condition}" / "predictions.jsonl"
         rows = []
         for row in map(json.loads, path.read_bytes().splitlines()):
-            score, passage = reranker.best(row["question"], row["context"])
+            score, passage = best(row["question"], row["context"])
             kept = {"question": row["question"], "context": passage, "answers": row["answers"]}
             rows.append(kept | {"refused": bool(score < threshold)})
         return rows

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lightning.pytorch import Callback
 
+from callbacks.audit import AuditExport
 from callbacks.checkpoint import CheckpointPolicy, SaveCheckpoints, StopSignals
 from callbacks.export import Export
 from callbacks.plan import Plan
@@ -33,6 +34,7 @@ def default_callbacks(
     scoring: ScoringOptions | None = None,
     config: str = "",
     progress_bar: bool = True,
+    audit: bool = False,
 ) -> list[Callback]:
     """With these, any Trainer leaves checkpoints, an export, answers and scores in `root`.
 
@@ -45,12 +47,14 @@ def default_callbacks(
         scoring: The models that some benchmarks' rules need.
         config: YAML that repeats the run, to keep beside its results.
         progress_bar: False leaves the bar out, for a Trainer that has another or none.
+        audit: After `fit`, set the export beside the starting model on the held-out rows.
     """
     run = RunFolder(Path(root).expanduser())
     saver = SaveCheckpoints(run.checkpoints, checkpoints) if checkpoints else None
     scorer = Scorer(scoring or ScoringOptions(), judge or JudgeOptions(), metrics)
     callbacks = [
         SharedFolderCheck(run),
+        AuditExport(run, scorer) if audit else None,  # It ends before the lock does.
         FolderLock(run),
         SampleGenerations(),
         Plan(),

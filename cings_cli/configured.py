@@ -144,6 +144,8 @@ class ConfiguredCommand(LightningCLI):
             type=str | None,
             help="A checkpoint to continue or evaluate. `last` is the run folder's newest.",
         )
+        meaning = "At the end, set the export beside the starting model on the held-out rows."
+        parser.add_argument("--audit", type=bool, default=False, help=meaning)
         meaning = "Replace results that are already in the run folder."
         parser.add_argument("--overwrite", help=meaning, **SWITCH)
 

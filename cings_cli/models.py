@@ -9,12 +9,15 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cings.errors import CingsError, require_share
 from cings.runtime.storage import is_occupied
 from cings_cli.options import Loading
 from cings_cli.parser import path
+
+if TYPE_CHECKING:
+    from cings.runs.checkpoint import Checkpoint
 
 Precision = Literal["auto", "bf16", "32"]
 
@@ -69,6 +72,7 @@ def export(
     dtype: Literal["float32", "bfloat16", "float16"] = "float32",
     adapter: bool = False,
     false_refusals: float | None = None,
+    force: bool = False,
     trust_remote_code: bool = False,
     allow_pickle: bool = False,
 ) -> None:
@@ -80,6 +84,7 @@ def export(
         adapter: Leave a checkpoint's adapter unmerged.
         false_refusals: The share of answerable held-out questions that the model may refuse. By
             default it stays as it is.
+        force: Export a model that its run found worse than the one that it started from.
         trust_remote_code: Run code that comes with the model.
         allow_pickle: Load .bin weights if there are no others.
     """
@@ -88,6 +93,7 @@ def export(
         raise CingsError(f"{out} already exists. Choose another --out.")
 
     from cings.models.export import convert_model
+    from cings.models.export_verdict import ExportVerdict
     from cings.models.refusal_dial import NO_DIAL
     from cings.models.vision.opening import open_model
     from cings.runs.checkpoint import MANIFEST, Checkpoint
@@ -107,6 +113,9 @@ def export(
                 f"--adapter needs a checkpoint of a text model or a pretrained VLM with LoRA, "
                 f"not {folder}."
             )
+        verdict = ExportVerdict.of(_export_of(checkpoint) if checkpoint else folder)
+        if verdict and not force:
+            verdict.refuse_if_worse(model)
         if not checkpoint:
             convert_model(open_model(model, **trust), out, dtype, false_refusals)
         elif false_refusals is not None:
@@ -117,7 +126,20 @@ def export(
             kind = VlmModule if "freeze_language_model" in built_with else TextModule
             module = kind(**built_with, **trust, export_dtype=dtype)
             module.export_checkpoint(checkpoint, out, merge=not adapter)
+    if verdict:
+        verdict.write(out)
     print(f"The model is in {out}.")
+
+
+def _export_of(checkpoint: "Checkpoint") -> Path:
+    """The run's export if it has the same weights, and else the checkpoint's own folder."""
+    from cings.models.record import FILE_NAME, ExportRecord
+    from cings.runs.folder import RunFolder
+
+    export = RunFolder(checkpoint.folder.resolve().parent.parent).export
+    record = export / FILE_NAME
+    is_same = record.is_file() and ExportRecord.read(record).training == checkpoint.record.training
+    return export if is_same else checkpoint.folder
 
 
 def general(

@@ -1,6 +1,7 @@
 """`score`: figures from saved answers, without the model that gave them."""
 
 import json
+import sys
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ from cings.judge.options import JudgeOptions
 from cings.runs.folder import RunFolder
 from cings.scoring.options import ScoringOptions
 from cings.scoring.scorer import Scorer
+from cings_cli.tables import print_report
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,12 @@ def score(
     )
     is_checked = task == "faithfulness"
     options = replace(ScoringOptions(**asdict(scoring)), faithfulness=is_checked)
-    if task == "d_f1" or (is_checked and options.checker != "judge"):
+    if task == "d_f1" or (is_checked and (out or options.checker != "judge")):
         from cings_cli.process import prepare_process  # The other tasks need no torch.
 
         prepare_process()
-    print(json.dumps(answers.score(Scorer(options, judge), RunFolder(out) if out else None)))
+    scores, report = answers.score(Scorer(options, judge), RunFolder(out) if out else None)
+    if report and sys.stdout.isatty():
+        print_report(report)
+    else:
+        print(json.dumps(scores))

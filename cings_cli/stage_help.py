@@ -14,7 +14,7 @@ _OPTIMISING = """checkpoints model.learning_rate model.weight_decay model.schedu
     model.activation_checkpointing model.export_dtype model.optimizer model.router_aux_loss_coef
     model.freeze_embeddings model.false_refusals model.freeze_language_model data.global_batch_size
     data.group_by trainer.max_epochs trainer.max_steps trainer.gradient_clip_val
-    trainer.val_check_interval trainer.enable_checkpointing"""
+    trainer.val_check_interval trainer.enable_checkpointing audit"""
 _TRAINING_ROWS = """model.loss model.loss_options data.objective data.supervise_markers
     data.validation_size data.selfrag_filter"""
 _VALIDATING = "model.probe_attention data.micro_batch_tokens"

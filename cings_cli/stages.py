@@ -17,14 +17,18 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch._dynamo.exc import BackendCompilerFailed
 
 from callbacks import default_callbacks
+from callbacks.audit import AuditExport
 from cings.batches.prompt_builder import Suite
 from cings.batches.steps import USUAL_MICRO_BATCH_TOKENS
 from cings.errors import CingsError, first_line
 from cings.evaluation.evaluation import OutputFolder
+from cings.reports.page import Report
 from cings.runs.folder import RunFolder
 from cings.runs.resuming import suggest_previous_checkpoint
 from cings.runtime.devices import is_out_of_memory
+from cings.scoring.scores import condition_of
 from cings_cli.configured import ConfiguredCommand, served_evaluation
+from cings_cli.tables import print_report
 from lightning_modules.checkpoint_io import FolderCheckpointIO
 from lightning_modules.planning import memory_advice, trainer_that_fits
 from lightning_modules.pretrained import PretrainedModule
@@ -73,7 +77,9 @@ def run(command: str, description: str, arguments: Sequence[str]) -> None:
     stage = _Stage(command, description, arguments)
     with redirect_stdout(sys.stderr):  # Progress bars must not get among the results.
         scores, suite = stage.ask_server() if stage.endpoint else stage.run()
-    if scores:
+    if report := stage.report(scores):
+        print_report(report)
+    elif scores:
         print(json.dumps(scores, indent=2))
     if suite and suite.shortfall:
         raise CingsError(
@@ -102,6 +108,14 @@ class _Stage(ConfiguredCommand):
         )
         scores = {name: result.scores for name, result in evaluation.run().items()}
         return scores if self.command == "test" else None, evaluation.suite
+
+    def report(self, scores: Mapping[str, Any] | None) -> Report | None:
+        """What to show in place of the scores. A program that reads those gets its JSON."""
+        if self.command == "fit":
+            audits = (one for one in self.trainer.callbacks if isinstance(one, AuditExport))  # type: ignore[attr-defined]
+            return next((one.report for one in audits), None)
+        is_audit = self.command == "test" and scores and any(map(condition_of, scores.values()))
+        return Report.of([self.folder.root]) if is_audit and sys.stdout.isatty() else None
 
     def _run_trainer(self) -> Mapping[str, Any] | None:
         stage = partial(
@@ -176,6 +190,7 @@ class _Stage(ConfiguredCommand):
             scoring=built.scoring,
             config=self.resolved_config(),
             progress_bar=options.enable_progress_bar is not False and not has_bar,
+            audit=self.config.audit,
         )
         return [*ours, *given, last]
 

@@ -3,6 +3,7 @@
 # For LoRA, add `--config configs/lora.yaml --model.learning_rate 1e-3`.
 # These rates are for a small model. The paper trains 7-8B parameters at 2e-5.
 seed_everything: 2
+audit: true # It ends on a verdict: whether the export is better than the model that it started from.
 model:
   pretrained: HuggingFaceTB/SmolLM2-135M-Instruct
   loss: balanced

@@ -279,9 +279,13 @@ class BaseDataModule(LightningDataModule):
         return {
             "objective": for_pairs if self._takes_pairs else self.objective.name,
             "supervise_markers": self.objective.supervise_markers,
+            "passages_in": self.input_spec.layout.placement
+            if self.objective.shows_context
+            else None,
             "data": self._training_name,
             "rows": len(self._training),
             "global_batch_size": self._global_batch_size,
+            "seed": self.seed,
         }
 
     def _select(

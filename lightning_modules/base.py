@@ -24,7 +24,12 @@ from cings.models.repository import Repository
 from cings.runs.checkpoint import RECORD_KEY, Checkpoint, CheckpointRecord, checkpoint_stamp
 from cings.runtime.distributed import Rank
 from lightning_modules.checkpoint_io import CheckpointReader
-from lightning_modules.hyperparameters import log_hyperparameters, plain, restored_options
+from lightning_modules.hyperparameters import (
+    for_a_test,
+    log_hyperparameters,
+    plain,
+    restored_options,
+)
 from lightning_modules.planning import TrainingPlan
 from lightning_modules.token_loss import TokenLossModule
 from lightning_modules.trainer import refuse_unsupported
@@ -201,11 +206,13 @@ class BaseModule(TokenLossModule):
     def _note_steps(self) -> None:
         self.record.training["steps"] = self.global_step
 
-    def _log_hyperparameters(self) -> None:
+    def _log_hyperparameters(self, training: Mapping[str, Any] | None = None) -> None:
         trainer = {name: getattr(self.trainer, name) for name in _LOGGED_TRAINER_OPTIONS}
         trainer["seed"] = getattr(self.datamodule, "seed", global_seed())
         model = {**self.hparams, "loss": loss_name(self.loss), "loss_options": asdict(self.loss)}
         sections = {"model": model, "data": self.datamodule.hparams, "trainer": trainer}
+        if training is not None:
+            sections = for_a_test(sections, training)
         log_hyperparameters(self.trainer, sections)
 
 

@@ -22,11 +22,24 @@ logger = logging.getLogger("cings")
 # A checkpoint may be a stranger's, so it cannot decide what is run or where files are written.
 _USERS_OWN = ("trust_remote_code", "allow_pickle", "feature_cache", "no_context_adapter")
 _MAY_NAME_CODE = ("loss", "decoder")
+_OF_A_TEST = """pretrained decoder decoder_options no_context_adapter max_new_tokens quantization
+    path benchmarks name context top_k prompt limit sample distractors precision"""
 
 
 def plain(options: Mapping[str, Any]) -> dict[str, Any]:
     """A Path becomes text, so that a checkpoint opens without running a pickle."""
     return json.loads(json.dumps(options, default=str))
+
+
+def for_a_test(
+    sections: Mapping[str, Mapping[str, Any]], training: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A test's options for training are mere defaults, so the model's record takes their place."""
+    asking = {
+        section: {name: value for name, value in values.items() if name in _OF_A_TEST.split()}
+        for section, values in sections.items()
+    }
+    return asking | {"training": training}
 
 
 def log_hyperparameters(trainer: Trainer, sections: Mapping[str, Mapping[str, Any]]) -> None:

@@ -224,7 +224,7 @@ class TextModule(PretrainedModule):
 
     def on_test_start(self) -> None:
         self.on_predict_start()
-        self._log_hyperparameters()
+        self._log_hyperparameters(self.engine.training)
 
     def test_step(self, batch: EvaluationBatch) -> list[Prediction]:  # type: ignore[override]
         return self.predict_step(batch)

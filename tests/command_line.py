@@ -24,6 +24,10 @@ from processes import Job
 _EXACT = ("--trainer.accelerator", "cpu", "--trainer.precision", "32")
 
 
+class Output(io.StringIO):
+    """A pipe, unless a test makes it a terminal."""
+
+
 @dataclass
 class Outcome:
     out: str
@@ -158,7 +162,7 @@ def weights(root):
 
 
 def _in_this_process(arguments):
-    out, err, code = io.StringIO(), io.StringIO(), 0
+    out, err, code = Output(), io.StringIO(), 0
     with redirect_stdout(out), redirect_stderr(err), mock.patch.dict(os.environ):
         try:
             main(arguments)

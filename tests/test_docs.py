@@ -21,7 +21,9 @@ LOOP_VARIABLES = {
     "small": "configs/studies/small",
 }
 PACKAGES = "cings_cli|cings|lightning_modules|datamodules|callbacks"
-COMMAND = re.compile(r"(?:python run\.py|^\s*cings|srun cings) ([a-z](?:'[^'\n]*'|[^\n|&>])*)", re.M)
+COMMAND = re.compile(
+    r"(?:python run\.py|^\s*cings|srun cings) ([a-z](?:'[^'\n]*'|[^\n|&>])*)", re.M
+)
 
 
 def blocks(language):

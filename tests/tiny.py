@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -10,6 +11,7 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
     BertConfig,
     BertForTokenClassification,
     BertTokenizer,
@@ -138,6 +140,17 @@ def save_bert(folder, head=AutoModel, **settings):
     )
     head.from_config(config).save_pretrained(folder)
     return folder
+
+
+def save_reranker(folder, relevance=None):
+    """A cross-encoder. With a `relevance`, it gives that to every passage."""
+    save_bert(folder, AutoModelForSequenceClassification, num_labels=1, max_position_embeddings=64)
+    if relevance is not None:
+        model = AutoModelForSequenceClassification.from_pretrained(folder)
+        model.classifier.weight.data.zero_()
+        model.classifier.bias.data.fill_(relevance)
+        model.save_pretrained(folder)
+    return Path(folder).resolve()
 
 
 def save_checker(folder, doubted=("leopold", "million", "lind", "script")):

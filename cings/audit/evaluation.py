@@ -1,22 +1,19 @@
 """An audit as an evaluation: one dataset for each condition, and scores that go together."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cings.audit.conditions import Audit
-from cings.audit.page import audit_page
 from cings.batches.prompt_builder import PromptBuilder, Suite
 from cings.batches.prompts import EvaluationSet
 from cings.data.predictions import Prediction
 from cings.data.row_counts import RowCounts
 from cings.evaluation.evaluation import Evaluation
 from cings.evaluation.results import Result
-from cings.runtime.storage import remove, write_text
+from cings.reports.page import Report
+from cings.runtime.storage import remove
 from cings.scoring.refusals import refuses
 from cings.scoring.scores import Condition, Scores, condition_of
-
-logger = logging.getLogger("cings")
 
 
 def audit_suite(audit: Audit, builder: PromptBuilder, name: str | None, seed: int) -> Suite:
@@ -69,8 +66,7 @@ class AuditEvaluation(Evaluation):
             for condition in facts.get("unused_conditions", ()):  # An earlier audit may have it.
                 run.set_scores(f"{facts['dataset']}-{condition}", None)
                 remove(run.scored / f"{facts['dataset']}-{condition}")
-            write_text(run.report, audit_page(run))
-            logger.info("The audit's page is %s.", run.report)
+            Report.of([run.root]).write(run.report)
         return results
 
 

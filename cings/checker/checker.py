@@ -1,6 +1,6 @@
 """Has a back end read answers' claims, and puts its verdicts into the user's own text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 from cings.checker.citations import Cited, cited_passages, recall_and_precision, subsets_to_check
 from cings.checker.claims import THRESHOLD, Answer, Backend, Claims, Verdict, loop_in
 from cings.checker.judged import JudgedBackend
-from cings.data.prediction_files import rows_of
+from cings.data.prediction_files import changed, rows_of
 from cings.data.predictions import Prediction, Sentence, Support, UnsupportedSpan
 from cings.errors import CingsError
 from cings.judge.client import Judge
 from cings.runtime.progress import with_progress
 from cings.scoring.options import DEFAULT_CHECKER
 from cings.scoring.rules import Annotator, Rows, ScoringContext
+from cings.scoring.sentences import MARKER
 
 _ROWS_AT_ONCE = 64
 _MOST_CHARACTERS = 100_000  # in an answer
@@ -81,15 +82,21 @@ class SupportAnnotator(Annotator):
 
         return cls(name, TokenClassifier(CheckerSource(name, allow_pickle)))
 
-    def annotate(self, rows: Rows, tools: ScoringContext) -> list[Prediction]:
+    def annotate(self, rows: Rows, tools: ScoringContext) -> Rows:
         """Citations are scored if any answer has one, and one that has none then scores 0."""
-        refusals, supports = tools.options.refusals, list[Support]()
-        are_cited = any(any(_answer(row, refusals).citations) for row in rows if row.context)
-        starts = range(0, len(rows), _ROWS_AT_ONCE)
-        for start in with_progress(starts, "Checking support", unit="batches"):
-            part = rows[start : start + _ROWS_AT_ONCE]
-            supports += self.supports(part, refusals, tools.device, are_cited)
-        return [replace(row, support=one) for row, one in zip(rows, supports, strict=True)]
+        refusals = tools.options.refusals
+        marked = (row for row in rows if row.context and MARKER.search(row.prediction))
+        are_cited = any(any(_answer(row, refusals).citations) for row in marked)
+
+        def checked() -> Iterator[Prediction]:
+            starts = range(0, len(rows), _ROWS_AT_ONCE)
+            for start in with_progress(starts, "Checking support", unit="batches"):
+                part = list(rows[start : start + _ROWS_AT_ONCE])
+                supports = self.supports(part, refusals, tools.device, are_cited)
+                for row, support in zip(part, supports, strict=True):
+                    yield replace(row, support=support)
+
+        return changed(rows, checked())
 
     def supports(
         self, rows: Rows, refusals: Sequence[str], device: str | None, are_cited: bool = False

@@ -1,7 +1,8 @@
 """Logs of chats and of requests, as the answers in them, each with the passages that it had."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from cings.data.examples import Dropped, Example
@@ -29,9 +30,11 @@ _NO_PASSAGES = "the log has no passages for an earlier reply"
 _MOST_MESSAGES = 1000  # in one chat, all of whose earlier ones are read again for each reply
 
 
-def is_log(records: Sequence[Record]) -> bool:
+def is_log(records: Iterator[Record]) -> bool:
     """A trace's first spans may be of other work than a model's."""
-    return records[0].has("custom_id", "choices") or any(map(_request, records))
+    if (first := next(records)).has("prediction"):
+        return False
+    return first.has("custom_id", "choices") or any(map(_request, chain([first], records)))
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,15 @@ class Log:
     marked: MarkedContext
     requests: Mapping[str, Record]
 
-    def answers(self, records: Sequence[Record]) -> list[Prediction]:
-        counts, rows = RowCounts(self.path), []
+    def answers(self, records: Iterable[Record]) -> Iterator[Prediction]:
+        counts = RowCounts(self.path)
         for found in (one for record in records for one in self._answers_of(record)):
             if isinstance(found, Dropped):
                 counts.drop(found)
             else:
-                rows.append(found)
-        counts.kept, counts.with_context = len(rows), sum(bool(row.context) for row in rows)
+                counts.kept += 1
+                counts.with_context += bool(found.context)
+                yield found
         counts.require_rows()
         counts.report()
         if not counts.with_context:
@@ -57,7 +61,6 @@ class Log:
                 f"{self.path}: no answer has a passage to check it against. If they stand within "
                 "messages, say where with --context_tags NAME or --context_pattern REGEX."
             )
-        return rows
 
     def _answers_of(self, record: Record) -> Iterator[Prediction | Dropped]:
         """A request's history was logged as requests of its own, so only its response counts."""

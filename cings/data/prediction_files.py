@@ -1,18 +1,27 @@
 """Files of answers, ours or another system's, and their gold answers."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
-from cings.data.examples import Example
+from cings.data.disk_lists import Lazy, read_items, write_items
+from cings.data.examples import Disambiguation, Example
 from cings.data.fields import passages_in
 from cings.data.logs import Log, is_log
 from cings.data.marked_context import MarkedContext
-from cings.data.predictions import Prediction, own_fields, with_unique_ids
+from cings.data.predictions import (
+    Prediction,
+    Sentence,
+    Support,
+    UnsupportedSpan,
+    own_fields,
+    with_unique_ids,
+)
 from cings.data.readers.column_mappings import COLUMN_MAPPINGS
 from cings.data.readers.native import require_clear_gold
 from cings.data.records.cells import without_point_zero
@@ -21,6 +30,7 @@ from cings.data.records.record import Record, column_key
 from cings.data.row_counts import UnusedFields
 from cings.data.source import chosen_columns, header_names
 from cings.errors import CingsError, abridged
+from cings.runtime.progress import with_progress
 
 logger = logging.getLogger("cings")
 
@@ -36,7 +46,16 @@ def read_predictions(
     columns: Mapping[str, str] | None = None,
     encoding: str = UTF_8,
 ) -> list[Prediction]:
-    predictions, unused_fields = [], UnusedFields(str(path))
+    return list(predictions_in(path, need_answers, columns, encoding))
+
+
+def predictions_in(
+    path: Path,
+    need_answers: bool = True,
+    columns: Mapping[str, str] | None = None,
+    encoding: str = UTF_8,
+) -> Iterator[Prediction]:
+    unused_fields = UnusedFields(str(path))
     for record in with_unique_ids(_records(path, columns or {}, encoding)):
         if need_answers:
             require_clear_gold(record)
@@ -47,25 +66,56 @@ def read_predictions(
             record.require("answers", "answer", advice=_NAMING)
             raise record.error("'answers' is empty, so the row cannot be scored")
         unused_fields.add(record)
-        predictions.append(replace(prediction, metadata=own_fields(record)))
+        yield replace(prediction, metadata=own_fields(record))
     unused_fields.report()
-    return predictions
 
 
 def read_log(
     path: Path, columns: Mapping[str, str], encoding: str, marked: MarkedContext, batch: str | None
-) -> list[Prediction] | None:
+) -> Lazy[Prediction] | None:
     """The answers in a log, or None if the file is none. `batch` is the input file of one."""
-    rest = _records(path, columns, encoding)
-    if (first := next(rest)).has("prediction") or not is_log(records := [first, *rest]):
+    if not is_log(_records(path, columns, encoding)):
         return None
     inputs = read_file(Path(batch).expanduser(), (), encoding) if batch else ()
     requests = {record.text("custom_id"): record for record in inputs}
-    rows, uses = Log(str(path), marked, requests).answers(records), Counter[str]()
-    for number, row in enumerate(rows):  # A log may repeat an id, as of a session.
+    rows = Log(str(path), marked, requests).answers(_records(path, columns, encoding))
+    return predictions_on_disk(_with_distinct_ids(with_progress(rows, "Reading")))
+
+
+def _with_distinct_ids(rows: Iterable[Prediction]) -> Iterator[Prediction]:
+    """A log may repeat an id, as of a session."""
+    uses = Counter[str]()
+    for row in rows:
         uses[row.id] += 1
-        rows[number] = row if uses[row.id] == 1 else replace(row, id=f"{row.id}~{uses[row.id]}")
-    return rows
+        yield row if uses[row.id] == 1 else replace(row, id=f"{row.id}~{uses[row.id]}")
+
+
+def predictions_on_disk(rows: Iterable[Prediction]) -> Lazy[Prediction]:
+    blobs = (json.dumps(row, default=_values).encode() for row in rows)
+    return read_items(write_items(blobs), _as_prediction)
+
+
+def changed(old: Sequence[Prediction], new: Iterable[Prediction]) -> Sequence[Prediction]:
+    """The new rows, on disk if the old ones are."""
+    return predictions_on_disk(new) if isinstance(old, Lazy) else list(new)
+
+
+def _values(part: Any) -> list[Any]:
+    return [getattr(part, name) for name in part.__match_args__]
+
+
+def _as_prediction(blob: bytes) -> Prediction:
+    row = dict(zip(Prediction.__match_args__, _tuples(json.loads(blob)), strict=True))
+    row["disambiguations"] = tuple(Disambiguation(*_tuples(one)) for one in row["disambiguations"])
+    if row["support"]:
+        checker, support, supported, sentences, spans, *rest = row["support"]
+        places = tuple(starmap(Sentence, sentences)), tuple(starmap(UnsupportedSpan, spans))
+        row["support"] = Support(checker, support, supported, *places, *rest)
+    return Prediction(**row)
+
+
+def _tuples(values: list[Any]) -> list[Any]:
+    return [tuple(one) if isinstance(one, list) else one for one in values]
 
 
 def _records(path: Path, columns: Mapping[str, str], encoding: str) -> Iterator[Record]:

@@ -15,10 +15,11 @@ from cings.data.records.record import Record
 from cings.errors import CingsError
 
 MatchRule = Literal["squad", "strict"]
+Fault = Literal["retrieval", "model", ""]
 WITHHELD = "A filter withheld the reply."  # why a row is rejected
 
 # These are written only where they hold something, or differ from their default.
-_RARE: tuple[str, ...] = (
+_RARE = (
     "disambiguations",
     "decoding",
     "task",
@@ -26,8 +27,9 @@ _RARE: tuple[str, ...] = (
     "findings",
     "own_metrics",
     "provenance",
+    "metadata",
+    "fault",
 )
-_RARE += ("metadata",)
 _LATER = {"answerable": True, "reasoning": "", "rule": "squad", "refusal": None, "support": None}
 _KEY = re.compile(r"authorization|api.?key|cookie|secret|password", re.IGNORECASE)
 _Row = TypeVar("_Row", Record, Example)
@@ -113,7 +115,8 @@ class Prediction:
     are the example's, and `findings` is what a judge or a tagger made of the answer. `own_metrics`
     are the values of the user's. `provenance` holds each passage's `id` and `gold`, if known.
     A model's `reasoning` is kept apart from its `prediction`, and `rule` is how that is matched.
-    `refusal` and `support` are None unless the answer was examined for them.
+    `refusal` and `support` are None unless the answer was examined for them. `fault` says whose
+    a failed answer is, if that was asked.
     """
 
     id: str
@@ -138,6 +141,7 @@ class Prediction:
     refusal: bool | None = None
     support: Support | None = None
     metadata: dict[str, Any] = field(default_factory=dict)  # the user's own fields
+    fault: Fault = ""
 
     def __post_init__(self) -> None:
         if not self.reasoning:
@@ -220,6 +224,7 @@ class Prediction:
             refusal=_refusal(record),
             support=Support.from_record(record),
             metadata=_without_keys(record.mapping("metadata")),
+            fault=_fault(record),
         )
 
 
@@ -260,6 +265,12 @@ def _rule(record: Record) -> MatchRule:
     """A row that cings wrote keeps its rule, and names only the strict one."""
     is_strict = record.fields.get("rule") == "strict" and record.take("rule")
     return "squad" if record.has("context_cut") and not is_strict else "strict"
+
+
+def _fault(record: Record) -> Fault:
+    """In a row that cings did not write, a field of that name is the user's own."""
+    is_ours = record.has("context_cut") and record.fields.get("fault") in ("retrieval", "model")
+    return record.take("fault")[1] if is_ours else ""
 
 
 def _refusal(record: Record) -> bool | None:

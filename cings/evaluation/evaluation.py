@@ -146,8 +146,8 @@ class Evaluation:
         self, answered: Sequence[tuple[EvaluationSet, list[Prediction]]]
     ) -> Iterator[tuple[str, Result]]:
         assert self.scorer
-        for dataset, rows in answered:
-            rows, scores = self.scorer(rows, _images(dataset), str(self.engine.device))
+        for dataset, answers in answered:
+            rows, scores = self.scorer(answers, _images(dataset), str(self.engine.device))
             if scores.get("unjudged_rows"):
                 logger.warning(
                     "%s awaits a judge. Run this again with --judge.model.", dataset.name

@@ -10,7 +10,12 @@ from cings.data.examples import Example
 from cings.data.fields import answers_in, disambiguations_in
 from cings.data.images import ImageStore, LazyImage, folder_of
 from cings.data.marked_context import MarkedContext
-from cings.data.prediction_files import read_log, read_predictions, with_gold_answers
+from cings.data.prediction_files import (
+    predictions_in,
+    predictions_on_disk,
+    read_log,
+    with_gold_answers,
+)
 from cings.data.predictions import Prediction, with_unique_ids
 from cings.data.readers.benchmark import BENCHMARK_READERS, REPLIES, bare_question
 from cings.data.readers.kilt import KiltReader, answers_of
@@ -20,10 +25,11 @@ from cings.data.records.record import Record
 from cings.data.source import EVALUATION_SPLITS, DataSource
 from cings.errors import CingsError, abridged, require_folder_name
 from cings.evaluation.results import Result, stored, with_counts
-from cings.reports.triage import grouped, triage_page
+from cings.reports.groups import grouped
+from cings.reports.page import Report
 from cings.runs.folder import AnswerFolder, RunFolder
-from cings.runtime.storage import write_text
 from cings.scoring.questions import QUESTIONS, score_kilt
+from cings.scoring.rules import Rows
 from cings.scoring.scorer import Scorer
 from cings.scoring.scores import Scores
 from cings.scoring.tasks import RULES, VLM_RULES
@@ -193,7 +199,8 @@ class SavedAnswers:
         if self.task in VLM_RULES and (self.columns or self.encoding != UTF_8):
             raise CingsError(f"--columns and --encoding do not go with --task {self.task}.")
 
-    def score(self, scorer: Scorer, run: RunFolder | None) -> Scores:
+    def score(self, scorer: Scorer, run: RunFolder | None) -> tuple[Scores, Report | None]:
+        """Checked answers that a run folder keeps get a report too."""
         if (scorer.options.metrics or scorer.options.rule == "strict") and self.task == "kilt":
             option = "--metrics" if scorer.options.metrics else "--rule"
             raise CingsError(f"{option} does not go with KILT's own scores. Use --task accuracy.")
@@ -201,7 +208,7 @@ class SavedAnswers:
         if self.group_by:
             grouped(rows, self.group_by)  # so that a wrong name shows before the long work
         if not run:
-            return self._scored(scorer, rows).scores
+            return self._scored(scorer, rows).scores, None
         folder = AnswerFolder(run.scored / self._name_in(run, rows))
         with run.owned([folder.root]):
             held = {id: row.prediction for id, row in folder.answered().items()}
@@ -209,19 +216,20 @@ class SavedAnswers:
                 raise CingsError(
                     f"{folder.root} holds other answers. Choose another --out or --name."
                 )
-            result = self._scored(scorer, rows)
-            if not scorer.judge_options.dry_run:
+            is_kept = not scorer.judge_options.dry_run
+            is_reported = is_kept and self.task == "faithfulness"
+            result = self._scored(replace(scorer, finds_faults=is_reported), rows)
+            if is_kept:
                 stored(run, folder.root.name, with_counts(result.predictions, result.scores))
-                if self.task == "faithfulness":
-                    self._write_page(run, folder, result.predictions)
-        return result.scores
+            if not is_reported:
+                return result.scores, None
+            report = Report.of(
+                [run.root], {folder.root.name: self.group_by} if self.group_by else {}
+            )
+            report.write(run.report)
+        return result.scores, report
 
-    def _write_page(self, run: RunFolder, folder: AnswerFolder, rows: list[Prediction]) -> None:
-        path = folder.root / run.report.name if run.audits() else run.report  # An audit's stays.
-        write_text(path, triage_page(run.root.resolve().name, rows, self.group_by))
-        logger.info("The page is %s.", path)
-
-    def _scored(self, scorer: Scorer, rows: list[Prediction]) -> Result:
+    def _scored(self, scorer: Scorer, rows: Rows) -> Result:
         if self.task == "kilt":
             return Result(rows, score_kilt(rows))
         needs_judge = self.task in VLM_RULES and VLM_RULES[self.task].needs_judge
@@ -238,7 +246,7 @@ class SavedAnswers:
             scores["groups"] = {name: QUESTIONS.score(own) for name, own in groups}
         return Result(rows, scores)
 
-    def _read(self) -> list[Prediction]:
+    def _read(self) -> Rows:
         if self.task in VLM_RULES:
             gold = self.references and replace(self.references, format=self.task)
             return read_saved_answers(self.task, self.path, gold)
@@ -249,7 +257,8 @@ class SavedAnswers:
         ):
             return log
         needs_gold = not (self.references or is_checked)
-        rows = read_predictions(self.path, needs_gold, self.columns, self.encoding)
+        read = predictions_in(self.path, needs_gold, self.columns, self.encoding)
+        rows: Rows = predictions_on_disk(read) if is_checked else list(read)
         if is_checked and not any(row.context for row in rows):
             raise CingsError(
                 f"{self.path}: no row has a 'context' to check its answer against. "
@@ -269,7 +278,7 @@ class SavedAnswers:
         beside = folder_of(self.references.path if self.references else str(self.path))
         return ImageStore(self.images or beside).image(name)
 
-    def _name_in(self, run: RunFolder, rows: list[Prediction]) -> str:
+    def _name_in(self, run: RunFolder, rows: Rows) -> str:
         """The dataset's name in the run folder: its present one, or by default the task's."""
         has_own_rules = any(row.task or row.disambiguations for row in rows)
         if self.task == "kilt" or (self.task == "accuracy" and has_own_rules):

@@ -1,5 +1,7 @@
 """A dataset's answers with their scores, and how a run folder keeps them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cings.data.predictions import Prediction
@@ -16,20 +18,20 @@ _KNOWN_AT_FIRST = ("judge", "dropped_rows", "stale", "audit")
 class Result:
     """`predictions` are in the order of the rows, and `scores` is the entry of `metrics.json`."""
 
-    predictions: list[Prediction] = field(repr=False)
+    predictions: Sequence[Prediction] = field(repr=False)
     scores: Scores
 
 
-def with_counts(rows: list[Prediction], scores: Scores) -> Result:
-    counts = {
-        "cut_rows": sum(row.context_cut for row in rows),
-        "unfinished_rows": sum(row.unfinished for row in rows),
-        "empty_rows": sum(row.is_empty for row in rows),
-    }
-    if served := [row.decoding for row in rows if row.is_rejected or _SPENT[0] in row.decoding]:
-        counts |= {name: sum(one.get(name, 0) for one in served) for name in _SPENT}
-        counts["rejected_rows"] = sum(row.is_rejected for row in rows)
-    return Result(rows, scores | counts)
+def with_counts(rows: Sequence[Prediction], scores: Scores) -> Result:
+    counts = Counter(cut_rows=0, unfinished_rows=0, empty_rows=0)
+    for row in rows:
+        counts.update(
+            cut_rows=row.context_cut, unfinished_rows=row.unfinished, empty_rows=row.is_empty
+        )
+        if row.is_rejected or _SPENT[0] in row.decoding:
+            counts.update({name: row.decoding.get(name, 0) for name in _SPENT})
+            counts["rejected_rows"] += row.is_rejected
+    return Result(rows, scores | dict(counts))
 
 
 def stored(run: RunFolder, name: str, result: Result) -> Result:

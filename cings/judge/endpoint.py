@@ -28,7 +28,8 @@ _LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
 _LONGEST_WAIT = 60
 _ABOUT_SCHEMAS = re.compile(r"response.?format|schema|grammar|guided|structured", re.IGNORECASE)
 _ABOUT_THIS_REQUEST = re.compile(
-    r"context.(length|size|window)|too (long|large)|content.(filter|policy|management)",
+    r"context.(length|size|window)|too (long|large)|content.(filter|policy|management)"
+    r"|`inputs` (tokens|must have less)",
     re.IGNORECASE,
 )
 _ABOUT_EVERY_REQUEST = re.compile(
@@ -37,12 +38,14 @@ _ABOUT_EVERY_REQUEST = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_PAYMENT = re.compile(r"credit|billing|balance is|quota|payment|spend", re.IGNORECASE)
-_ABOUT_TOKEN_IDS = re.compile(r"prompt.*\bstring", re.IGNORECASE)
+_ABOUT_TOKEN_IDS = re.compile(r"prompt.*\bstring|expected a string", re.IGNORECASE)
 _NEEDS_TOKEN_IDS = (
     "This server does not take token ids, in which an export gets its own layout. "
     "Serve it with llama-server, or test its folder without a server."
 )
 _REJECTIONS_BEFORE_GIVING_UP = 3
+_SMALLEST_WINDOW = 1000  # A server that counts fewer tokens has left its cached ones out.
+_CHARACTERS_PER_TOKEN = 5  # which is more than prose has
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,9 @@ class Endpoint:
                 async with asyncio.timeout(self._options.timeout):
                     request = self._request(prompt, schema, dialect, max_tokens)
                     api: Any = self._client if "prompt" in request else self._client.chat
-                    return self._reply(await api.completions.create(**request))
+                    reply = self._reply(await api.completions.create(**request))
+                    _require_whole(prompt, reply.prompt_tokens)
+                    return reply
             except TimeoutError:
                 seconds, flag = self._options.timeout, self._options.flag("timeout")
                 cause = f"No reply within {seconds:g} s ({flag})."
@@ -204,9 +209,10 @@ class Endpoint:
             if isinstance(content, list):  # Its other parts are the model's reasoning.
                 content = "".join(part["text"] for part in content if part["type"] == "text")
             tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else ()
-            reply = Reply(content.rstrip(), choice.finish_reason or "stop", *tokens)
+            reply = Reply(_encodable(content).rstrip(), choice.finish_reason or "stop", *tokens)
         except (AttributeError, LookupError, TypeError) as error:
-            raise self._failure("Its reply is not a chat completion.") from error
+            cause = "Its reply is not a chat completion."
+            raise Rejected(cause) if self.has_replied else self._failure(cause) from error
         self.has_replied = True
         return reply
 
@@ -250,6 +256,32 @@ class Endpoint:
             f"The {self._options.noun} {self._options.model} failed: {cause} "
             "Its replies so far are kept, so the same command carries on from here."
         )
+
+
+def _encodable(text: str) -> str:
+    """A reply that was cut off may end in half an emoji."""
+    return text.encode(errors="replace").decode()
+
+
+def _require_whole(prompt: list[Any], counted: int) -> None:
+    """Some servers cut a prompt to their window, and only their count of its tokens shows it."""
+    if isinstance(prompt[0], int):
+        is_cut = counted < len(prompt)
+    else:
+        parts = (part for one in prompt for part in _texts(one["content"]))
+        words = [word for part in parts for word in part.split()]
+        is_full = 2 ** counted.bit_length() - counted <= 8 or counted.bit_count() == 1
+        is_dense = sum(map(len, words)) + len(words) > _CHARACTERS_PER_TOKEN * counted
+        is_cut = counted < len(words) or (is_full and is_dense)
+    if is_cut and counted >= _SMALLEST_WINDOW:
+        raise Rejected(
+            f"The server cut the prompt to {counted:,} tokens. Give it a larger window, as "
+            "OLLAMA_CONTEXT_LENGTH does for Ollama."
+        )
+
+
+def _texts(content: str | list[dict[str, Any]]) -> list[str]:
+    return [content] if isinstance(content, str) else [part.get("text", "") for part in content]
 
 
 def _owns_openais_key(url: str) -> bool:

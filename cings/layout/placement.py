@@ -76,6 +76,12 @@ class Layout:
         if self.reflection and self.context_side == "input":
             raise CingsError("Self-RAG's passages stand in the reply, not on the input side.")
 
+    @property
+    def placement(self) -> str:
+        """Where passages stand, in words."""
+        turn = "the assistant's turn" if self.context_side == "output" else "the user's turn"
+        return f"a RAG prompt in {turn}" if self.prompt else turn
+
     def on_side(self, side: ContextSide) -> Layout:
         """Move the context. Each side has its own markers, so these change with it."""
         if side == self.context_side:

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from cings.data.prediction_files import read_predictions
+from cings.data.prediction_files import predictions_in, predictions_on_disk, read_predictions
 from cings.data.predictions import Prediction
 from cings.errors import CingsError
 from cings.reports.runs import EvaluatedRun, with_paired_names
+from cings.runs.folder import AnswerFolder
 from cings.scoring.questions import QUESTIONS, count_claiming
 from cings.scoring.refusals import refuses
 from cings.scoring.rules import Rules
@@ -49,7 +52,7 @@ def refusing_more(answers: Answers, others: Sequence[Answers]) -> set[str]:
     For a dataset with no such question, the others tell. If none does, every run may.
     """
     baseline, *runs = answers
-    if not any(row.support or not row.answerable for row in answers[baseline]):
+    if not runs or not any(row.support or not row.answerable for row in answers[baseline]):
         return set()
 
     def rises(run: str, datasets: Sequence[Answers]) -> list[bool]:
@@ -85,7 +88,7 @@ class DatasetComparison:
     refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
 
     def verdict(self, run: str, measure: Measure) -> str:
-        verdict = measure.verdict(self.differences[run][measure.key])
+        verdict = measure.verdict(self.differences[run].get(measure.key))
         is_helped = measure.key in helped_by_refusing(self.answers[self.baseline])
         return TRADE_OFF if verdict == "better" and is_helped and run in self.refusing else verdict
 
@@ -93,7 +96,7 @@ class DatasetComparison:
     def is_plain(self) -> bool:
         return self.rules is QUESTIONS
 
-    @property
+    @cached_property
     def measures(self) -> list[Measure]:
         runs = self.scores.values()
         if self.is_plain:
@@ -210,21 +213,24 @@ def _average(datasets: Sequence[DatasetComparison]) -> Average:
 
 def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison:
     folders = {run.name: run.datasets[dataset] for run in runs if dataset in run.datasets}
-    saved = {run: read_predictions(folder.predictions) for run, folder in folders.items()}
-    answers = _paired(dataset, saved)
+    saved, answers = _read(dataset, folders)
     baseline, *others = answers
-    rows = [dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True)]
-    rules = rules_of([row for rows in answers.values() for row in rows])
+    rows = (dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True))
+    rules = rules_of(_together(answers))
     scores = {run: rules.score(answers[run]) for run in answers}
     entry = next(run.entry(dataset) for run in runs if run.name == baseline)
     unlike = _unlike_scoring([run for run in runs if run.name in answers], dataset, scores)
     return DatasetComparison(
         name=dataset,
         baseline=baseline,
-        rows=len(rows),
+        rows=len(answers[baseline]),
         scores=scores,
         differences={run: rules.differences(answers[baseline], answers[run]) for run in others},
-        disagreements=[row for row in rows if len(set(map(rules.is_right, row.values()))) > 1],
+        disagreements=[
+            row
+            for row in (rows if others else ())
+            if len(set(map(rules.is_right, row.values()))) > 1
+        ],
         notes=[
             *(note for run in runs for note in _notes(run, dataset, saved, answers, scores)),
             *unlike,
@@ -234,6 +240,22 @@ def _compare_on(dataset: str, runs: Sequence[EvaluatedRun]) -> DatasetComparison
         unlike_scoring=unlike,
         condition=condition_of(entry),
     )
+
+
+def _read(dataset: str, folders: Mapping[str, AnswerFolder]) -> tuple[Answers, Answers]:
+    """All saved rows, and those to compare. One run's need no pairing, and stay on disk."""
+    if len(folders) > 1:
+        saved = {run: read_predictions(folder.predictions) for run, folder in folders.items()}
+        return saved, _paired(dataset, saved)
+    ((run, folder),) = folders.items()
+    rows = predictions_on_disk(predictions_in(folder.predictions))
+    answered = rows[np.fromiter((not row.is_rejected for row in rows), bool)]
+    return {run: rows}, {run: answered or rows}
+
+
+def _together(answers: Answers) -> Sequence[Prediction]:
+    first, *others = answers.values()
+    return list(chain(first, *others)) if others else first
 
 
 def _paired(dataset: str, saved: Answers) -> Answers:
@@ -288,7 +310,7 @@ def _notes(
         notes.append(f"these are its answers to {own_name}")
     if weights := run.staleness(dataset):
         notes.append(f"these answers are from {weights}")
-    shown = rules_of(rows).measures_of([row for others in answers.values() for row in others])
+    shown = rules_of(rows).measures_of(_together(answers))
     anyones = (one for one in shown if any(s.get(one.key) is not None for s in scores.values()))
     if lacking := [one.label for one in anyones if scores[run.name].get(one.key) is None]:
         notes.append(f"it has no figure for {', '.join(lacking)}, so that is not compared")

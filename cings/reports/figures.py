@@ -15,3 +15,10 @@ def change(found: Difference | None) -> str:
 
 def interval(found: Difference | None) -> str:
     return "" if found is None else f"[{found.low:+z.1f}, {found.high:+z.1f}]"
+
+
+def share(found: Difference | None) -> str:
+    """One run's figure, with its interval."""
+    if found is None:
+        return _UNDEFINED
+    return f"{score(found.difference)} [{score(found.low)}, {score(found.high)}]"

@@ -1,40 +1,100 @@
-"""A comparison as one HTML page, which loads nothing and runs no script."""
+"""The report on one run or several, and its page, which loads nothing and runs no script."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 from markupsafe import Markup
 
 from cings.data.predictions import Prediction
-from cings.reports.comparison import Comparison, DatasetComparison
+from cings.reports.comparison import Comparison, DatasetComparison, compare_runs
+from cings.reports.conditions import audit_tables
+from cings.reports.failures import Failures
+from cings.reports.groups import Group, grouped
 from cings.reports.rendering import colours_of, position_plot, templates
-from cings.reports.verdict import RunVerdict
-from cings.scoring.scores import CONFIDENCE, RESAMPLES
+from cings.reports.runs import read_runs
+from cings.reports.settings import differing_settings
+from cings.reports.verdict import RunVerdict, verdicts_of
+from cings.runtime.storage import write_text
+from cings.scoring.scores import CONFIDENCE, RESAMPLES, Condition
 from cings.scoring.tasks import RULES, VLM_RULES
+
+logger = logging.getLogger("cings")
 
 _ROWS_PER_GROUP = 100
 
 
-def comparison_page(comparison: Comparison, verdicts: Mapping[str, RunVerdict]) -> str:
-    environment, colours = templates(), colours_of(run.name for run in comparison.runs)
-    environment.filters |= {
-        "by_who_is_right": _by_who_is_right,
-        "reach": _reach,
-        "attention_plots": _attention_plots,
-        "position_plot": lambda dataset: Markup(position_plot(dataset.scores, colours)),
-    }
-    environment.tests["showing"] = lambda dataset, key: key in (m.key for m in dataset.measures)
-    return environment.get_template("comparison.html.jinja").render(
-        runs=comparison.runs,
-        verdicts=verdicts,
-        datasets=comparison.datasets,
-        average=comparison.average,
-        colours=colours,
-        has_vlm_benchmarks=any(one.rules in VLM_RULES.values() for one in comparison.datasets),
-        confidence=CONFIDENCE,
-        resamples=RESAMPLES,
-        rows_per_group=_ROWS_PER_GROUP,
-    )
+@dataclass(frozen=True)
+class Report:
+    """`group_by` names, for a dataset, the user's field by which to slice its answers."""
+
+    comparison: Comparison
+    group_by: Mapping[str, str]
+
+    @classmethod
+    def of(cls, roots: Sequence[Path], group_by: Mapping[str, str] | None = None) -> "Report":
+        return cls(compare_runs(read_runs(roots)), group_by or {})
+
+    @cached_property
+    def verdicts(self) -> dict[str, RunVerdict]:
+        return verdicts_of(self.comparison)
+
+    @cached_property
+    def failures(self) -> dict[str, Failures]:
+        """The last run's, on each dataset where some answer could fail."""
+        run = self.comparison.runs[-1].name
+        return {
+            one.name: Failures.of(one, run)
+            for one in self.comparison.datasets
+            if run in one.answers and one.is_plain and one.condition is not Condition.NONE
+        }
+
+    @cached_property
+    def groups(self) -> dict[str, list[Group]]:
+        return {
+            one.name: [
+                Group.of(*pair) for pair in grouped(one.answers[one.baseline], field).items()
+            ]
+            for one in self.comparison.datasets
+            if (field := self.group_by.get(one.name))
+        }
+
+    def reasons(self, run: str) -> list[str]:
+        """Without a baseline, what failed says more than the verdict can."""
+        is_alone = len(self.comparison.runs) == 1
+        found = (f"{name}: {one}" for name, one in self.failures.items() if is_alone)
+        return [*self.verdicts[run].reasons, *found]
+
+    def write(self, path: Path) -> None:
+        write_text(path, self._page())
+        logger.info("The page is %s.", path)
+
+    def _page(self) -> str:
+        comparison = self.comparison
+        environment, colours = templates(), colours_of(run.name for run in comparison.runs)
+        environment.filters |= {
+            "by_who_is_right": _by_who_is_right,
+            "reach": _reach,
+            "attention_plots": _attention_plots,
+            "position_plot": lambda dataset: Markup(position_plot(dataset.scores, colours)),
+        }
+        environment.tests["showing"] = lambda dataset, key: key in (m.key for m in dataset.measures)
+        return environment.get_template("report.html.jinja").render(
+            report=self,
+            runs=comparison.runs,
+            datasets=comparison.datasets,
+            average=comparison.average,
+            settings=differing_settings(comparison.runs),
+            audits=audit_tables(comparison),
+            colours=colours,
+            has_vlm_benchmarks=any(one.rules in VLM_RULES.values() for one in comparison.datasets),
+            confidence=CONFIDENCE,
+            resamples=RESAMPLES,
+            rows_per_group=_ROWS_PER_GROUP,
+        )
 
 
 def _by_who_is_right(dataset: DatasetComparison) -> list[tuple[str, list[dict[str, Prediction]]]]:

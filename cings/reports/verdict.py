@@ -42,6 +42,9 @@ class RunVerdict:
     gains: list[str]
     doubts: list[str]
 
+    def title(self, run: str) -> str:
+        return f"{run} beside {self.baseline}" if self.baseline else run
+
     @property
     def reasons(self) -> list[str]:
         level = f"No measure differs clearly, and no loss of {_LOSS_THAT_MATTERS} points is likely."
@@ -68,8 +71,10 @@ class _Change(NamedTuple):
 
 
 def verdicts_of(comparison: Comparison) -> dict[str, RunVerdict]:
-    """On each run but the first, which is the baseline."""
+    """On each run but the first, which is the baseline, or else on the only one."""
     baseline, *others = comparison.runs
+    if not others:
+        return {baseline.name: _verdict_alone(comparison)}
     verdicts = {}
     for run in others:
         shared = [
@@ -83,6 +88,16 @@ def verdicts_of(comparison: Comparison) -> dict[str, RunVerdict]:
         alike = [one for one in shared if not one.unlike_scoring]
         verdicts[run.name] = _verdict(baseline.name, run.name, alike, doubts)
     return verdicts
+
+
+def _verdict_alone(comparison: Comparison) -> RunVerdict:
+    """On a single run, of which only a collapse can be told."""
+    (run,) = comparison.runs
+    datasets = (one for one in comparison.datasets if one.condition != Condition.NONE)
+    collapses = [reason for one in datasets for reason in _collapses(one, run.name)]
+    if collapses:
+        return RunVerdict("", Outcome.WORSE, collapses, [], [])
+    return RunVerdict("", Outcome.NOT_SHOWN, [], [], ["There is no baseline to set it beside."])
 
 
 def _verdict(
@@ -191,24 +206,27 @@ def _is_junk(row: Prediction) -> bool:
 
 
 def _collapses(dataset: DatasetComparison, run: str) -> Iterator[str]:
-    """What most of this run's answers are, and few of the baseline's."""
+    """What most of this run's answers are, and few of the baseline's, if it has one."""
     rows = sum(row.answerable for row in dataset.answers[run])
     if not dataset.is_plain or rows < _ROWS_FOR_A_COLLAPSE:
         return
-    old, new = (_symptoms(dataset.answers[one]) for one in (dataset.baseline, run))
+    new = _symptoms(dataset.answers[run])
+    old = (
+        Counter[str]() if run == dataset.baseline else _symptoms(dataset.answers[dataset.baseline])
+    )
     found = (what for what in new if new[what] >= _MOST * rows and old[what] <= _FEW * rows)
     if what := next(found, None):
         yield f"{dataset.name}: it has collapsed, and {new[what]} of {rows} answers are {what}."
 
 
 def _symptoms(rows: Rows) -> dict[str, int]:
-    asked = [row for row in rows if row.answerable]
-    wrong = Counter(row.prediction for row in asked if row.answers and not QUESTIONS.is_right(row))
-    return {
-        "empty or loops": sum(map(_is_junk, asked)),
-        "refusals": sum(map(refuses, asked)),
-        "one wrong text": max(wrong.values(), default=0),
-    }
+    junk, refusals, wrong = 0, 0, Counter[int]()
+    for row in (row for row in rows if row.answerable):
+        junk, refusals = junk + _is_junk(row), refusals + refuses(row)
+        if row.answers and not QUESTIONS.is_right(row):
+            wrong[hash(row.prediction)] += 1
+    commonest = max(wrong.values(), default=0)
+    return {"empty or loops": junk, "refusals": refusals, "one wrong text": commonest}
 
 
 def _lack_of_rows(dataset: DatasetComparison, run: str) -> str:

@@ -182,7 +182,7 @@ class RunFolder:
 
     @property
     def report(self) -> Path:
-        """The page of the run's audits."""
+        """The page of the run's audits and checked answers."""
         return self.root / "report.html"
 
     def audits(self) -> dict[str, Scores]:
@@ -206,6 +206,11 @@ class RunFolder:
     @property
     def general(self) -> Path:
         return self.root / "general"
+
+    @property
+    def held_out(self) -> Path:
+        """The starting model's and the export's answers to the rows that `fit` has held out."""
+        return self.root / "held_out"
 
     @contextmanager
     def owned(self, parts: Sequence[Path] = ()) -> Iterator[None]:
@@ -254,6 +259,8 @@ class RunFolder:
         self.checkpoints.clear()
         if self.report.exists() and self.audits():
             remove(self.report)
+        if (self.held_out / "start" / self.scored.name).exists():
+            remove(self.held_out)
         for variant in self._variants():
             variant.clear()
             remove(variant.tensorboard)

@@ -1,9 +1,12 @@
 """Plain question answering, for rows that name no benchmark with rules of its own."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from cings.data.predictions import Prediction, Support
 from cings.scoring.matching import (
@@ -18,10 +21,16 @@ from cings.scoring.matching import (
 )
 from cings.scoring.refusals import refuses
 from cings.scoring.rules import Counts, Figures, Rows, Rules, Totals
-from cings.scoring.scores import Measure, Scores
+from cings.scoring.scores import Difference, Measure, Scores, difference_of, resampled_means
 
 _CITATION_FIGURES = ("citation_recall", "citation_precision")
 _REFUSAL_PAIR = ("correct_refusals", "false_refusals")
+_SHARES = {
+    "accuracy": ("accuracy", "rows"),
+    "rouge_l": ("rouge_l", "long"),
+    "correct_refusals": ("rightly_refused", "unanswerable"),
+    "unsupported_rate": ("unsupported", "claiming"),
+}
 
 
 class Questions(Rules):
@@ -45,7 +54,10 @@ class Questions(Rules):
         return (*self.measures, *(Measure(key, key.replace("_", " "), None) for key in own))
 
     def score(self, rows: Rows) -> Scores:
-        figures = self._observed(rows)
+        totals = Counter[str]()
+        for row in rows:
+            totals.update(self.count(row))
+        figures = self.figures_of(totals)
         found: Scores = {k: float(value) for k, value in figures.items() if math.isfinite(value)}
         headline = next((key for key in ("d_f1", "accuracy") if key in found), "unsupported_rate")
         scores: Scores = {"score": found.get(headline), "rows": len(rows), **found}
@@ -53,11 +65,21 @@ class Questions(Rules):
         # These are reported even where they are undefined, since their absence would mislead.
         expected = ["memorisation_ratio"] if "original_accuracy" in found else []
         expected += _REFUSAL_PAIR if found.keys() & _REFUSAL_PAIR else ()
-        if checked := [row.support for row in rows if row.support]:
-            unchecked = sum(bool(one.unchecked) for one in checked)
-            scores |= {"checker": checked[0].checker, "unchecked_rows": unchecked}
+        if checker := next((row.support.checker for row in rows if row.support), None):
+            unchecked = sum(bool(row.support and row.support.unchecked) for row in rows)
+            scores |= {"checker": checker, "unchecked_rows": unchecked}
             expected.append("unsupported_rate")
         return scores | {key: found.get(key) for key in expected}
+
+    def interval(self, rows: Rows, key: str) -> Difference | None:
+        """One figure. Only the counts that make it are kept, so that few rows are distinct."""
+        counts = (self.count(row) for row in rows)
+        part, whole = _SHARES[key]
+        table = np.fromiter(((one.get(part, 0), one.get(whole, 0)) for one in counts), (float, 2))
+        sums = np.vstack([table.mean(axis=0), resampled_means(table, seed=0)])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shares = 100 * sums[:, 0] / sums[:, 1]
+        return difference_of(shares[0], shares[1:])
 
     def unit(self, row: Prediction) -> str:
         return row.id

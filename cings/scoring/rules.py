@@ -54,8 +54,8 @@ class Annotator:
     def check(self, rows: Rows, tools: ScoringContext) -> None:
         """Fail now if `annotate` would. The rows need no answers yet."""
 
-    def annotate(self, rows: Rows, tools: ScoringContext) -> list[Prediction]:
-        return list(rows)
+    def annotate(self, rows: Rows, tools: ScoringContext) -> Rows:
+        return rows
 
 
 class Totals(dict[str, Any]):

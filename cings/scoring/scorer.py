@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cings.data.images import LazyImage
-from cings.data.predictions import Prediction
+from cings.data.prediction_files import changed
 from cings.errors import CingsError
 from cings.extensions import imported
 from cings.judge.client import Judge
 from cings.judge.options import JudgeOptions
+from cings.scoring.faults import FaultAnnotator
 from cings.scoring.metric import Metric, MetricLike, as_metrics
 from cings.scoring.options import ScoringOptions
 from cings.scoring.questions import QUESTIONS
@@ -33,6 +34,7 @@ class Scorer:
     metrics: Sequence[MetricLike] = ()
     allow_pickle: bool = False
     by_accuracy: bool = False
+    finds_faults: bool = False
 
     def prepare(self, rows: Rows, images: Images) -> None:
         """Load what the rows will need, so that nothing is found missing after hours of work."""
@@ -44,9 +46,9 @@ class Scorer:
 
     def __call__(
         self, rows: Rows, images: Images, device: str | None = None
-    ) -> tuple[list[Prediction], Scores]:
+    ) -> tuple[Rows, Scores]:
         """The rows with all that was found in them, and their scores."""
-        rules, annotated = self._rules(rows), list(rows)
+        rules, annotated = self._rules(rows), rows
         if rules is QUESTIONS:
             annotated = self._under_our_options(rows)
         for annotator in self._annotators(rows):
@@ -57,7 +59,7 @@ class Scorer:
         failures, has_verdicts = (judge.failures, judge.verdicts) if judge else ([], 0)
         usage = judge.take_usage() if judge else {}
         if self.judge_options.dry_run and rules.needs_judge:
-            annotated = list(rows)
+            annotated = rows
         scores = rules.score(annotated)
         if self.judge_options.dry_run and self.options.checker == "judge":
             scores |= dict.fromkeys(scores.keys() & {"unsupported_rate", "score"})
@@ -82,20 +84,22 @@ class Scorer:
             )
         return annotated, scores
 
-    def checked(self, rows: Rows, device: str | None) -> list[Prediction]:
+    def checked(self, rows: Rows, device: str | None) -> Rows:
         """Only the rule, refusals and support, without metrics or the reader."""
         tools = ScoringContext(self.options, self._judge, _no_image, device)
         rows = self._under_our_options(rows)
         return self._checker.annotate(rows, tools) if self.options.faithfulness else rows
 
-    def _under_our_options(self, rows: Rows) -> list[Prediction]:
+    def _under_our_options(self, rows: Rows) -> Rows:
         """Saved rows keep what was found of refusals and support, unless that is asked anew."""
         options = self.options
-        rows = [replace(row, rule=options.rule or row.rule) for row in rows]
+        ruled = (replace(row, rule=options.rule or row.rule) for row in rows)
         if not (options.faithfulness or options.refusals):
-            return rows
-        blank = (replace(row, refusal=None) for row in rows)
-        return [replace(row, refusal=refuses(row, options.refusals)) for row in blank]
+            return changed(rows, ruled)
+        blank = (replace(row, refusal=None) for row in ruled)
+        return changed(
+            rows, (replace(row, refusal=refuses(row, options.refusals)) for row in blank)
+        )
 
     def _rules(self, rows: Rows) -> Rules:
         return QUESTIONS if self.by_accuracy else rules_of(rows)
@@ -105,7 +109,8 @@ class Scorer:
             return [rules]
         checker = [self._checker] if self.options.faithfulness else []
         reader = [self._reader] if self._needs_reader(rows) else []
-        return [rules, *checker, *self._metrics, *reader]
+        faults = [FaultAnnotator()] if self.finds_faults else []
+        return [rules, *checker, *self._metrics, *reader, *faults]
 
     def _needs_reader(self, rows: Rows) -> bool:
         is_ambiguous = any(row.disambiguations and not row.task for row in rows)

@@ -183,6 +183,8 @@ class JobGraph:
         if step == "fit" and options.get("data.path") not in (None, settings[0]["data"]["path"]):
             # That rule goes with the recipe's own rows, and runs on other rows keep their names.
             settings[0]["data"].pop("selfrag_filter", None)
+        values = (value for one in settings for _, value in flags_of(one))
+        weights += _own_code([*values, *defining.values()])
         folder = self._folder(step, settings, defining, weights)
         if not folder.exists():  # A stored run that was named with its quotes keeps that name.
             unquoted = {flag: _unquoted(value) for flag, value in defining.items()}
@@ -255,6 +257,14 @@ def _weights(name: object) -> str:
     """A model in a folder of the user's makes other runs once it is replaced."""
     folder = Path(str(name)).expanduser()
     return weights_stamp(folder) if name and folder.is_dir() else ""
+
+
+def _own_code(values: Sequence[object]) -> str:
+    """A loss, decoder or metric of the user's makes other runs once its file has changed."""
+    items = (one for value in values for one in (value if isinstance(value, list) else [value]))
+    names = sorted({str(one).rpartition(":")[0] for one in items})
+    files = (Path(name).expanduser() for name in names if name.endswith(".py"))
+    return "".join(hashlib.sha256(one.read_bytes()).hexdigest() for one in files if one.is_file())
 
 
 def _flag(name: str, value: object) -> str:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from rich.text import Text
 
 from cings.audit.conditions import Conditions
 from cings.data.examples import Example, Passage
@@ -237,3 +238,63 @@ def test_a_corpus_is_cut_to_the_size_that_is_asked_for(audit, served):
     audit(*served, "--data.corpus=docs", "--data.chunk_tokens=24", "--data.limit=1")
     (row,) = stored("missing")
     assert len(row["context"]) == 5 and all(len(text.split()) < 24 for text in row["context"])
+
+
+def test_a_terminal_gets_the_table_and_the_verdict(audit, served, judge, monkeypatch):
+    monkeypatch.setattr("command_line.Output.isatty", lambda self: True)
+    shown = Text.from_ansi(audit(*served).out).plain
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    assert "missing 8 correct refusals 100.0 [100.0, 100.0] 100.0 n/a" in lines
+    assert "run: not shown" in lines and "{" not in lines
+    judge.reply = lambda request: "I don't know."
+    assert "refuses: worse" in audit(*served, root="refuses").out
+
+
+def test_the_page_shows_what_differs_between_runs(audit, served, cings):
+    for run in ("old", "new"):
+        Path("prompt.txt").write_text(f"Be {run}. {{context}} {{question}}")
+        audit(*served, "--data.prompt=prompt.txt", f"--data.system=<{run}>", root=run)
+    cings("compare", "old", "new", "--out=report")
+    page = Path("report/report.html").read_text()
+    assert "<td>--data.system<td>&lt;old&gt;<td>&lt;new&gt;" in page
+    assert "text<td>version 1<td>version 2" in page and "--data.path" not in page
+
+
+def completion(text, prompt_tokens):
+    return {"choices": [{"message": {"content": text}}], "usage": {"prompt_tokens": prompt_tokens}}
+
+
+@pytest.mark.parametrize(
+    ("word", "words", "counted", "is_cut"),
+    [
+        ("word", 6000, 4096, True),
+        ("documentation", 3000, 4095, True),
+        ("word", 3000, 4096, False),
+        ("documentation", 3000, 3100, False),
+        ("word", 6000, 12, False),
+    ],
+)
+def test_a_prompt_that_a_server_has_cut_is_in_no_score(
+    cings, served, judge, word, words, counted, is_cut
+):
+    rows = write_rows("rows.jsonl", [ROWS[0], ROWS[1] | {"context": f"{word} " * words}])
+    judge.reply = lambda request: completion("Ana", counted if "Yon" in str(request) else 30)
+    outcome = cings.test("run", *served, "--data.path", rows)
+    assert outcome.json["rows"]["accuracy"] == (100 if is_cut else 50)
+    assert ("The server cut the prompt" in outcome.err) == is_cut
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"choices": []}, (422, "`inputs` must have less than 1024 tokens. Given: 2000")],
+    ids=["no choices", "too long"],
+)
+def test_rows_that_always_fail_are_named_and_stop_no_audit(audit, served, judge, fault):
+    def reply(request):
+        return fault if "[2]" in str(request) else completion("Ana \ud83d", 30)
+
+    judge.reply = reply
+    outcome = audit(*served)
+    assert outcome.json["rows-distractors"]["rejected_rows"] == len(ROWS)
+    assert "The first, Zed:" in outcome.err and stored("gold")[0]["prediction"] == "Ana ?"
+    assert "8 were rejected by the server" in Path("run/report.html").read_text()

@@ -82,7 +82,7 @@ def test_real_runs_compare_as_they_scored(cings, trained):
     _, datasets, page = compared(cings, "brief", "learnt")
     assert datasets["facts"]["scores"]["brief"].items() <= brief.items()
     assert datasets["facts"]["scores"]["learnt"]["score"] == 100
-    assert "<td>standard" in page
+    assert "<td>trained: objective<td>standard<td>cings" in page
 
 
 @pytest.mark.parametrize(

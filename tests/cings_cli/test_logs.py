@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import tiny
+from cings.data.examples import Disambiguation
+from cings.data.prediction_files import predictions_on_disk
+from cings.data.predictions import Prediction, Sentence, Support, UnsupportedSpan
 from files import read_rows, write_rows
 
 PASSAGE, QUESTION, REPLY = "Ana built the bridge.", "Who built it?", "Leopold built it."
@@ -118,5 +122,46 @@ def test_groups_and_the_page(score):
     assert rates == {"2026-03-01": 50, "2026-03-03": 0}
     score(rows, "--group_by=meta.v")
     page = Path("run/report.html").read_text()
-    assert "<b>1 of 3</b>" in page and "<mark>Leopold</mark> built it." in page
+    assert (
+        "1 of 3 answers failed (1 unsupported)" in page and "<mark>Leopold</mark> built it." in page
+    )
     assert "<td>&lt;b&gt;" in page and "<i>" not in page
+
+
+@pytest.mark.parametrize(("relevance", "estimate"), [(3, "model"), (1, "retrieval")])
+def test_whose_fault_a_failure_is(score, monkeypatch, relevance, estimate):
+    monkeypatch.setattr("cings.scoring.faults.RERANKER", str(tiny.save_reranker("it", relevance)))
+    monkeypatch.setattr("command_line.Output.isatty", lambda self: True)
+    cases = [
+        ({"prediction": "Ana", "answer": "Ana"}, None),
+        ({"prediction": "Okoro", "answer": "Ana"}, "model"),
+        ({"prediction": "I don't know.", "answer": "Ana"}, "model"),
+        ({"prediction": "Ana", "answer": "Bo"}, "retrieval"),
+        ({"prediction": "Ana", "answerable": False}, "retrieval"),
+        ({"prediction": "I don't know.", "answerable": False}, None),
+        ({"prediction": "Ana"}, None),
+        ({"prediction": REPLY}, estimate),
+        ({"prediction": "No", "answer": "Yes"}, estimate),
+        ({"prediction": REPLY, "question": ""}, None),
+    ]
+    outcome, rows = score([{"question": QUESTION, "context": PASSAGE} | row for row, _ in cases])
+    assert [row.get("fault") for row in rows] == [fault for _, fault in cases]
+    retrieval = 4 if estimate == "retrieval" else 2
+    summary = f"in about {retrieval}, and the model in {6 - retrieval}. For 1 that is not known."
+    assert summary in outcome.out and summary in Path("run/report.html").read_text()
+
+
+def test_checked_answers_are_kept_without_the_reranker(score, monkeypatch):
+    monkeypatch.setattr("cings.scoring.faults.RERANKER", "./absent")
+    outcome, (row,) = score([SHAPES["chat"]])
+    assert row["supported"] is False and "fault" not in row and "stays open" in outcome.err
+
+
+def test_a_row_on_disk_is_the_row_that_was_put_there():
+    checked = Support("it", 0.2, False, (Sentence(0, 3, 0.2, None),), (UnsupportedSpan(0, 3, 0.2),))
+    rows = [
+        Prediction("1", "Ana", ("Bo",), context=("é", ""), provenance=({"gold": True}, {})),
+        Prediction("2", "Ana", support=checked, metadata={"a": [1, {"b": None}]}, fault="model"),
+        Prediction("3", "<think>Hm.</think>Ana", disambiguations=(Disambiguation("Who?", ("A",)),)),
+    ]
+    assert list(predictions_on_disk(rows)) == rows

@@ -242,6 +242,15 @@ def test_tensorboard_has_the_trainings_options_beside_the_test_scores(cings):
     assert yaml.safe_load(Path("run/tensorboard/hparams.yaml").read_text())["trainer.seed"] == 2
 
 
+def test_a_test_in_another_folder_logs_how_its_model_was_trained(cings):
+    cings.fit("run", "--model.loss=balanced", "--seed_everything=7", "--data.prompt=rag")
+    cings.test("other", "--model.pretrained", "run/export")
+    logged = yaml.safe_load(Path("other/tensorboard/hparams.yaml").read_text())
+    assert (logged["training.loss"], logged["training.seed"]) == ("balanced", 7)
+    assert logged["training.passages_in"] == "a RAG prompt in the user's turn"
+    assert not {"model.loss", "trainer.seed", "data.objective"} & logged.keys()
+
+
 def train_sharded(model, rows, *_):
     """A user's script, on each rank."""
     module, data = TextModule(model, **BRIEF), TextDataModule(rows, global_batch_size=2)

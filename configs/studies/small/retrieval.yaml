@@ -65,6 +65,7 @@ grid:
         config: text_rag.yaml
         data.path: data/small/retrieval/rag/rag.jsonl
         trainer.limit_val_batches: 0
+        audit: false
 measures: [
   xquad-gold accuracy, xquad-gold answer_words,
   xquad-distractors accuracy, xquad-distractors f1, xquad-distractors false_refusals,

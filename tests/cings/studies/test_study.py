@@ -302,3 +302,14 @@ differences: {size: 1.10}
         {"size": "1.10"},
     )
     assert len(JobGraph(study, Path("runs")).tests) == 2
+
+
+def test_a_changed_loss_of_ones_own_makes_new_runs(small):
+    small["grid"] = {"loss": {"ours": {}, "own": {"fit": {"model.loss": "mine.py:Mine"}}}}
+
+    def jobs_with(code):
+        Path("mine.py").write_text(code)
+        return JobGraph(Study.read([save("study.yaml", small)]), Path("root")).jobs
+
+    pairs = zip(jobs_with("weight = 1"), jobs_with("weight = 2"), strict=True)
+    assert [old.folder == new.folder for old, new in pairs] == [True, True, False, False]
