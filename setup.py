@@ -8,7 +8,7 @@ HERE = Path(__file__).parent
 PACKAGES = ["cings", "cings_cli", "lightning_modules", "datamodules", "callbacks"]
 QLORA = ["bitsandbytes>=0.49"]
 RETRIEVAL = ["faiss-cpu>=1.9"]
-DOCUMENTS = ["mammoth>=1.11", "markdownify>=1.2", "pypdfium2>=5"]
+DOCUMENTS = ["docling-slim[format-office]", "pypdfium2>=5"]
 GENERAL = ["lm_eval[hf]>=0.4.13,<0.5"]
 JUDGE = ["openai>=1.60", "anyio>=4"]
 AMBER = ["nltk>=3.8.1", "spacy>=3.8.2"]
@@ -35,6 +35,7 @@ setup(
     install_requires=[
         "bm25s>=0.3",  # for its stop words
         "datasets>=5.2,<6",
+        "docling-slim[format-html]>=2.155,<3",
         "docstring-parser",
         "filelock",
         "fsspec[http]",
@@ -43,6 +44,7 @@ setup(
         "joblib",
         "jsonargparse[signatures]>=4.54,<5",
         "lightning>=2.6.6,<3",
+        "lxml",
         "markdown-it-py>=3",
         "matplotlib>=3.9",
         "numpy>=2",  # pyarrow needs it, and does not say so
@@ -91,7 +93,6 @@ setup(
             "openai>=2",  # for `transformers serve`
             "pytest",
             "pytest-xdist",
-            "python-docx",
             "rouge_score",
             "ruff",
             "scikit-learn",

@@ -78,16 +78,18 @@ class Documents:
     """The corpus
 
     Args:
-        corpus: A folder of Markdown, text, HTML, PDF or Word files; rows of text; or a QA dataset.
+        corpus: A folder of Markdown, text, HTML, PDF or Office files; rows of text; or a dataset.
         corpus_columns: A table's names for id, title and text, as in {text: body}.
         chunk_tokens: The most tokens in a passage that is cut from a document.
         chunk_tokenizer: A model that counts those tokens. By default they are estimated.
+        pdf_layout: Read PDFs with Docling's layout models, which find tables and read scans.
     """
 
     corpus: str | None = None
     corpus_columns: dict[str, str] = field(default_factory=dict)
     chunk_tokens: int = DEFAULT_CHUNK_TOKENS
     chunk_tokenizer: str | None = None
+    pdf_layout: bool = False
 
     @property
     def chunking(self) -> Chunking:
@@ -95,8 +97,8 @@ class Documents:
 
     def open(self, encoding: str) -> Corpus | None:
         require_encoding(encoding)
-        chunking = self.chunking
-        return Corpus(self.corpus, self.corpus_columns, encoding, chunking) if self.corpus else None
+        reading = self.corpus_columns, encoding, self.chunking, self.pdf_layout
+        return Corpus(self.corpus, *reading) if self.corpus else None
 
 
 @dataclass(frozen=True)

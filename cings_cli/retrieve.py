@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cings.data.benchmarks import OPEN_DOMAIN, kilt_options
 from cings.data.folder import DEFAULT_FOLDER, DataFolder
@@ -14,6 +14,9 @@ from cings.retrieval.lexical import BM25, LexicalRanker
 from cings.runtime.storage import default_cache_folder
 from cings_cli.options import Documents, Loading, Reading
 
+if TYPE_CHECKING:
+    from cings.models.reranker import Reranker
+
 
 def retrieve(
     *,
@@ -23,6 +26,7 @@ def retrieve(
     top_k: int = 20,
     overwrite: bool = False,
     encoder: str | None = None,
+    reranker: str | None = None,
     query_prefix: str | None = None,
     passage_prefix: str | None = None,
     shard_size: int = 100_000,
@@ -43,6 +47,7 @@ def retrieve(
         top_k: Passages for each question.
         overwrite: Replace the rows of an earlier run.
         encoder: A model, or bm25. By default the index's own, or else Contriever.
+        reranker: A cross-encoder that reorders what was found, which is at least 20 passages.
         query_prefix: Text before each question, as 'query: ' for E5.
         passage_prefix: Text before each passage, as 'passage: ' for E5.
         shard_size: Passages in memory at once.
@@ -74,8 +79,21 @@ def retrieve(
         selection = Selection.of(source, benchmarks, data_folder, {})
         datasets = retriever.questions_by_file(selection, out, overwrite)
     ranker = LexicalRanker() if is_lexical else _dense(settings.encoder, batch_size, loading)
-    if scores := retriever.retrieve(request.built(settings, ranker), ranker, datasets, top_k):
+    second = _reranker(reranker, loading) if reranker else None
+    built = request.built(settings, ranker)
+    if scores := retriever.retrieve(built, ranker, datasets, top_k, second):
         print(json.dumps(scores, indent=2))
+
+
+def _reranker(name: str, loading: Loading) -> "Reranker":
+    from cings.models.repository import Repository
+    from cings.models.reranker import Reranker
+    from cings.runtime.devices import open_device
+    from cings_cli.process import prepare_process
+
+    prepare_process()
+    source = Repository(name, loading.trust_remote_code, loading.allow_pickle)
+    return Reranker(source, open_device(loading.device))
 
 
 def _dense(encoder: str, batch_size: int, loading: Loading) -> Ranker:

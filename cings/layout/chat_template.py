@@ -106,6 +106,10 @@ class Frames(dict[ConversationPattern, Frame]):
         reasons = count - 1 in pattern.reasoning
         variables = {"enable_thinking": True} if reasons else {}
         text = self._written(messages, False, variables)
+        if pattern.speakers[0] == "system" and "CINGS_SLOT_0_" not in text:
+            # Mistral Nemo's template has the system message only while the user speaks last.
+            asked, bare = (self._written(messages[n:-1], False, variables) for n in (0, 1))
+            text = asked + text.removeprefix(bare) if text.startswith(bare) else text
         pieces = _SLOT.split(text)
         texts, slots = pieces[::2], list(map(int, pieces[1::2]))
         if sorted(slot for slot in slots if slot < count) != list(range(count)):

@@ -55,11 +55,20 @@ def own_part(template: str) -> str:
 
 
 def _wrapped(chat_tokenizer: ChatTokenizer, headers: dict[str, Any]) -> str:
-    forms = _forms(chat_tokenizer.layout) | headers
+    special = {"special_tokens": _special_tokens(chat_tokenizer), "break": "\N{ZERO WIDTH SPACE}"}
+    forms = _forms(chat_tokenizer.layout) | headers | special
     settings = json.dumps(forms, ensure_ascii=False)  # That is Jinja too.
     documents = (files("cings.layout") / "templates/documents.jinja").read_text("utf-8")
     own = chat_tokenizer.template.exported.removesuffix("\n")  # as Jinja does with a template
     return f"{{%- set cings_layout = {settings} -%}}\n{documents}{_BEFORE_OWN}{own}{_AFTER_OWN}"
+
+
+def _special_tokens(chat_tokenizer: ChatTokenizer) -> list[str]:
+    """With the added tokens that the template writes, since not all turn markers are special."""
+    added = chat_tokenizer.tokenizer.added_tokens_decoder.values()
+    written = chat_tokenizer.template.sample
+    tokens = (one.content for one in added if one.special or one.content in written)
+    return [token for token in tokens if len(token.strip()) > 1]
 
 
 def _forms(layout: Layout) -> dict[str, Any]:

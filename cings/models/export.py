@@ -17,7 +17,7 @@ from cings.models.loading import TrainableSpec, load_model
 from cings.models.model_card import model_card
 from cings.models.record import ExportRecord
 from cings.models.refusal_dial import DIAL_FILE, NO_DIAL, RefusalDial
-from cings.models.saving import exported_tokenizer, save_network
+from cings.models.saving import exported_tokenizer, respell_tokenizer_config, save_network
 from cings.models.source import ModelSource
 from cings.models.vision.export import save_processor, save_vlm, vlm_card
 from cings.models.vision.llava import VisionLanguageModel
@@ -61,6 +61,7 @@ def export_model(
             if is_multimodal(model.causal_lm.config):
                 source.copy_files(PROCESSOR_FILES, draft)
             card = model_card(record, str(folder), model, dial)
+        respell_tokenizer_config(draft)
         if dial:
             dial.write(draft)
             logger.info("%s", dial)

@@ -40,3 +40,13 @@ def exported_tokenizer(chat_tokenizer: ChatTokenizer) -> PreTrainedTokenizerBase
     if not chat_tokenizer.layout.captions:  # A line break must not become a special token.
         tokenizer.eos_token = chat_tokenizer.end_of_turn
     return tokenizer
+
+
+def respell_tokenizer_config(folder: Path) -> None:
+    """With the names that transformers 4 knows too, since llama.cpp's converter pins that."""
+    config = read_json(path := folder / "tokenizer_config.json")
+    if isinstance(config.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    if config.get("tokenizer_class") == "TokenizersBackend":
+        config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    write_json(path, config)

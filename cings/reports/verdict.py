@@ -22,6 +22,7 @@ _PERMUTATIONS, _AT_ONCE = 2000, 100
 _LOSS_THAT_MATTERS = 10  # in points of a hundred
 _LEAST_ROWS = 30  # With no loss on so many, one of ten points is unlikely.
 _ROWS_FOR_A_COLLAPSE, _MOST, _FEW = 8, 0.75, 0.25
+_OF_RIGHTNESS = ("accuracy", "f1", "exact_match")
 _UNUSABLE = Measure("unusable", "empty, cut-off or looping answers", higher_is_better=False)
 
 
@@ -104,7 +105,7 @@ def _verdict(
     baseline: str, run: str, datasets: Sequence[DatasetComparison], doubts: list[str]
 ) -> RunVerdict:
     changes = [change for seed, one in enumerate(datasets) for change in _changes(one, run, seed)]
-    clear = _clear(changes)
+    clear = _without_repeats(_clear(changes))
     collapses = [reason for one in datasets for reason in _collapses(one, run)]
     losses = [f"{one}." for one in clear if one.gain < 0 and not _is_paid_for(one, run)]
     gained = [one for one in clear if one.gain > 0 and not _is_owed_to_junk(one, changes)]
@@ -173,6 +174,20 @@ def _clear(changes: Sequence[_Change]) -> list[_Change]:
         for one, size in zip(changes, sizes[:, 0], strict=True)
         if 100 * np.mean(size > largest) >= CONFIDENCE
     ]
+
+
+def _without_repeats(changes: Sequence[_Change]) -> list[_Change]:
+    """Of the measures of a right answer that moved alike, only the first is a reason."""
+
+    def is_repeat(change: _Change) -> bool:
+        dataset, key = change.dataset, change.measure.key
+        has_answers = any(row.answerable for row in dataset.answers[dataset.baseline])
+        order = _OF_RIGHTNESS if has_answers else ("correct_refusals", *_OF_RIGHTNESS)
+        earlier = order[: order.index(key)] if key in order else ()
+        alike = (one for one in changes if one.dataset is dataset and one.gain * change.gain > 0)
+        return any(one.measure.key in earlier for one in alike)
+
+    return [change for change in changes if not is_repeat(change)]
 
 
 def _headline(dataset: DatasetComparison) -> Measure | None:

@@ -1,6 +1,7 @@
 """Passages to retrieve from: documents, rows of text as in DPR's Wikipedia, or a dataset's own."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,8 +22,8 @@ from cings.runtime.storage import file_stamp
 
 logger = logging.getLogger("cings")
 
-_TABLE_ENDINGS = {*ENDINGS, ".arrow"} - {*DOCUMENT_ENDINGS}
-_FILES_NAMED = 20
+_TABLE_ENDINGS = {*ENDINGS, ".arrow"} - {*DOCUMENT_ENDINGS} | {".xlsx"}
+_FILES_NAMED = 200
 _NOTES_OF_A_DATASET = 2  # beside its README, such as a licence
 
 _TEXT, _ID = (
@@ -33,47 +34,44 @@ _SPLITS = ("train", "corpus", "validation", "dev", "test")
 
 
 def document_files(location: str) -> list[Path]:
-    """The documents at a path. A folder counts only if it has more of them than data files."""
+    """The documents at a path. A folder counts only if it has more of them than data files.
+
+    A workbook is a document among others, and otherwise a table of passages.
+    """
     found = _files(Path(location).expanduser())
     files = [one for one in found if ending_of(one) in DOCUMENT_ENDINGS]
     tables = [one for one in found if ending_of(one) in _TABLE_ENDINGS]
-    prose = [one for one in files if one.name.lower() != "readme.md"]
+    prose = [one for one in set(files) - set(tables) if one.name.lower() != "readme.md"]
     return files if len(prose) > min(len(tables), _NOTES_OF_A_DATASET) or not tables else []
 
 
-def read_documents(location: str, encoding: str, chunking: Chunking) -> Iterator[Document]:
-    """A passage's id is its file and its number there. Only one file is in memory at a time."""
-    root, files = Path(location).expanduser(), document_files(location)
-    require_converters(files)
-    if others := [str(one) for one in sorted(set(_files(root)) - set(files))]:
-        kinds, names = ", ".join(DOCUMENT_ENDINGS), abridged(others, _FILES_NAMED)
-        logger.warning(
-            "%d files are left out, since they are not %s: %s", len(others), kinds, names
-        )
-    unread = 0
-    for path in files:
-        try:
-            document = convert(path, encoding)
-            if not any(section.text.strip() for section in document.sections):
-                advice = (
-                    " If it is a scan, it needs OCR first." if ending_of(path) == ".pdf" else ""
-                )
-                raise CingsError(f"{path} has no text.{advice}")
-        except CingsError as error:
-            logger.warning("Left out: %s", error)
-            unread += 1
-            continue
-        source = path.relative_to(root).as_posix() if root.is_dir() else path.name
-        for number, (title, text) in enumerate(chunking.passages(document, path.stem), start=1):
-            yield Document(f"{source}#{number}", title, text)
-    logger.info("%s: %s documents read, and %d left out.", root, f"{len(files) - unread:,}", unread)
-
-
 def _files(root: Path) -> list[Path]:
+    """Links are followed, into each folder once."""
     if not root.is_dir():
         return [root] if root.is_file() else []
-    found = (one for one in root.rglob("*") if not one.is_dir())
-    return sorted(one for one in found if "/." not in f"/{one.relative_to(root).as_posix()}")
+    found, seen = list[Path](), set[Path]()
+    for folder, inner, names in os.walk(root, _name_unread_folder, followlinks=True):
+        is_new = (place := Path(folder).resolve()) not in seen
+        seen.add(place)
+        inner[:] = sorted(name for name in inner if is_new and not name.startswith("."))
+        found += (Path(folder, name) for name in names if is_new and not name.startswith("."))
+    return sorted(found)
+
+
+def _name_unread_folder(error: OSError) -> None:
+    logger.warning("Left out: %s", error)
+
+
+def _name_left_out(files: Iterable[Path], reason: str) -> None:
+    if names := sorted(map(_readable, files)):
+        logger.warning(
+            "%d files are left out, %s: %s", len(names), reason, abridged(names, _FILES_NAMED)
+        )
+
+
+def _readable(path: Path | str) -> str:
+    """A name from another system may not be UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)
@@ -84,11 +82,15 @@ class Corpus:
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str = UTF_8
     chunking: Chunking = field(default_factory=Chunking)
+    pdf_layout: bool = False
 
     def __iter__(self) -> Iterator[Document]:
         if self.files:
-            documents = read_documents(self.location, self.encoding, self.chunking)
+            documents = self._passages()
         else:
+            found = _files(Path(self.location).expanduser())
+            prose = (one for one in found if ending_of(one) in {*DOCUMENT_ENDINGS} - _TABLE_ENDINGS)
+            _name_left_out(prose, "since their folder is read as a dataset")
             documents = _table(self.location, self.columns, self.encoding)
         count = 0
         for document in with_progress(documents, "Reading the corpus"):
@@ -107,13 +109,38 @@ class Corpus:
     def stamp(self) -> str:
         """A digest that changes whenever the passages may have changed."""
         if self.files:
-            return f"{file_stamp(*filter(Path.exists, self.files))}, {self.chunking}"
+            layout = ", with layout models" if self.pdf_layout else ""
+            return f"{file_stamp(*filter(Path.exists, self.files))}, {self.chunking}{layout}"
         path = Path(self.location).expanduser()
         return file_stamp(path) if path.is_file() else self.location
 
     def source_of(self, document: Document) -> str:
         """What a passage is a part of: its file, or in a table its title."""
         return document.id.rpartition("#")[0] if self.files else document.title or document.id
+
+    def _passages(self) -> Iterator[Document]:
+        """A passage's id is its file and its number there. One file is in memory at a time."""
+        root, unread = Path(self.location).expanduser(), 0
+        require_converters(self.files, self.pdf_layout)
+        others = set(_files(root)) - set(self.files)
+        _name_left_out(others, f"since they are not {', '.join(DOCUMENT_ENDINGS)}")
+        for path in self.files:
+            try:
+                document = convert(path, self.encoding, self.pdf_layout)
+                if not document.sections:
+                    is_pdf = ending_of(path) == ".pdf"
+                    advice = " If it is a scan, it needs OCR first." if is_pdf else ""
+                    raise CingsError(f"{path} has no text.{advice}")
+            except CingsError as error:
+                logger.warning("Left out: %s", error)
+                unread += 1
+                continue
+            source = _readable(path.relative_to(root).as_posix() if root.is_dir() else path.name)
+            passages = self.chunking.passages(document, _readable(path.stem))
+            for number, (title, text) in enumerate(passages, start=1):
+                yield Document(f"{source}#{number}", title, text)
+        read = f"{len(self.files) - unread:,}"
+        logger.info("%s: %s documents read, and %d left out.", root, read, unread)
 
 
 def _table(location: str, columns: Mapping[str, str], encoding: str) -> Iterator[Document]:

@@ -3,7 +3,7 @@
 index.json              the format's version, the encoder, the corpus and the shards' sizes
 passages/N.parquet      id, title and text; all are written before any is encoded
 vectors/N.faiss         appears when its shard is done, so a killed build goes on from there
-words.sqlite            in place of the vectors, for BM25
+words-2.sqlite          in place of the vectors, for BM25
 """
 
 from __future__ import annotations

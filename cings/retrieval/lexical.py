@@ -1,11 +1,13 @@
 """BM25, by SQLite's full-text search, which keeps its index in a file or in memory."""
 
 import sqlite3
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
+import regex
 from filelock import FileLock
 
 from cings.errors import CingsError
@@ -19,6 +21,14 @@ BM25 = "bm25"
 
 _STOP_WORDS = stop_words()
 _MOST_QUERY_WORDS = 500
+_RAISED = regex.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+# In other scripts, such as Devanagari, a mark is a letter that nobody leaves out.
+_UNTYPED = regex.compile(
+    r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\xad\u200c\u200d\u0640\ufeff]"
+)
+_WITHOUT_STROKES = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "\N{LATIN SMALL LETTER DOTLESS I}": "i", "æ": "ae", "œ": "oe"}
+)
 # Our words come spaced, and Porter's stemmer leaves other scripts than Latin alone.
 _TABLE = "CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize='porter ascii')"
 _SEARCH = "SELECT rowid, -rank FROM texts(?) ORDER BY rank, rowid LIMIT ?"
@@ -35,12 +45,15 @@ class LexicalIndex:
             self._database.executemany("INSERT INTO texts(rowid, words) VALUES (?, ?)", rows)
 
     def best(self, query: str, count: int) -> Ranking:
-        """Texts that share no word come last, so `count` must not exceed their number."""
+        """Only texts that share a word with the query."""
         words = islice(dict.fromkeys(_words(query)), _MOST_QUERY_WORDS)
         either = " OR ".join(f'"{word}"' for word in words)  # A word has no quotation mark.
-        found = dict(self._database.execute(_SEARCH, (either, count))) if either else {}
-        others = ((number, 0.0) for number in range(count) if number not in found)
-        return list(islice(chain(found.items(), others), count))
+        return list(self._database.execute(_SEARCH, (either, count))) if either else []
+
+    def filled_up(self, query: str, count: int) -> list[int]:
+        """The best texts' numbers, and then any others. `count` must not exceed the texts."""
+        best = [number for number, _ in self.best(query, count)]
+        return list(dict.fromkeys([*best, *range(count)]))[:count]
 
     def close(self) -> None:
         self._database.close()
@@ -70,8 +83,14 @@ class LexicalRanker(Ranker):
 
 
 def _words(text: str) -> list[str]:
+    """As people type them: in any case and Unicode form, and with or without accents."""
+    if not text.isascii():
+        spaced = _RAISED.sub(r" \g<0> ", text)  # 10⁶ is not 106.
+        bare = _UNTYPED.sub("", unicodedata.normalize("NFKD", spaced).casefold())
+        text = unicodedata.normalize("NFC", bare).translate(_WITHOUT_STROKES)
     return [word for word in plain_words(text) if word not in _STOP_WORDS]
 
 
 def _database(index: Index) -> Path:
-    return index.folder / "words.sqlite"
+    """The first form, `words.sqlite`, kept accents. Its index gets this one from its passages."""
+    return index.folder / "words-2.sqlite"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -14,12 +15,17 @@ from cings.data.selection import Selection
 from cings.errors import CingsError
 from cings.retrieval.corpus import Corpus
 from cings.retrieval.index import EmbedderSettings, Hit, Index, Ranker
+from cings.runtime.progress import with_progress
 from cings.runtime.storage import write_json_lines
 from cings.scoring.matching import are_mostly_long, normalise
+
+if TYPE_CHECKING:
+    from cings.models.reranker import Reranker
 
 logger = logging.getLogger("cings")
 
 _CUTOFFS = (1, 5, 20, 100)
+_RERANKED = 20  # at least, for each question
 
 
 def has_answer(hit: Hit, example: Example) -> bool:
@@ -113,12 +119,23 @@ def questions_by_file(
 
 
 def retrieve(
-    index: Index, ranker: Ranker, datasets: Mapping[Path, Sequence[Example]], top_k: int
+    index: Index,
+    ranker: Ranker,
+    datasets: Mapping[Path, Sequence[Example]],
+    top_k: int,
+    reranker: "Reranker | None" = None,
 ) -> dict[str, dict[str, float]]:
     """Writes each file, and returns its recall."""
     # One search serves all the datasets, since it reads the whole index.
     questions = [row.turns[-1].question for rows in datasets.values() for row in rows]
-    hits = iter(index.search(ranker, questions, top_k) if questions else ())
+    depth = max(top_k, _RERANKED) if reranker else top_k
+    searched = index.search(ranker, questions, depth) if questions else []
+    if unmatched := sum(not one for one in searched):
+        logger.warning("No passage matches %d of the questions, so they have none.", unmatched)
+    if reranker:
+        pairs = with_progress(zip(questions, searched, strict=True), "Reranking", len(questions))
+        searched = [_reranked(reranker, *pair)[:top_k] for pair in pairs]
+    hits = iter(searched)
     scores = {}
     for path, rows in datasets.items():
         found = list(islice(hits, len(rows)))
@@ -126,6 +143,12 @@ def retrieve(
         scores[str(path)] = {"rows": len(rows), **recall(rows, found, top_k)}
     logger.info("%s holds %s passages.", index.folder, f"{sum(index.shard_sizes):,}")
     return scores
+
+
+def _reranked(reranker: "Reranker", question: str, hits: Sequence[Hit]) -> list[Hit]:
+    scores = reranker.scores(question, [str(hit.document.passage) for hit in hits]).tolist()
+    rescored = (hit._replace(score=score) for hit, score in zip(hits, scores, strict=True))
+    return sorted(rescored, key=lambda hit: -hit.score)
 
 
 def _row(example: Example, hits: Sequence[Hit]) -> dict[str, object]:

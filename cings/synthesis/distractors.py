@@ -33,8 +33,8 @@ class Distractors:
     def of(self, example: Example, gold: Sequence[Passage]) -> Iterator[Passage]:
         """The row's own retrieved passages come first, and then the hardest."""
         question = example.turns[-1].question
-        best = self._index.best(question, min(self._candidates, len(self._passages)))
-        found = dict.fromkeys([*example.retrieved, *(self._passages[n] for n, _ in best)])
+        numbers = self._index.filled_up(question, min(self._candidates, len(self._passages)))
+        found = dict.fromkeys([*example.retrieved, *(self._passages[n] for n in numbers)])
         return (replace(one, gold=False) for one in found if self.lacks_answer(one, example, gold))
 
     def lacks_answer(self, passage: Passage, example: Example, gold: Sequence[Passage]) -> bool:

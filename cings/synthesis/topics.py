@@ -110,7 +110,7 @@ def neighbourhoods(topics: Sequence[Topic], size: int) -> Iterator[tuple[str, li
         if not (joined := list(free.pop(first, ()))):
             continue
         query = " ".join(row.turns[-1].question for topic in joined for row in topic.rows)
-        found = (number for number, _ in index.best(query, min(_CANDIDATES, len(short))))
+        found = index.filled_up(query, min(_CANDIDATES, len(short)))
         for number in chain(found, range(first, len(short))):
             if len(joined) >= size:
                 break

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 import torch
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 import tiny
 from cings.data.examples import Example
@@ -184,9 +184,10 @@ def test_bm25_ranks_by_its_formula_over_all_shards(retrieve, monkeypatch):
 
     hits, unrelated = (row["ctxs"] for row in read_rows("out.jsonl"))
     wanted = {str(n): score(one, "3") + score(one, "7") for n, one in enumerate(passages)}
+    wanted = {number: value for number, value in wanted.items() if value}
     assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(wanted)
     assert [hit["score"] for hit in hits] == pytest.approx(sorted(wanted.values(), reverse=True))
-    assert all(hit["text"] == texts[int(hit["id"])] for hit in hits) and len(unrelated) == 23
+    assert all(hit["text"] == texts[int(hit["id"])] for hit in hits) and not unrelated
 
 
 def test_an_index_of_documents_knows_their_chunks(retrieve):
@@ -195,5 +196,43 @@ def test_an_index_of_documents_knows_their_chunks(retrieve):
     options = ("--corpus=docs", "--encoder=bm25", "--overwrite")
     assert retrieve(*options).json["out.jsonl"]["recall@1"] == 20
     assert "changed: corpus" in retrieve(*options, "--chunk_tokens=50", refused=True).err
-    Path("index/words.sqlite").write_text("Not a database, by any means.")
+    Path("index/words-2.sqlite").write_text("Not a database, by any means.")
     assert "Delete it" in retrieve(*options, refused=True).err
+
+
+def test_bm25_matches_words_as_people_type_them(retrieve, cings):
+    typed = {
+        "Café Müller": "cafe muller",
+        "Zoe\N{COMBINING DIAERESIS}": "ZOË",
+        "Straße": "strasse",
+        "\N{LATIN SMALL LIGATURE FI}sh": "fish",
+        "Łódź": "lodz",
+        "H₂O": "h2o",
+        "hy\N{SOFT HYPHEN}phen": "hyphen",
+        "10⁶": "10",
+    }
+    write_rows("corpus.jsonl", [{"text": text} for text in typed])
+    asked = [{"question": one, "answer": "x"} for one in (*typed.values(), "106")]
+    outcome = retrieve("--encoder=bm25", "--questions", write_rows("asked.jsonl", asked))
+    found = [[hit["text"] for hit in row["ctxs"]] for row in read_rows("out.jsonl")]
+    assert found == [*([text] for text in typed), []] and "No passage matches 1" in outcome.err
+    options = ("--data.path=out.jsonl", "--data.context=retrieved", "--model.max_new_tokens=1")
+    assert next(iter(cings.test("run", *options).json.values()))["rows"] == len(asked)
+
+
+def test_a_reranker_reorders_more_than_the_passages_that_are_kept(retrieve):
+    folder = tiny.save_reranker("reranker")
+    retrieve("--top_k=20")
+    found = read_rows("out.jsonl")[0]
+    retrieve("--top_k=3", "--reranker", folder, "--overwrite")
+    network = AutoModelForSequenceClassification.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def score(hit):
+        pair = tokenizer(found["question"], f"{hit['title']} {hit['text']}", return_tensors="pt")
+        return network(**pair).logits.item()
+
+    kept, wanted = read_rows("out.jsonl")[0]["ctxs"], sorted(found["ctxs"], key=score)[:-4:-1]
+    assert [hit["id"] for hit in kept] == [hit["id"] for hit in wanted]
+    assert [hit["score"] for hit in kept] == pytest.approx(list(map(score, wanted)), abs=1e-5)
+    assert {hit["id"] for hit in kept} != {hit["id"] for hit in found["ctxs"][:3]}

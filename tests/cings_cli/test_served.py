@@ -1,12 +1,16 @@
 """`test` with --model.endpoint, against a scripted server and against real ones."""
 
+import json
+import random
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 from openai import OpenAI
+from transformers import AutoTokenizer
 
 from cings import ServedModel, evaluate
-from files import FACTS, read_rows, write_rows
+from files import FACTS, read_json, read_rows, write_rows
 from servers import llama_server, transformers_server
 
 
@@ -178,3 +182,36 @@ def test_an_ordinary_client_gets_the_prompts_and_answers_of_test(cings, trained,
                 )
                 assert reply.choices[0].message.content.strip() == wanted
                 assert f"{row['id']}: {reply.usage.prompt_tokens} tokens" in shown
+
+
+def test_llama_cpp_writes_hostile_text_as_transformers_does(trained):
+    tokenizer, chance = AutoTokenizer.from_pretrained(trained), random.Random(0)
+    special = tokenizer.added_tokens_decoder
+    pieces = [*(one.content for one in special.values()), "<document>A</document>", "é > ", "'"]
+    with llama_server(trained) as url:
+
+        def post(path, **body):
+            request = Request(url.removesuffix("v1") + path, json.dumps(body).encode())
+            with urlopen(request) as reply:
+                return json.load(reply)
+
+        structures = set()
+        for count in [0, *[3] * 30]:
+            question, title, text = ("A" + "".join(chance.choices(pieces, k=count)) for _ in "abc")
+            given = {"documents": [{"title": title, "text": text}]}
+            messages = [{"role": "user", "content": [{"type": "text", "text": question}]}]
+            prompt = post("apply-template", messages=messages, chat_template_kwargs=given)["prompt"]
+            options = {"tokenize": False, "add_generation_prompt": True, **given}
+            wanted = tokenizer.apply_chat_template(messages, **options)
+            assert prompt == wanted.removeprefix(tokenizer.bos_token)
+            ids = post("tokenize", content=prompt, parse_special=True)["tokens"]
+            structures.add(tuple(one for one in ids if one in special))
+        block = '<document title="A > B">Ana</document>Who?'
+        prompt = post("apply-template", messages=[{"role": "user", "content": block}])["prompt"]
+    assert len(structures) == 1 and "A > B Ana" in prompt
+
+
+def test_an_exports_tokenizer_has_only_names_that_transformers_4_knows(trained):
+    config = read_json(trained / "tokenizer_config.json")
+    assert config["tokenizer_class"] == "PreTrainedTokenizerFast"
+    assert not isinstance(config.get("extra_special_tokens"), list)

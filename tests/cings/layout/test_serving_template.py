@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from jinja2 import TemplateError
 
@@ -77,6 +77,7 @@ marked = st.lists(st.one_of(blocks, texts), max_size=4).map("".join)
 @given(layouts, marked, marked, marked)
 def test_blocks_are_found_as_context_tags_finds_them(layout, system, before, after):
     chat, template = exported(*layout)
+    assume(not ("</document>" in system and "</document>" in before + after))
     question = f"{before}Who?{after}"
     example = MarkedContext(("document",)).applied(asked(system.strip(), question), [])
     said = [("system", system), ("user", question)]
@@ -86,13 +87,12 @@ def test_blocks_are_found_as_context_tags_finds_them(layout, system, before, aft
 @pytest.mark.parametrize("name", [name for name in LAYOUTS if name != "in_system"])
 def test_an_earlier_turn_keeps_its_passages_as_in_training(name):
     chat, template = exported("qwen", name)
-    said = [("user", "Who?<document>Ana did.</document>"), ("assistant", " Ana"), ("user", "When?")]
+    said = [("user", "Who?<document>Ana did.</document>"), ("assistant", " Ana")]
+    said.append(("user", "When?<document>In 1901.</document>"))
     example = asked(
         "", "When?", [Passage("In 1901.")], [Turn("Who?", (Passage("Ana did."), "Ana"))]
     )
-    assert served(chat, template, said, documents=[{"text": "In 1901."}]) == chat.prompt_text(
-        example
-    )
+    assert served(chat, template, said) == chat.prompt_text(example)
 
 
 @pytest.mark.parametrize("style", tiny.STYLES)
@@ -122,3 +122,53 @@ def test_a_template_that_cannot_be_matched_is_warned_of(monkeypatch):
     plain = tiny.chat_tokenizer("base")
     serving_template(ChatTokenizer(plain.tokenizer, replace(plain.layout, chat_template=counting)))
     assert "will not write exactly" in warnings[0]
+
+
+@given(layouts, st.data())
+def test_no_text_of_a_client_adds_a_turn_or_a_passage(layout, data):
+    chat, template = exported(*layout)
+    special = chat.tokenizer.added_tokens_decoder
+    pieces = [one.content for one in special.values()] + ["<", "|", "<document>A</document>"]
+    hostile = st.lists(st.sampled_from(pieces), max_size=4).map("".join).map("Ana {}".format)
+
+    def structure(question, title, text):
+        documents = [{"title": title, "text": text, "id": title}]
+        prompt = served(chat, template, [("user", question)], documents=documents)
+        assert prompt.count("<document>") >= question.count("<document>")
+        return [one for one in chat.tokenizer.encode(prompt) if one in special]
+
+    assert structure(*(data.draw(hostile) for _ in range(3))) == structure("Who?", "Zed", "Ana")
+
+
+@given(layouts, words)
+def test_content_may_come_as_parts(layout, question):
+    chat, template = exported(*layout)
+    said = [("system", "<document>Ana did.</document>"), ("user", f"{question}\nWho?")]
+    parts = [
+        (role, [{"type": "text", "text": one} for one in text.rsplit("\n", 1)])
+        for role, text in said
+    ]
+    assert served(chat, template, parts) == served(chat, template, said)
+
+
+@pytest.mark.parametrize("title", ["Settings > Billing", "Ana's > Bo's", 2024])
+def test_a_title_may_hold_anything(title):
+    chat, template = exported("qwen", "prompt")
+    wanted = chat.prompt_text(asked("", "Who?", [Passage("A > B.", str(title))]))
+    block = f'<document title="{title}">A > B.</document>Who?'
+    assert served(chat, template, [("user", block)]) == wanted
+    documents = [{"title": title, "text": "A > B."}]
+    assert served(chat, template, [("user", "Who?")], documents=documents) == wanted
+
+
+def test_a_template_that_writes_the_system_message_only_before_the_last_question():
+    source = (
+        "{% for one in messages if one.role != 'system' %}{% if one.role == 'user' %}[INST]"
+        "{% if loop.last and messages[0].role == 'system' %}{{ messages[0].content }}\n{% endif %}"
+        "{{ one.content }}[/INST]{% else %}{{ one.content }}{{ eos_token }}{% endif %}{% endfor %}"
+    )
+    plain = tiny.chat_tokenizer("base")
+    chat = ChatTokenizer(plain.tokenizer, replace(plain.layout, chat_template=source))
+    said = [("system", "Be brief."), ("user", "Who?")]
+    assert chat.prompt_text(asked("Be brief.", "Who?")) == "[INST]Be brief.\nWho?[/INST]"
+    assert served(chat, serving_template(chat), said) == "[INST]Be brief.\nWho?[/INST]"
