@@ -70,9 +70,9 @@ message, as `<document title="Zed">Ana built Zed.</document>`. Ask at temperatur
 | llama.cpp | `python convert_hf_to_gguf.py MODEL --outtype q8_0 --outfile model.gguf`, \
 then `llama-server -m model.gguf --jinja` | yes |
 | vLLM | `vllm serve MODEL` | no |
-| Ollama | Write `FROM ./model.gguf` into `Modelfile`, and run `ollama create NAME`. Ollama may \
-use a template of its own, so send the text of `apply_chat_template` to `/api/generate`, with \
-`"raw": true` | no |
+| Ollama | Write `FROM ./model.gguf` into `Modelfile`, and run `ollama create NAME`. Ollama \
+ignores this template, so send the text of `apply_chat_template` to `/api/generate`, with \
+`"raw": true` | yes |
 """
 
 _MERGE_FIRST = """

@@ -32,6 +32,7 @@ _MAX_CHARACTERS = 20_000_000
 _FRONT_MATTER = re.compile(r"\A---\n((?:[\w-]+:.*\n)(?:.*\n){0,100}?)---\n")
 _STATED_TITLE = re.compile(r"^title: *(.+)", re.MULTILINE | re.IGNORECASE)
 _WRAPPED_LINE = regex.compile(r"(?<=[\w,;]) *\n(?=[\p{Ll}(])")
+_AS_BROWSERS_READ = dict.fromkeys(("iso-8859-1", "latin1", "us-ascii", "ascii"), "cp1252")
 _OFFICE = {
     ".docx": ("msword_backend.MsWordDocumentBackend", markup.plain_office_file),
     ".pptx": ("mspowerpoint_backend.MsPowerpointDocumentBackend", markup.plain_office_file),
@@ -87,7 +88,7 @@ def _html_file(path: Path, encoding: str) -> Converted:
     from bs4.dammit import EncodingDetector
 
     declared = EncodingDetector.find_declared_encoding(path.read_bytes(), is_html=True)
-    return _page(_read(path, declared or encoding))
+    return _page(_read(path, _AS_BROWSERS_READ.get(declared or "", declared) or encoding))
 
 
 def _page(html: str) -> Converted:
@@ -95,7 +96,7 @@ def _page(html: str) -> Converted:
 
     title, content = markup.plain_page(html)
     source = BytesIO(f'<meta charset="utf-8">{content}'.encode())
-    options = HTMLBackendOptions(add_title=False, infer_furniture=False)
+    options = HTMLBackendOptions.model_validate({"add_title": False, "infer_furniture": False})
     return _titled(title, _read_by("html_backend.HTMLDocumentBackend", source, "html", options))
 
 
@@ -107,16 +108,16 @@ def _office_file(path: Path, encoding: str) -> Converted:
     return _titled("", parts)
 
 
-def _read_by(backend: str, source: BytesIO, kind: str, *options: Any) -> DoclingParts:
+def _read_by(backend: str, source: BytesIO, kind: str, options: Any = None) -> DoclingParts:
     """Docling's converter would also import all its pipelines, which takes seconds."""
     from docling.datamodel.base_models import InputFormat
     from docling.datamodel.document import InputDocument
 
     reader = resolve_name(f"docling.backend.{backend}")
-    given = InputDocument(source, InputFormat(kind), reader, *options, filename=f"document.{kind}")
+    given: Any = InputDocument(source, InputFormat(kind), reader, options, f"document.{kind}")
     if not given.valid:
-        raise ValueError(f"it is no {kind} file")
-    return DoclingParts(given._backend.convert())  # type: ignore[attr-defined]
+        raise ValueError("it is damaged, or empty")
+    return DoclingParts(given._backend.convert())
 
 
 def _pdf_file(path: Path, encoding: str) -> Converted:

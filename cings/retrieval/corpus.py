@@ -50,7 +50,7 @@ def _files(root: Path) -> list[Path]:
     if not root.is_dir():
         return [root] if root.is_file() else []
     found, seen = list[Path](), set[Path]()
-    for folder, inner, names in os.walk(root, _name_unread_folder, followlinks=True):
+    for folder, inner, names in os.walk(root, onerror=_name_unread_folder, followlinks=True):
         is_new = (place := Path(folder).resolve()) not in seen
         seen.add(place)
         inner[:] = sorted(name for name in inner if is_new and not name.startswith("."))

@@ -65,7 +65,7 @@ def test_lists_tables_and_placeholders_stay_legible():
 
 
 def test_a_web_page_without_its_navigation():
-    page = """<html><head><meta charset="windows-1252"><title>Zed</title><style>p {}</style></head>
+    page = """<html><head><meta charset="ISO-8859-1"><title>Zed</title><style>p {}</style></head>
     <body><nav>Home</nav><p>Ana <a href="/x">built</a> the bridge.</p><script>run()</script>
     <h2>Tolls</h2><p>A car pays 3 * 4 €.</p></body></html>"""
     tolls = ("Zed: Tolls", "A car pays 3 * 4 €.")
