@@ -88,7 +88,7 @@ class DatasetComparison:
     refusing: set[str] = field(default_factory=set)  # runs that may owe a gain to refusing more
 
     def verdict(self, run: str, measure: Measure) -> str:
-        verdict = measure.verdict(self.differences[run].get(measure.key))
+        verdict = measure.verdict(self.differences[run][measure.key])
         is_helped = measure.key in helped_by_refusing(self.answers[self.baseline])
         return TRADE_OFF if verdict == "better" and is_helped and run in self.refusing else verdict
 

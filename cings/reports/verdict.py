@@ -22,7 +22,8 @@ _PERMUTATIONS, _AT_ONCE = 2000, 100
 _LOSS_THAT_MATTERS = 10  # in points of a hundred
 _LEAST_ROWS = 30  # With no loss on so many, one of ten points is unlikely.
 _ROWS_FOR_A_COLLAPSE, _MOST, _FEW = 8, 0.75, 0.25
-_OF_RIGHTNESS = ("accuracy", "f1", "exact_match")
+_OF_BREVITY = ("f1", "exact_match")
+_OF_RIGHTNESS = ("accuracy", *_OF_BREVITY)
 _UNUSABLE = Measure("unusable", "empty, cut-off or looping answers", higher_is_better=False)
 
 
@@ -64,6 +65,10 @@ class _Change(NamedTuple):
     @property
     def gain(self) -> float:
         return (self.after - self.before) * (1 if self.measure.higher_is_better else -1)
+
+    def is_free(self, run: str) -> bool:
+        """Whether it is no gain that the run may owe to refusing more."""
+        return self.dataset.verdict(run, self.measure) != TRADE_OFF
 
     def __str__(self) -> str:
         verb = "rose" if self.after > self.before else "fell"
@@ -107,22 +112,28 @@ def _verdict(
     changes = [change for seed, one in enumerate(datasets) for change in _changes(one, run, seed)]
     clear = _without_repeats(_clear(changes))
     collapses = [reason for one in datasets for reason in _collapses(one, run)]
-    losses = [f"{one}." for one in clear if one.gain < 0 and not _is_paid_for(one, run)]
+    lost = [one for one in clear if one.gain < 0 and not _is_paid_for(one, run)]
     gained = [one for one in clear if one.gain > 0 and not _is_owed_to_junk(one, changes)]
-    is_free = [one.dataset.verdict(run, one.measure) != TRADE_OFF for one in gained]
+    # An answer that is no longer junk may be a refusal, or just as wrong.
+    gained = [one for one in gained if one.measure is not _UNUSABLE]
+    if collapses:
+        gained = []
+    elif any(one.measure == _headline(one.dataset) for one in lost):
+        # Neither briefer answers nor more refusals make up for fewer right ones.
+        gained = [one for one in gained if one.is_free(run) and one.measure.key not in _OF_BREVITY]
+    losses = [*collapses, *(f"{one}." for one in lost)]
     gains = [
-        f"{one}." if free else f"{one}, but it also refuses more answerable questions."
-        for one, free in zip(gained, is_free, strict=True)
+        f"{one}." if one.is_free(run) else f"{one}, but it also refuses more answerable questions."
+        for one in gained
     ]
-    if collapses or (losses and not gains):
-        outcome = Outcome.WORSE
-    elif gains:
-        outcome = Outcome.BETTER if any(is_free) and not losses else Outcome.TRADE_OFF
+    if gains:
+        is_better = not losses and any(one.is_free(run) for one in gained)
+        outcome = Outcome.BETTER if is_better else Outcome.TRADE_OFF
     else:
-        outcome = Outcome.NOT_SHOWN
-    if not (collapses or losses):
+        outcome = Outcome.WORSE if losses else Outcome.NOT_SHOWN
+    if not losses:
         doubts = [*doubts, *filter(None, (_lack_of_rows(one, run) for one in datasets))]
-    return RunVerdict(baseline, outcome, [*collapses, *losses], [] if collapses else gains, doubts)
+    return RunVerdict(baseline, outcome, losses, gains, doubts)
 
 
 def _changes(dataset: DatasetComparison, run: str, seed: int) -> Iterator[_Change]:

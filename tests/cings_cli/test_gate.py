@@ -38,6 +38,7 @@ def gate(cings, passes):
     [
         (right(30), right(50), "better", ""),
         (right(30), right(30), "not shown", ""),
+        ([True] * 30 + [""] * 30, right(30), "not shown", ""),
         (right(50), right(30), "worse", "qa: accuracy fell from 83.3 to 50.0."),
         (right(5, 10), right(5, 10), "not shown", "10 rows are too few"),
         (right(30), right(26), "not shown", "would settle it"),
@@ -68,6 +69,15 @@ def test_false_refusals_are_a_loss_only_if_fewer_answers_are_right(cings, count,
     said = [True] * count + [{"prediction": REFUSAL, "refusal": True}] * 20 + right(0, 40 - count)
     answer("new", said, refusal=False)
     assert ("false refusals rose" in gate(cings, passes)[1]) != passes
+
+
+def test_a_model_that_is_briefer_and_refuses_more_but_is_less_often_right_is_worse(cings):
+    rambling = [{"prediction": f"It may well be n{n} or", "unfinished": True} for n in range(50)]
+    answer("old", rambling + right(0, 10))
+    answer("new", [True] * 20 + [REFUSAL] * 40)
+    for run, said in (("old", "Ana"), ("new", REFUSAL)):
+        answer(run, [said] * 60, "missing", answerable=False, answers=[])
+    assert gate(cings, passes=False)[0] == "worse"
 
 
 def test_a_row_that_a_server_rejected_leaves_both_runs(cings):
