@@ -37,7 +37,8 @@ def print_report(report: Report) -> None:
         console.print(printable(f"Average of {', '.join(average.of)}"), style="bold")
         console.print(_average_table(average), "")
     if audits or report.groups or len(comparison.runs) > 1:
-        console.print(f"Brackets hold {CONFIDENCE}% bootstrap intervals, paired between runs.\n")
+        paired = "paired " if len(comparison.runs) > 1 else ""
+        console.print(f"Brackets hold {CONFIDENCE}% {paired}bootstrap intervals.\n")
     for run, verdict in report.verdicts.items():
         title = printable(f"{verdict.title(run)}: {verdict.outcome}")
         console.print(title, style=f"bold {_STYLES.get(verdict.outcome, '')}")

@@ -45,13 +45,11 @@ class Failures:
         failed = f"{self.count:,} of {self.rows:,} answers failed{f' ({kinds})' if kinds else ''}."
         if not self.faults:
             return failed
-        untold = self.count - self.faults.total()
-        return (
-            f"{failed} Retrieval is at fault in {'about ' * bool(self.estimated)}"
-            f"{self.faults['retrieval']:,}, and the model in {self.faults['model']:,}."
-            + f" For {untold:,} that is not known."
-            * bool(untold)
-        )
+        opening = "By an estimate, retrieval" if self.estimated else "Retrieval"
+        retrieval, model = self.faults["retrieval"], self.faults["model"]
+        blame = f"{failed} {opening} is at fault in {retrieval:,}, and the model in {model:,}."
+        untold = self.count - retrieval - model
+        return f"{blame} For {untold:,} that is not known." if untold else blame
 
     def _counted(self, dataset: DatasetComparison, run: str) -> Iterator[Failure]:
         for row in dataset.answers[run]:

@@ -16,7 +16,10 @@ _UNSET = "-"
 def differing_settings(runs: Sequence[EvaluatedRun]) -> dict[str, list[str]]:
     """Each setting that is not the same in all runs, with every run's value."""
     shared = sorted(set.intersection(*(set(run.datasets) for run in runs)))
-    found = _differing([_flat("trained: ", run.training) for run in runs])
+    records = [run.training for run in runs]
+    if not all(records):  # Every detail would differ.
+        records = [{"on": _summary(one)} if one else {} for one in records]
+    found = _differing([_flat("trained: ", one) for one in records])
     for dataset in shared:
         folders = [run.datasets[dataset] for run in runs]
         if all(folder.config.is_file() for folder in folders):
@@ -29,6 +32,11 @@ def differing_settings(runs: Sequence[EvaluatedRun]) -> dict[str, list[str]]:
             versions = list(dict.fromkeys(digests))
             found["the prompts' text"] = [f"version {versions.index(one) + 1}" for one in digests]
     return dict(sorted(found.items()))
+
+
+def _summary(training: Mapping[str, Any]) -> str:
+    data, rows, steps = training.get("data", ""), training.get("rows", 0), training.get("steps", 0)
+    return f"{data}, {rows:,} rows, {steps:,} steps"
 
 
 def _options(config: Mapping[str, Any]) -> dict[str, Any]:

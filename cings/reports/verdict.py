@@ -103,7 +103,13 @@ def _verdict_alone(comparison: Comparison) -> RunVerdict:
     collapses = [reason for one in datasets for reason in _collapses(one, run.name)]
     if collapses:
         return RunVerdict("", Outcome.WORSE, collapses, [], [])
-    return RunVerdict("", Outcome.NOT_SHOWN, [], [], ["There is no baseline to set it beside."])
+    return RunVerdict(
+        "",
+        Outcome.NOT_SHOWN,
+        [],
+        [],
+        ["It takes a baseline to show whether it is better or worse."],
+    )
 
 
 def _verdict(

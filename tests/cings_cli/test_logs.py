@@ -147,7 +147,8 @@ def test_whose_fault_a_failure_is(score, monkeypatch, relevance, estimate):
     outcome, rows = score([{"question": QUESTION, "context": PASSAGE} | row for row, _ in cases])
     assert [row.get("fault") for row in rows] == [fault for _, fault in cases]
     retrieval = 4 if estimate == "retrieval" else 2
-    summary = f"in about {retrieval}, and the model in {6 - retrieval}. For 1 that is not known."
+    summary = f"in {retrieval}, and the model in {6 - retrieval}. For 1 that is not known."
+    assert "By an estimate" in outcome.out
     assert summary in outcome.out and summary in Path("run/report.html").read_text()
 
 
