@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.util import find_spec
@@ -92,11 +93,10 @@ def _html_file(path: Path, encoding: str) -> Converted:
 
 
 def _page(html: str) -> Converted:
-    from docling.datamodel.backend_options import HTMLBackendOptions
-
     title, content = markup.plain_page(html)
     source = BytesIO(f'<meta charset="utf-8">{content}'.encode())
-    options = HTMLBackendOptions.model_validate({"add_title": False, "infer_furniture": False})
+    kind = _of_docling("datamodel.backend_options.HTMLBackendOptions")
+    options = kind(add_title=False, infer_furniture=False)
     return _titled(title, _read_by("html_backend.HTMLDocumentBackend", source, "html", options))
 
 
@@ -110,14 +110,23 @@ def _office_file(path: Path, encoding: str) -> Converted:
 
 def _read_by(backend: str, source: BytesIO, kind: str, options: Any = None) -> DoclingParts:
     """Docling's converter would also import all its pipelines, which takes seconds."""
-    from docling.datamodel.base_models import InputFormat
-    from docling.datamodel.document import InputDocument
-
-    reader = resolve_name(f"docling.backend.{backend}")
-    given: Any = InputDocument(source, InputFormat(kind), reader, options, f"document.{kind}")
+    input_format = _of_docling("datamodel.base_models.InputFormat")(kind)
+    document, reader = map(_of_docling, ("datamodel.document.InputDocument", f"backend.{backend}"))
+    given = document(source, input_format, reader, options, f"document.{kind}")
     if not given.valid:
         raise ValueError("it is damaged, or empty")
     return DoclingParts(given._backend.convert())
+
+
+@cache
+def _of_docling(name: str) -> Any:
+    """It would import torch to choose a model for speech, at a cost of 3 s and 0.5 GB."""
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        return resolve_name(f"docling.{name}")
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
 
 
 def _pdf_file(path: Path, encoding: str) -> Converted:

@@ -122,3 +122,11 @@ def test_a_checker_or_reader_keeps_to_the_quota(cings, judge, tiny_checker, span
         command = ("score", "--task", job, "--predictions", write_rows("rows.jsonl", [row]))
     cings(*command, *model)
     assert torch.get_num_threads() == 1
+
+
+def test_documents_are_indexed_without_torch():
+    Path("zed.md").write_text("Ana built Zed.")
+    options = ("retrieve", "--corpus=zed.md", "--index=index", "--encoder=bm25")
+    command = [sys.executable, "-X", "importtime", REPOSITORY / "run.py", *options]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "1 passages" in said and "docling" in said and "torch._C" not in said
