@@ -17,7 +17,8 @@ _CUTOFFS = (1, 3, 5, 20)
 
 if __name__ == "__main__":
     questions, column, *files = sys.argv[1:]
-    pages = [row.text(column_key(column)).strip() for row in read_file(Path(questions), ())]
+    key = column_key(column)
+    pages = [row.text(key).strip() for row in read_file(Path(questions), [key])]
     print_header("rows", *(f"among the best {count}" for count in _CUTOFFS))
     for name in files:
         rows = read_file(Path(name), ())
