@@ -18,6 +18,8 @@ from cings.scoring.words import Evidence, is_english
 
 _TOKENS_ON_A_GPU = 2**14  # in one batch
 _MOST_WINDOWS = 1000  # for one answer
+_PASSAGES_READ_WHOLE, _CHARACTERS_READ_WHOLE = 3, 2500
+_EXCERPTS_PER_CLAIM = 3
 
 Supports = list[tuple[Token, float]]
 
@@ -52,7 +54,9 @@ class TokenClassifier(Backend):
 
     def _prepared(self, claims: Claims) -> list[Window] | str:
         texts = (claims.text, " ".join(claims.passages))
-        if not (all(map(is_english, texts)) or self._source.is_multilingual):
+        if all(map(is_english, texts)):
+            claims = _narrowed(claims)
+        elif not self._source.is_multilingual:
             return (
                 "the answer or its context is not in English, which is all that the checker knows"
             )
@@ -81,6 +85,20 @@ class TokenClassifier(Backend):
         together = torch.cat([found[n][: len(row)] for n, row in enumerate(rows)]).cpu()
         rounded = (1000 * together.double()).floor() / 1000
         return [one.tolist() for one in rounded.split([*map(len, rows)])]
+
+
+def _narrowed(claims: Claims) -> Claims:
+    """Of many passages, those that share words with a claim. Among others, flaws go unseen."""
+    passages = claims.passages
+    if len(passages) <= _PASSAGES_READ_WHOLE or sum(map(len, passages)) <= _CHARACTERS_READ_WHOLE:
+        return claims
+    evidence, numbers = Evidence(passages), set[int]()
+    for sentence in claims.texts:
+        # One further word is no evidence: it is as likely to be the flaw, found elsewhere.
+        found = evidence.closest(sentence, _EXCERPTS_PER_CLAIM, least_words=2)
+        found += evidence.closest(f"{claims.question} {sentence}", 1)
+        numbers.update(one.passage for one in found)
+    return claims._replace(passages=tuple(passages[n] for n in sorted(numbers)) or passages)
 
 
 def _batches(rows: list[list[int]], tokens: int) -> list[list[int]]:

@@ -104,24 +104,27 @@ class Evidence:
     def __contains__(self, word: str) -> bool:
         return word in self._places
 
-    def closest(self, claim: str, most: int) -> list[Excerpt]:
+    def closest(self, claim: str, most: int, least_words: int = 1) -> list[Excerpt]:
         """Each next one has the most of the claim's words that are still lacking, rare ones above
-        all. They come in their passages' order.
+        all, and after the first at least `least_words`. They come in their passages' order.
         """
-        return [self._excerpts[place] for place in sorted(self._chosen(claim, most))]
+        return [self._excerpts[place] for place in sorted(self._chosen(claim, most, least_words))]
 
     def passage_for(self, claim: str) -> int | None:
         return next((self._excerpts[place].passage for place in self._chosen(claim, 1)), None)
 
-    def _chosen(self, claim: str, most: int) -> list[int]:
+    def _chosen(self, claim: str, most: int, least_words: int = 1) -> list[int]:
         lacking, chosen = sorted(set(filter(self.__contains__, content_words(claim)))), list[int]()
         while lacking and len(chosen) < most:
             scores: Counter[int] = Counter()
             for places in map(self._places.__getitem__, lacking):
                 rarity = math.log(1 + len(self._excerpts) / len(places))
                 scores.update(dict.fromkeys(places, rarity))
-            chosen.append(max(scores, key=lambda place: (scores[place], -place)))
-            lacking = [word for word in lacking if chosen[-1] not in self._places[word]]
+            best = max(scores, key=lambda place: (scores[place], -place))
+            rest = [word for word in lacking if best not in self._places[word]]
+            if chosen and len(lacking) - len(rest) < least_words:
+                break
+            chosen, lacking = [*chosen, best], rest
         return chosen
 
 

@@ -163,6 +163,15 @@ def test_a_claim_needs_support_in_one_window_and_the_work_is_linear(literal):
     assert hidden_in(8000) < 11 * hidden_in(800)
 
 
+def test_passages_that_share_nothing_with_a_claim_are_not_read(literal):
+    others = [f"w{number} " * 60 for number in range(20)]
+    passages = [*others[:9], "Ana Okoro.", *others[9:], "Steel bridge."]
+    found = literal.check("Ana Okoro steel bridge.", passages)
+    assert found.supported and found.sentences[0].passage in (9, 21)
+    assert len(literal.lengths) == 1 and literal.lengths[0] < 100
+    assert marked(literal, "Ana Okoro w7.", passages) == ["w7"]
+
+
 def test_evidence_is_whole_in_some_window_wherever_it_stands(literal):
     for place in range(380, 520, 7):
         passage = f"{'w1 ' * place}Ana Okoro w2 w3 steel bridge {'w1 ' * 600}"
