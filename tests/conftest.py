@@ -27,6 +27,11 @@ def pytest_addoption(parser):
     parser.addoption("--rehearse", action="store_true", help="Run the GPU tests on the CPU.")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: item.path.name != "test_without_a_gpu.py")
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would spend half a second on the imported libraries.
 

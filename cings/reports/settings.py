@@ -15,6 +15,8 @@ _UNSET = "-"
 
 def differing_settings(runs: Sequence[EvaluatedRun]) -> dict[str, list[str]]:
     """Each setting that is not the same in all runs, with every run's value."""
+    if len(runs) == 1:
+        return {}
     shared = sorted(set.intersection(*(set(run.datasets) for run in runs)))
     records = [run.training for run in runs]
     if not all(records):  # Every detail would differ.

@@ -109,7 +109,9 @@ def test_a_released_audit_stands_and_its_recipe_keeps_its_layout(cings):
 @later_releases
 def test_a_released_bm25_index_gives_the_released_ranking(cings):
     cings(*SEARCH.split(), "--out", "again.jsonl")
-    assert read_rows("again.jsonl") == read_rows("searched.jsonl")
+    released = read_rows("searched.jsonl")  # which was filled up with passages that do not match
+    matching = [row | {"ctxs": [one for one in row["ctxs"] if one["score"]]} for row in released]
+    assert read_rows("again.jsonl") == matching
 
 
 @later_releases

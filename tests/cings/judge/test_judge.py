@@ -43,9 +43,16 @@ def test_a_passing_fault_is_retried(judge, fault):
     }
 
 
-@pytest.mark.parametrize(
-    "faults", [[500, 500], [429, 429], [401], [{"choices": []}], [{}]], ids=str
-)
+@pytest.mark.parametrize("body", [{"choices": []}, {}], ids=str)
+def test_no_completion_stops_the_work_only_if_there_has_never_been_one(judge, body):
+    judge.script = [body]
+    with pytest.raises(CingsError, match="not a chat completion"):
+        client(judge).ask(questions(*"ab"))
+    judge.script = ["1 2", body]
+    assert client(judge).ask(questions(*"abc")) == [[1, 2], None, [8, 4]]
+
+
+@pytest.mark.parametrize("faults", [[500, 500], [429, 429], [401]], ids=str)
 def test_a_lasting_fault_stops_the_work_and_loses_nothing(judge, faults, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     monkeypatch.setenv("OPENAI_BASE_URL", judge.url)

@@ -24,7 +24,7 @@ ROWS = [
     for n in range(100)
 ]
 RECIPE = ("--data.validation_size=0.5", "--data.global_batch_size=10", "--trainer.max_epochs=6")
-RECIPE += ("--model.learning_rate=1e-2", "--trainer.limit_val_batches=0")
+RECIPE += ("--model.learning_rate=1e-2", "--trainer.limit_val_batches=0", "--audit=false")
 
 
 def answerable_held_out(path):
