@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from cings.models.record import FILE_NAME, ExportRecord
+from cings.models.record import is_export_of
 from cings.runs.folder import RunFolder
 from lightning_modules.base import BaseModule
 
@@ -27,8 +27,8 @@ class Export(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
-        model, exported = BaseModule.of(trainer), self._run.export / FILE_NAME
-        stands = exported.exists() and ExportRecord.read(exported).training == model.record.training
+        model = BaseModule.of(trainer)
+        stands = is_export_of(self._run.export, model.record.training)
         if trainer.strategy.broadcast(stands and not self._has_trained):
             logger.info("Nothing was left to train, so %s stands.", self._run.export)
             return

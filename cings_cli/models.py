@@ -133,13 +133,11 @@ def export(
 
 def _export_of(checkpoint: "Checkpoint") -> Path:
     """The run's export if it has the same weights, and else the checkpoint's own folder."""
-    from cings.models.record import FILE_NAME, ExportRecord
+    from cings.models.record import is_export_of
     from cings.runs.folder import RunFolder
 
     export = RunFolder(checkpoint.folder.resolve().parent.parent).export
-    record = export / FILE_NAME
-    is_same = record.is_file() and ExportRecord.read(record).training == checkpoint.record.training
-    return export if is_same else checkpoint.folder
+    return export if is_export_of(export, checkpoint.record.training) else checkpoint.folder
 
 
 def general(

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cings.reports import figures
 from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison
-from cings.reports.conditions import ConditionRow, audit_tables
+from cings.reports.conditions import ConditionRow
 from cings.reports.groups import Group
 from cings.reports.page import Report
 from cings.reports.verdict import Outcome
@@ -22,7 +22,7 @@ _MOST_COLUMNS = 4
 
 def print_report(report: Report) -> None:
     console, comparison = Console(markup=False, emoji=False, highlight=False), report.comparison
-    audits = audit_tables(comparison)
+    audits = report.audits
     for name, conditions in audits.items():
         console.print(printable(name), style="bold")
         console.print(_audit_table(conditions), "")

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cings.errors import CingsError, require_known_version
-from cings.runtime.storage import read_json, write_json, write_text
+from cings.errors import CingsError
+from cings.runtime.storage import read_versioned, write_json, write_text
 
 _FILE_NAME = "verdict.json"
 _FORMAT_VERSION = 1
@@ -21,14 +21,8 @@ class ExportVerdict:
 
     @classmethod
     def of(cls, export: Path) -> "ExportVerdict | None":
-        if not (path := export / _FILE_NAME).is_file():
-            return None
-        stored = read_json(path)
-        require_known_version(stored.pop("format_version", None), _FORMAT_VERSION, path)
-        try:
-            return cls(**stored)
-        except TypeError as error:
-            raise CingsError(f"{path} is damaged: {error}") from error
+        path = export / _FILE_NAME
+        return read_versioned(path, _FORMAT_VERSION, cls) if path.is_file() else None
 
     def write(self, export: Path) -> None:
         """The model card ends on it."""

@@ -48,3 +48,8 @@ class ExportRecord:
 
 def is_export(name: str) -> bool:
     return (Path(name).expanduser() / FILE_NAME).is_file()
+
+
+def is_export_of(folder: Path, training: dict[str, Any]) -> bool:
+    """Whether the folder is an export of the weights that were trained so."""
+    return is_export(str(folder)) and ExportRecord.read(folder / FILE_NAME).training == training

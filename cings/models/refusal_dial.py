@@ -14,8 +14,7 @@ from typing import Any
 
 import torch
 
-from cings.errors import CingsError, require_known_version
-from cings.runtime.storage import read_json, write_json
+from cings.runtime.storage import read_versioned, write_json
 
 DIAL_FILE = "refusals.json"
 NO_DIAL = (
@@ -37,12 +36,7 @@ class RefusalDial:
 
     @classmethod
     def read(cls, path: Path) -> "RefusalDial":
-        content = read_json(path)
-        require_known_version(content.pop("format_version", None), _FORMAT_VERSION, path)
-        try:
-            return cls(**content)
-        except TypeError as error:
-            raise CingsError(f"{path} is damaged: {error}") from error
+        return read_versioned(path, _FORMAT_VERSION, cls)
 
     def write(self, folder: Path) -> None:
         write_json(folder / DIAL_FILE, {"format_version": _FORMAT_VERSION, **asdict(self)})

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from cings.data.predictions import Prediction
 from cings.reports.comparison import Comparison, DatasetComparison, compare_runs
-from cings.reports.conditions import audit_tables
+from cings.reports.conditions import ConditionRow, audit_tables
 from cings.reports.failures import Failures
 from cings.reports.groups import Group, grouped
 from cings.reports.rendering import colours_of, position_plot, templates
@@ -41,6 +41,10 @@ class Report:
     @cached_property
     def verdicts(self) -> dict[str, RunVerdict]:
         return verdicts_of(self.comparison)
+
+    @cached_property
+    def audits(self) -> dict[str, list[ConditionRow]]:
+        return audit_tables(self.comparison)
 
     @cached_property
     def failures(self) -> dict[str, Failures]:
@@ -88,7 +92,7 @@ class Report:
             datasets=comparison.datasets,
             average=comparison.average,
             settings=differing_settings(comparison.runs),
-            audits=audit_tables(comparison),
+            audits=self.audits,
             colours=colours,
             has_vlm_benchmarks=any(one.rules in VLM_RULES.values() for one in comparison.datasets),
             confidence=CONFIDENCE,

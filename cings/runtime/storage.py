@@ -7,19 +7,20 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
-from cings.errors import CingsError, abridged, is_out_of_space
+from cings.errors import CingsError, abridged, is_out_of_space, require_known_version
 
 logger = logging.getLogger("cings")
 
+_Stored = TypeVar("_Stored")
 LOCK_SUFFIX = ".cings-lock"
 _PATIENCE = 1.0  # seconds, since a command that only looks holds the lock for a moment too
 
@@ -197,6 +198,16 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise CingsError(f"{path} is damaged: it should hold one JSON object.")
     return content
+
+
+def read_versioned(path: Path, version: int, kind: Callable[..., _Stored]) -> _Stored:
+    """A JSON object whose other fields than `format_version` are the arguments of `kind`."""
+    content = read_json(path)
+    require_known_version(content.pop("format_version", None), version, path)
+    try:
+        return kind(**content)
+    except TypeError as error:
+        raise CingsError(f"{path} is damaged: {error}") from error
 
 
 def weights_stamp(folder: Path) -> str:

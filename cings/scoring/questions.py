@@ -1,7 +1,6 @@
 """Plain question answering, for rows that name no benchmark with rules of its own."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -20,7 +19,7 @@ from cings.scoring.matching import (
     word_f1,
 )
 from cings.scoring.refusals import refuses
-from cings.scoring.rules import Counts, Figures, Rows, Rules, Totals
+from cings.scoring.rules import Counts, Figures, Rows, Rules, Totals, summed
 from cings.scoring.scores import Difference, Measure, Scores, difference_of, resampled_means
 
 _CITATION_FIGURES = ("citation_recall", "citation_precision")
@@ -54,10 +53,7 @@ class Questions(Rules):
         return (*self.measures, *(Measure(key, key.replace("_", " "), None) for key in own))
 
     def score(self, rows: Rows) -> Scores:
-        totals = Counter[str]()
-        for row in rows:
-            totals.update(self.count(row))
-        figures = self.figures_of(totals)
+        figures = self.figures_of(summed(map(self.count, rows)))
         found: Scores = {k: float(value) for k, value in figures.items() if math.isfinite(value)}
         headline = next((key for key in ("d_f1", "accuracy") if key in found), "unsupported_rate")
         scores: Scores = {"score": found.get(headline), "rows": len(rows), **found}

@@ -153,12 +153,12 @@ class Rules(Annotator, ABC):
     def by_unit(self, rows: Rows, models: Rows) -> Units:
         try:
             units = self._units(rows, models).values()
-            return [_summed([*map(self.count, unit), self.count_unit(unit)]) for unit in units]
+            return [summed([*map(self.count, unit), self.count_unit(unit)]) for unit in units]
         except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
             raise CingsError(f"The rows' `gold` or `findings` are damaged: {error!r}") from error
 
     def _observed(self, rows: Rows) -> Figures:
-        return self.figures_of(_summed(self.by_unit(rows, rows)))
+        return self.figures_of(summed(self.by_unit(rows, rows)))
 
     def figures_of(self, totals: Mapping[str, Any]) -> Figures:
         """The totals are numbers, or arrays of them."""
@@ -174,7 +174,7 @@ def _plain(key: str, value: Any) -> float | None:
     return None if not math.isfinite(value) else round(value) if is_count else float(value)
 
 
-def _summed(counts: Iterable[Counts]) -> Counter[str]:
+def summed(counts: Iterable[Counts]) -> Counter[str]:
     totals: Counter[str] = Counter()
     for one in counts:
         totals.update(one)
