@@ -234,6 +234,8 @@ def own_fields(record: Record) -> dict[str, Any]:
 
 
 def _without_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_keys, value))
     if not isinstance(value, dict):
         return value
     return {name: _without_keys(one) for name, one in value.items() if not _KEY.search(name)}

@@ -47,8 +47,11 @@ def convert(path: Path, encoding: str, pdf_layout: bool) -> Converted:
     try:
         _require_small(path, path.stat().st_size)
         if pdf_layout and ending_of(path) == ".pdf":
-            return _titled("", DoclingParts(_layout_reader().convert(path).document))
-        return _CONVERTERS[ending_of(path)](path, encoding)
+            document = _titled("", DoclingParts(_layout_reader().convert(path).document))
+        else:
+            document = _CONVERTERS[ending_of(path)](path, encoding)
+        _require_short(path, sum(one.characters for one in document.sections))
+        return document
     except CingsError:
         raise
     except RecursionError as error:
@@ -142,7 +145,7 @@ def _pdf_file(path: Path, encoding: str) -> Converted:
             pages,
         )
     parts = (
-        _checked(path, _WRAPPED_LINE.sub(" ", one)) if isinstance(one, str) else one
+        _WRAPPED_LINE.sub(" ", one) if isinstance(one, str) else one
         for one in with_lines_joined(lines)
     )
     return Converted("", sections_of(parts))
@@ -157,13 +160,14 @@ def _titled(title: str, found: Iterable[Part]) -> Converted:
 
 def _read(path: Path, encoding: str) -> str:
     with opened(path, encoding) as file:
-        return _checked(path, file.read(_MAX_CHARACTERS + 1))
-
-
-def _checked(path: Path, text: str) -> str:
-    if len(text) > _MAX_CHARACTERS:
-        raise CingsError(f"{path} has more than the limit of {_MAX_CHARACTERS:,} characters.")
+        text = file.read(_MAX_CHARACTERS + 1)
+    _require_short(path, len(text))
     return text
+
+
+def _require_short(path: Path, characters: int) -> None:
+    if characters > _MAX_CHARACTERS:
+        raise CingsError(f"{path} has more than the limit of {_MAX_CHARACTERS:,} characters.")
 
 
 def _require_small(path: Path, size: int) -> None:

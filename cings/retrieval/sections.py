@@ -19,6 +19,10 @@ class Section(NamedTuple):
     headings: tuple[str, ...]
     blocks: list[str | Table]
 
+    @property
+    def characters(self) -> int:
+        return len(_flat([*self.headings[-1:], *self.blocks]))
+
 
 class Converted(NamedTuple):
     """`title` is empty if the document states none."""

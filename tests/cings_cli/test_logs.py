@@ -166,3 +166,8 @@ def test_a_row_on_disk_is_the_row_that_was_put_there():
         Prediction("3", "<think>Hm.</think>Ana", disambiguations=(Disambiguation("Who?", ("A",)),)),
     ]
     assert list(predictions_on_disk(rows)) == rows
+
+
+def test_a_key_within_a_list_is_not_saved(score):
+    (row,) = score([SHAPES["chat"] | {"attempts": [{"api_key": "sk-1", "status": 200}]}])[1]
+    assert row["metadata"] == {"attempts": [{"status": 200}]}

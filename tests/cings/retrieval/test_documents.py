@@ -304,3 +304,20 @@ def test_a_word_file_loses_no_visible_word_and_shows_no_hidden_one(kinds):
     document.save("a.docx")
     said = set(re.findall(r"w\d+|secret", " ".join(map(" ".join, read("a.docx")))))
     assert said == {f"w{number}" for number in range(1 + len(kinds))}
+
+
+def test_the_limit_on_text_is_for_a_whole_file_of_any_kind(cings, monkeypatch):
+    monkeypatch.setattr("cings.retrieval.conversion._MAX_CHARACTERS", 30)
+    document, pdf = docx.Document(), FPDF()
+    pdf.set_font("helvetica")
+    for heading in ("Zed", "Yon"):
+        document.add_heading(heading)
+        document.add_paragraph("Ana built the bridge.")
+        pdf.add_page()
+        pdf.start_section(heading)
+        pdf.multi_cell(0, text=f"{heading}\nAna built the bridge.")
+    written("docs/short.txt", "Ana built the bridge.")
+    document.save("docs/a.docx")
+    pdf.output("docs/a.pdf")
+    said = cings("retrieve", "--corpus=docs", "--index=index", "--encoder=bm25").err
+    assert said.count("more than the limit of 30") == 2 and "1 documents read" in said
