@@ -17,7 +17,8 @@ from cings.errors import CingsError
 _Part = TypeVar("_Part")
 
 OWN_CODE = "or your own as FILE.py:NAME"
-BENCHMARK_NAMES = ("pope", "amber", "llava_wild", "capmas", "mmbench", "scienceqa", "mme", "gqa")
+_OF_THE_PAPER = ("pope", "amber", "llava_wild", "capmas", "mmbench", "scienceqa", "mme", "gqa")
+BENCHMARK_NAMES = (*_OF_THE_PAPER, "chair")
 
 
 class OfEachBenchmark(Mapping[str, _Part]):

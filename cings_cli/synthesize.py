@@ -69,7 +69,9 @@ def photographs(
     """
     sets = PhotographSets.read(list(map(path, data)), validation_images, test_images, seed)
     files = sets.files(seed)
-    others = r"(validation|test)/(captions\.json|paired\.jsonl|pope/photographs_pope_\w+\.json)"
+    others = (
+        r"(validation|test)/((captions|pope/photographs_pope_\w+)\.json|(paired|objects)\.jsonl)"
+    )
     write_files(output.out, files, output.overwrite, others)
     logger.info(
         "%s photographs to train on, %s for validation and %s for testing. "

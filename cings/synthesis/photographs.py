@@ -14,6 +14,7 @@ from itertools import pairwise, permutations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cings.benchmarks.chair import DESCRIBE, PEOPLE
 from cings.data.images import LazyImage
 from cings.data.readers.benchmark import IN_SHORT
 from cings.data.records.files import read_file
@@ -29,15 +30,7 @@ _PHOTOGRAPHS_PER_NOUN = 8
 _ATTEMPTS = 50
 # A word between an article and the end of its phrase is nearly always a noun that can be counted.
 _NOUN = re.compile(r"\ban? ([a-z]{3,})(?=$| ?\.| (?:and a|at|in|is|on|with)\b)")
-# Captions seldom say "person", which is the commonest label.
-_PEOPLE = frozenset(
-    {"baby", "boy", "child", "children", "crowd", "girl", "guy", "kid", "lady", "man", "men"}
-    | {"people", "person", "player", "toddler", "woman", "women"}
-)
-
-
 _COLUMNS = ("image", "captions", "caption", "objects")
-_DESCRIBE = "Describe the image in one sentence."
 
 
 @dataclass(frozen=True)
@@ -123,7 +116,7 @@ def _terms(caption: str) -> set[str]:
     words = re.findall(r"[a-z]+", caption.lower())
     pairs = map(" ".join, pairwise(words))
     terms = {_singular(term) for term in (*words, *pairs)}
-    return terms | {"person"} if terms & _PEOPLE else terms
+    return terms | {"person"} if terms & PEOPLE else terms
 
 
 def _singular(term: str) -> str:
@@ -177,6 +170,7 @@ class PhotographSets:
         for part, photographs in (("validation", self.validation), ("test", self.test)):
             rows[f"{part}/captions.json"] = _caption_rows(photographs)
             rows[f"{part}/paired.jsonl"] = _pope_rows(paired(photographs))
+            rows[f"{part}/objects.jsonl"] = _chair_rows(_by_kind(photographs)[0], labels)
             for split, asked in pope_questions(_by_kind(photographs)[0], labelled, chance).items():
                 rows[f"{part}/pope/photographs_pope_{split}.json"] = _pope_rows(asked, split)
         return {name: _written(some) for name, made in rows.items() if (some := list(made))}
@@ -238,7 +232,7 @@ def _caption_rows(photographs: Sequence[Photograph]) -> Iterator[dict[str, Any]]
     for number, captions in enumerate(zip_longest(*(one.captions for one in photographs)), 1):
         for photograph, caption in zip(photographs, captions, strict=True):
             if caption:
-                row = llava_row(photograph.name, [(_DESCRIBE, caption)])
+                row = llava_row(photograph.name, [(DESCRIBE, caption)])
                 yield row | {"id": f"{photograph.name}-{number}"}
 
 
@@ -251,9 +245,9 @@ def _conversations(
         answer = "Yes" if question.is_shown else "No"
         exchanges[question.photograph.name].append((question.text, answer))
     for photograph in photographs:
-        own = exchanges[photograph.name] + [(_DESCRIBE, one) for one in photograph.captions[-1:]]
+        own = exchanges[photograph.name] + [(DESCRIBE, one) for one in photograph.captions[-1:]]
         chance.shuffle(own)
-        if own and own[0][0] != _DESCRIBE:  # As in LLaVA-1.5's rows, the instruction comes once.
+        if own and own[0][0] != DESCRIBE:  # As in LLaVA-1.5's rows, the instruction comes once.
             own[0] = (f"{own[0][0]}\n{IN_SHORT}", own[0][1])
         if own:
             yield llava_row(photograph.name, own)
@@ -269,6 +263,13 @@ def _pope_rows(questions: Sequence[ObjectQuestion], split: str = "") -> Iterator
             "label": "yes" if question.is_shown else "no",
             "category": split or ("objects" if question.photograph.objects else "captions"),
         }
+
+
+def _chair_rows(labelled: Sequence[Photograph], labels: set[str]) -> Iterator[dict[str, Any]]:
+    for number, photograph in enumerate(labelled, start=1):
+        present = photograph.objects or ()
+        objects = {"present": sorted(present), "absent": sorted(labels.difference(present))}
+        yield {"question_id": number, "image": photograph.name, "text": DESCRIBE, **objects}
 
 
 def _written(rows: list[dict[str, Any]]) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from cings.benchmarks.chair import named_objects
 from files import read_json, read_rows, write_rows
 
 THINGS = ["dog", "ball", "kite", "apple", "dining table", "boat"]
@@ -99,10 +100,37 @@ def test_the_rows_train_and_test_a_vlm(cings, stage_two, truth):
     synthesize(cings, *HELD_OUT)
     images = ("--data.images", "in", "--data.limit", 6)
     stage_two.fit("run", "--data.path", "out/train/conversations.json", *images)
-    for rows in ("out/test/pope", "out/test/paired.jsonl"):
-        options = ("--data.path", rows, "--data.format", "pope", *images)
+    for rows, format in (("pope", "pope"), ("paired.jsonl", "pope"), ("objects.jsonl", "chair")):
+        options = ("--data.path", f"out/test/{rows}", "--data.format", format, *images)
         (scores,) = stage_two.test("run", *options).json.values()
         assert scores["rows"] == 6
+
+
+def test_captions_are_scored_by_the_objects_that_they_invent(cings, truth):
+    synthesize(cings, *HELD_OUT)
+    rows = read_rows("out/test/objects.jsonl")
+    assert len(rows) == 15
+    assert all(set(row["present"]) == set(truth[row["image"]]) for row in rows)
+    captions = [f"Two {row['present'][0]}s." for row in rows]
+    captions[0] += f" Also a {rows[0]['absent'][0].upper()}, and a zebra."
+    answers = [{"question_id": n, "text": text} for n, text in enumerate(captions, start=1)]
+    write_rows("answers.jsonl", answers)
+    files = ("--predictions", "answers.jsonl", "--references", "out/test/objects.jsonl")
+    scores = cings("score", "--task", "chair", *files).json
+    assert [scores[key] for key in ("chair", "hal", "cover")] == [100 / 16, 100 / 15, 50]
+
+
+@pytest.mark.parametrize(
+    ("caption", "named"),
+    [
+        ("A hot dog on a dining-table.", {"hot dog", "dining table"}),
+        ("Dogs eat a hot dog", {"dog", "hot dog"}),
+        ("Two LADIES wait for buses.", {"person", "bus"}),
+        ("A busy, dogged manager", set()),
+    ],
+)
+def test_the_objects_that_a_caption_names(caption, named):
+    assert named_objects(caption, ["dog", "hot dog", "dining table", "person", "bus"]) == named
 
 
 @pytest.mark.parametrize(
