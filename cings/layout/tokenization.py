@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,8 +89,8 @@ class SpanTokenizer:
     ) -> tuple[Tokens, NDArray[np.bool_]]:
         span_roles = np.array([span.role for span in spans], dtype=np.uint8)
         role_at = np.repeat(span_roles, [len(span.text) for span in spans])
-        starts, ends = np.array(encoding.offsets).T
-        raw_ids = np.array(encoding.ids)
+        starts, ends = np.fromiter(chain.from_iterable(encoding.offsets), int).reshape(-1, 2).T
+        raw_ids = np.fromiter(encoding.ids, int)
         ids = self._true_id[raw_ids]
 
         roles = np.maximum(role_at[starts], role_at[np.maximum(starts, ends - 1)])

@@ -126,7 +126,7 @@ def _comparable(
             yield _whole_words(prediction), _whole_words(answer)
 
 
-@lru_cache(2**10)  # A passage is searched for many answers.
+@lru_cache(2**13)  # A passage is searched for many answers.
 def _in_form(text: str, rule: MatchRule, keeps_article: bool = False) -> str:
     if rule == "squad":
         return normalise(text)

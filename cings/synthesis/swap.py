@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import regex
 
 from cings.data.examples import Example
 from cings.scoring.matching import WORD_CHARACTER, are_mostly_long, contains, is_long, plain_words
+from cings.scoring.sentences import Offsets
 from cings.scoring.words import content_words
 from cings.synthesis.outcome import Outcome
 
@@ -44,6 +46,9 @@ _TRIES = 50
 _FEW_PASSAGES, _COMMON_SHARE = 3, 0.1
 # Not within a word, nor within a number such as 3.5. Chinese and Thai have an edge anywhere.
 _EDGE = rf"(?!(?<={WORD_CHARACTER}){WORD_CHARACTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|\p{{M}})"
+# Compiling these into a pattern for each answer would take far longer than all the searches.
+_AT_AN_EDGE = regex.compile(_EDGE, regex.VERSION1).match
+_AT_AN_ENDING = regex.compile(rf"\p{{L}}{{0,2}}{_EDGE}", regex.VERSION1).match
 _CASELESS_NAME = regex.compile(r"[\p{Lo}\p{Lm}\p{M}·・ ]{2,20}")
 
 
@@ -113,7 +118,7 @@ class Swapper:
                 reason = made
                 continue
             (new,) = made.answers
-            edited = _mentions([fact]).sub(new.replace("\\", r"\\"), sentence)
+            edited = _replaced(sentence, [fact], new)
             # An answer in other words is scored by the fact that it states.
             made = replace(made, answers=(edited, new), original_answers=(sentence, fact))
             return made.with_last_turn(reply=(*made.turns[-1].passages, edited))
@@ -140,9 +145,7 @@ def _facts(example: Example) -> list[tuple[str, str]]:
     if any(re.search(rule, turn.question.lower()) for rule in _ASKS_FOR.values()):
         facts.sort(key=lambda fact: fact[0] != "name")
     new = ((kind, fact) for kind, fact in facts if asked.isdisjoint(content_words(fact)))
-    return [
-        (kind, fact) for kind, fact in new if fact in context and _mentions([fact]).search(context)
-    ]
+    return [(kind, fact) for kind, fact in new if _mentions(context, [fact])]
 
 
 def kind_of(example: Example) -> str:
@@ -168,46 +171,66 @@ def _is_caseless_name(answer: str) -> bool:
 def _stated(example: Example) -> str | None:
     """The first gold answer that stands in a passage as whole words."""
     texts = [passage.text for passage in example.turns[-1].passages]
-    return next((one for one in example.answers if any(map(_mentions([one]).search, texts))), None)
+    stated = (one for one in example.answers if any(_mentions(text, [one]) for text in texts))
+    return next(stated, None)
 
 
-def _mentions(answers: Sequence[str]) -> regex.Pattern[str]:
-    either = "|".join(map(regex.escape, sorted(answers, key=len, reverse=True)))
-    return regex.compile(rf"{_EDGE}(?:{either}){_EDGE}", regex.VERSION1)
+def _mentions(text: str, answers: Sequence[str]) -> list[Offsets]:
+    """Where the answers stand as whole words. Of two that overlap, the first or longer counts."""
+    found = []
+    for answer in filter(None, answers):
+        start = -1
+        while (start := text.find(answer, start + 1)) >= 0:
+            if _AT_AN_EDGE(text, start) and _AT_AN_EDGE(text, start + len(answer)):
+                found.append((start, start + len(answer)))
+    apart: list[Offsets] = []
+    for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
+        if not apart or apart[-1][1] <= start:
+            apart.append((start, end))
+    return apart
+
+
+def _replaced(text: str, answers: Sequence[str], new: str) -> str:
+    edges = [0, *chain.from_iterable(_mentions(text, answers)), len(text)]
+    return new.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 def _stays(answer: str, text: str) -> bool:
     """Whether it is left in capitals, or with an ending: Berlins, but not Anatol for Ana."""
-    ending = "" if len(answer) > 4 else rf"\p{{L}}{{0,2}}{_EDGE}"
-    form = rf"{_EDGE}{regex.escape(answer[0])}(?i:{regex.escape(answer[1:])}){ending}"
-    return not answer[-1].isdigit() and regex.search(form, text, regex.VERSION1) is not None
+    if answer[-1].isdigit() or answer.casefold() not in text.casefold():
+        return False
+    form = rf"{regex.escape(answer[0])}(?i:{regex.escape(answer[1:])})"
+    return any(
+        _AT_AN_EDGE(text, found.start()) and (len(answer) > 4 or _AT_AN_ENDING(text, found.end()))
+        for found in regex.finditer(form, text, regex.VERSION1, overlapped=True)
+    )
 
 
 def _swapped(
     example: Example, kind: str, donors: Sequence[str], chance: random.Random
 ) -> Example | str:
-    turn, mentions = example.turns[-1], _mentions(example.answers)
+    turn = example.turns[-1]
     if not (example.answerable and _stated(example)):
         return "the answer is not in the context"
     if kind == "phrase":
         return "the answer is no name, date or number"
-    if mentions.search(turn.question):
+    if _mentions(turn.question, example.answers):
         return "the answer is in the question"
     known = " ".join([turn.question, *map(str, turn.passages)])
     # Scores go by containment, so neither answer may be found within the other.
     candidates = chance.sample(donors, min(_TRIES, len(donors)))
     unrelated = (one for one in candidates if not contains(one, example.answers))
     apart = (one for one in unrelated if not contains(" ".join(example.answers), [one]))
-    if not (new := next((one for one in apart if not _mentions([one]).search(known)), None)):
+    if not (new := next((one for one in apart if not _mentions(known, [one])), None)):
         return "no other row has an answer of its kind"
-    swapped = partial(mentions.sub, new.replace("\\", r"\\"))
+    swapped = partial(_replaced, answers=example.answers, new=new)
     edited = tuple(
         replace(one, text=swapped(one.text), title=swapped(one.title)) for one in turn.passages
     )
-    surname = _mentions(example.answers[0].split()[-1:])
-    if kind in ("person", "place", "name") and any(surname.search(str(one)) for one in edited):
+    surname = example.answers[0].split()[-1:]
+    if kind in ("person", "place", "name") and any(_mentions(str(one), surname) for one in edited):
         return "a part of the old name would stay"
-    left = mentions.sub(" ", " ".join(map(str, turn.passages)))
+    left = _replaced(" ".join(map(str, turn.passages)), example.answers, " ")
     if any(_stays(answer, left) for answer in example.answers):
         return "another form of the old answer would stay"
     made = replace(example, answers=(new,), original_answers=example.answers, disambiguations=())
