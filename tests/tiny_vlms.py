@@ -35,7 +35,9 @@ _TOWER = _SIZES | {
 def save_vlm(folder, kind):
     tokenizer = copy.deepcopy(tiny.tokenizer("llama3"))
     tokenizer.pad_token = tokenizer.eos_token
-    processor, image, (architecture, text), settings = KINDS[kind](tokenizer)
+    processor, image, (architecture, text), settings = (KINDS | {"smolvlm": _idefics3})[kind](
+        tokenizer
+    )
     processor.chat_template = _TEMPLATE.replace("IMAGE", image)
     processor.save_pretrained(folder)
     ends = {"eos_token_id": tokenizer.convert_tokens_to_ids("<|eot_id|>")}

@@ -95,7 +95,7 @@ def _jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def _timed(answer: Callable[[Any], list[list[int]]], job: Job) -> Timing:
-    kind = "LlavaForConditionalGeneration" if job.rows[0]["image"] else "AutoModelForCausalLM"
+    kind = "AutoModelForImageTextToText" if job.rows[0]["image"] else "AutoModelForCausalLM"
     dtype, device = torch.bfloat16 if job.bf16 else torch.float32, torch.device(job.device)
     model = getattr(transformers, kind).from_pretrained(job.model, dtype=dtype).to(device)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job.model)

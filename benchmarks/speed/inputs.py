@@ -28,7 +28,7 @@ def padded_inputs(job: Job, side: str) -> Callable[[Rows], dict[str, Tensor]]:
         if "labels" in rows[0]:
             inputs["labels"] = padded([row["labels"] for row in rows], IGNORED)
         if processor:
-            images = [Image.open(row["image"]).convert("RGB") for row in rows]
+            images = [[Image.open(row["image"]).convert("RGB")] for row in rows]
             inputs |= processor.image_processor(images, return_tensors="pt")
         return inputs
 

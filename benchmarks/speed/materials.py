@@ -16,7 +16,8 @@ from cings.data.source import DataSource
 
 RANDOM_MODELS = {"toy": "toy", "135m": "SmolLM2 135M", "1b": "Llama 3.2 1B", "8b": "Llama 3.1 8B"}
 _WORDS = "the river town was built by a king in year of long war and it has one old bridge".split()  # noqa: SIM905
-_ROWS, _QUESTIONS_PER_IMAGE = 2048, 6
+_ROWS = 2048
+POPE_QUESTIONS = 18  # about each image
 QUESTIONS_SHARING = 16  # one context or image, in the rows that are about sharing
 
 
@@ -120,9 +121,7 @@ class Materials:
                 return exchange | {"context": words(300, 500), "rejected": words(9, 12)}
             if not has_images:
                 return exchange | {"context": words(80, 320)}
-            image = number // {"pope": _QUESTIONS_PER_IMAGE, "images": QUESTIONS_SHARING}.get(
-                kind, 1
-            )
+            image = number // {"pope": POPE_QUESTIONS, "images": QUESTIONS_SHARING}.get(kind, 1)
             return exchange | {"image": f"train-{image % 480 + 1}.png"}
 
         path.write_text("".join(json.dumps(row(number)) + "\n" for number in range(_ROWS)))

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from benchmarks.speed import llama_server
-from benchmarks.speed.materials import QUESTIONS_SHARING, Materials
+from benchmarks.speed.materials import POPE_QUESTIONS, QUESTIONS_SHARING, Materials
 
 Options = dict[str, Any]
 
@@ -209,9 +209,10 @@ def _adacad(materials: Materials, scale: Scale) -> Workload:
     )
 
 
-def _pope(materials: Materials, scale: Scale) -> Workload:
+def _pope(materials: Materials, scale: Scale, model: str | None = None) -> Workload:
     """A reply is two tokens: yes or no, and the end of the turn."""
-    command = _predict("vlm_eval", materials.vlm, scale.answered_rows // 24 * 6, 2)
+    images = max(1, scale.answered_rows // (96 if model else 48))
+    command = _predict("vlm_eval", model or materials.vlm, images * POPE_QUESTIONS, 2)
     command += [*materials.rows("pope"), "--data.captions=false"]
     command += ["--data.format=pope"] if materials.given["pope"] else []
     return Workload(command, "answering_peers.generate", _batch_sizes(scale))
@@ -231,5 +232,6 @@ WORKLOADS: dict[str, Callable[[Materials, Scale], Workload]] = {
     "long": _long,
     "quote": _quote,
     "pope": _pope,
+    "smolvlm": partial(_pope, model="HuggingFaceTB/SmolVLM-256M-Instruct"),
     "adacad": _adacad,
 }

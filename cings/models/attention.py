@@ -41,7 +41,7 @@ PACKED_ARCHITECTURES = frozenset(
     }
 )
 # These pass text to their language model unchanged.
-_PLAIN_WRAPPERS = ("gemma3", "llava", "mistral3")
+_PLAIN_WRAPPERS = ("gemma3", "idefics3", "llava", "mistral3", "smolvlm")
 _UNSUPPORTED_SETTINGS = ("use_bidirectional_attention", "reorder_and_upcast_attn")
 
 

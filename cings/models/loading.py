@@ -70,7 +70,8 @@ def load_model(
     with HOST:
         if isinstance(source, PretrainedVlmSource):
             network = _network(source, chat_tokenizer, dtype, tuning, device)
-            return PretrainedVlm(network, source.images, stop_ids).eval()
+            packed = packed and source.is_packed
+            return PretrainedVlm(network, source.images, stop_ids, packed).eval()
         if not isinstance(source, VlmSource):
             network = _network(source, chat_tokenizer, dtype, tuning, device)
             return LanguageModel(network, stop_ids, packed).eval()

@@ -17,6 +17,7 @@ from cings.batches.packing import TrainingStep
 from cings.data.images import LazyImage, single_images
 from cings.models.language_model import Inputs, LanguageModel
 from cings.models.vision.feature_cache import FeatureCache
+from cings.models.vision.features import RecentFeatures, with_features
 from cings.models.vision.tower import VisionTower
 from cings.runtime.devices import to_device
 
@@ -81,7 +82,7 @@ class VisionLanguageModel(LanguageModel):
         self.projector = projector
         self.image_id = image_id
         self.feature_cache: FeatureCache | None = None
-        self._recent: dict[str, Tensor] = {}
+        self._recent = RecentFeatures()
         self._of_this_step: dict[str, Tensor] = {}
 
     @property
@@ -103,11 +104,7 @@ class VisionLanguageModel(LanguageModel):
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
         projected = self.projector(self._features(single_images(images))).flatten(0, 1)
-        # Sorting finds the placeholders. A mask would wait for the device to count them.
-        is_text = (input_ids != self.image_id).flatten()
-        places, width = is_text.byte().argsort(stable=True)[: len(projected)], input_ids.shape[1]
-        at = places // width, places % width
-        return {"inputs_embeds": embeddings.index_put(at, projected.to(embeddings.dtype))}
+        return {"inputs_embeds": with_features(embeddings, input_ids == self.image_id, projected)}
 
     def _features(self, images: Sequence[LazyImage]) -> Tensor:
         # Without images the projector still runs, or other ranks would await its gradient.
@@ -118,13 +115,7 @@ class VisionLanguageModel(LanguageModel):
             return torch.stack([self._of_this_step[image.name] for image in images])
         if torch.is_grad_enabled():
             return self._encode(images)
-        # Questions about one image come together, though perhaps over several batches.
-        digests = [image.digest for image in images]
-        known = {key: self._recent[key] for key in digests if key in self._recent}
-        if new := {key: one for key, one in zip(digests, images, strict=True) if key not in known}:
-            known |= zip(new, self._encode(list(new.values())), strict=True)
-        self._recent = known
-        return torch.stack([known[key] for key in digests])
+        return torch.stack(self._recent.of(images, self._encode))
 
     def _encode(self, images: Sequence[LazyImage]) -> Tensor:
         return to_device((self.feature_cache or self.tower)(images), self.tower.network.device)

@@ -1,9 +1,9 @@
-"""Any VLM that transformers has, run whole and with its own processor."""
+"""Any VLM that transformers has, with its own tower and processor."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from cings.layout.input_spec import InputSpec
 from cings.layout.placement import Layout
 from cings.models.language_model import Inputs, LanguageModel
 from cings.models.source import ModelSource
+from cings.models.vision.features import RecentFeatures, with_features
 from cings.runtime.devices import to_device
 from cings.runtime.prefetching import Prefetcher
 
@@ -27,6 +28,8 @@ PROCESSOR_FILES = (
     "preprocessor_config.json",
     "video_preprocessor_config.json",
 )
+# In these, an image's positions count and attend as those of text do.
+_IMAGES_AS_TEXT = ("idefics3", "mistral3", "smolvlm")
 _OUR_OWN = ("input_ids", "attention_mask", "text_replacement_offsets")
 _TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 
@@ -66,6 +69,12 @@ class ImageProcessing:
             inputs[name] = torch.tensor(self.processor.create_mm_token_type_ids(input_ids.tolist()))
         return inputs
 
+    def pixels_of_each(self, images: Sequence[LazyImage]) -> Iterator[dict[str, Tensor]]:
+        """What the tower takes."""
+        for image in self.decoded.take(images):
+            made = self._process([[image]], return_tensors="pt")
+            yield {name: made[name] for name in made if name not in (*_OUR_OWN, *_TOKEN_TYPES)}
+
     def _process(self, rows: list[list[Image.Image]], **options: Any) -> Any:
         texts = [self.placeholder * len(row) for row in rows]
         options |= {"return_text_replacement_offsets": "return_tensors" not in options}
@@ -73,26 +82,42 @@ class ImageProcessing:
 
 
 class PretrainedVlm(LanguageModel):
-    """Its own forward pass gives images their positions and masks, so batches are padded."""
+    """Unless it is packed, its own forward pass gives images their positions and masks."""
 
     # No estimate knows what its pixels and its tower take, which can be far more than the text.
     most_tokens = 2**14
 
-    def __init__(self, network: Any, images: ImageProcessing, stop_ids: Collection[int]) -> None:
-        super().__init__(network, stop_ids, packed=False)
+    def __init__(
+        self, network: Any, images: ImageProcessing, stop_ids: Collection[int], packed: bool
+    ) -> None:
+        super().__init__(network, stop_ids, packed)
         self.images = images
+        self.image_id = self.causal_lm.config.image_token_id if self.packed else None
+        self._recent = RecentFeatures()
 
     def for_a_step(self, step: TrainingStep) -> AbstractContextManager[None]:
         self.images.decoded.start(single_images((*step.images, *step.next_images)))
         return super().for_a_step(step)
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
+        if not (self.packed and images):
+            return {"input_ids": input_ids} | self._moved(self.images.inputs(input_ids, images))
+        features = torch.cat(self._recent.of(single_images(images), self._encode))
+        embeddings = self.causal_lm.get_input_embeddings()(input_ids)
+        return {"inputs_embeds": with_features(embeddings, input_ids == self.image_id, features)}
+
+    @torch.no_grad()
+    def _encode(self, images: Sequence[LazyImage]) -> list[Tensor]:
+        """One image at a time, since its tiles already make a batch."""
+        encode = partial(self.causal_lm.base_model.get_image_features, return_dict=True)
+        outputs = (encode(**self._moved(pixels)) for pixels in self.images.pixels_of_each(images))
+        return [torch.cat([one.flatten(end_dim=-2) for one in o.pooler_output]) for o in outputs]
+
+    def _moved(self, inputs: Inputs) -> Inputs:
         dtype = self.causal_lm.get_input_embeddings().weight.dtype
-        return {"input_ids": input_ids} | {
-            name: to_device(tensor, self.device).to(
-                dtype if tensor.is_floating_point() else tensor.dtype
-            )
-            for name, tensor in self.images.inputs(input_ids, images).items()
+        return {
+            name: to_device(one, self.device).to(dtype if one.is_floating_point() else one.dtype)
+            for name, one in inputs.items()
         }
 
 
@@ -103,8 +128,11 @@ class PretrainedVlmSource(ModelSource):
     processor_options: dict[str, Any] | None = None
 
     takes_images = True
-    is_packed = False
     image_tokens = 1
+
+    @property
+    def is_packed(self) -> bool:
+        return self.config.model_type in _IMAGES_AS_TEXT and super().is_packed
 
     @cached_property
     def images(self) -> ImageProcessing:

@@ -9,6 +9,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 import tiny_vision
 import tiny_vlms
 from cings import Answerer
+from cings.models.vision.pretrained import ImageProcessing
 from command_line import curves, run_card, stored_weights
 from files import CONFIGS, read_rows, write_rows
 
@@ -82,6 +83,30 @@ def test_only_responses_carry_loss_and_it_is_the_networks_own(stage_one, kind, o
     stage_one.fit("run", *options, *LORA, "--data.global_batch_size=4")
     assert curves("run")["train/loss"] == pytest.approx([total / count], rel=1e-4)
     assert all("lora_" in name and "vis" not in name for name in stored_weights("run"))
+
+
+@pytest.mark.parametrize("kind", ["idefics3", "mistral3", "smolvlm"])
+def test_an_image_is_encoded_once_and_its_rows_equal_whole_ones(stage_one, options, monkeypatch):
+    rows = [row | {"question": f"{row['question']} {n}?"} for row in ROWS[:2] for n in range(5)]
+    write_rows("rows.jsonl", rows)
+    opened, pixels_of_each = [], ImageProcessing.pixels_of_each
+
+    def noting(self, images):
+        opened.extend(image.name for image in images)
+        return pixels_of_each(self, images)
+
+    monkeypatch.setattr(ImageProcessing, "pixels_of_each", noting)
+    runs = {"packed": (), "whole": ("--model.packed=false",)}
+    for run, more in runs.items():
+        stage_one.test(f"{run}-test", *options, "--data.eval_batch_size=2", *more)
+    assert sorted(opened) == ["blue.png", "green.png", "red.png"]
+    packed, whole = (read_rows(f"{run}-test/eval/rows/predictions.jsonl") for run in runs)
+    assert packed == whole
+
+    for run, more in runs.items():
+        stage_one.fit(run, *options, "--data.group_by=image", "--data.global_batch_size=5", *more)
+    for tag in ("train/loss", "train/grad_norm"):
+        assert curves("packed")[tag] == pytest.approx(curves("whole")[tag], rel=1e-3)
 
 
 @every_kind
