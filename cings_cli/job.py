@@ -1,18 +1,21 @@
 """One of a study's jobs, in a process of its own: `python -m cings_cli.job LOCK ARGUMENT…`."""
 
 import gc
+import hashlib
 import io
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from cings import __version__
 from cings.errors import CingsError
+from cings.runtime.storage import default_cache_folder, write_bytes
 from cings_cli.dispatch import main
 
 if TYPE_CHECKING:
@@ -27,11 +30,20 @@ def take_over_from_slurm() -> None:
 
 
 def check_options(job: "Job") -> None:
-    """Parses a job's options, so that a typo in the last job shows before the first runs."""
-    if job.step != "prepare":  # Those run first, or nearly.
-        with redirect_stdout(io.StringIO()):
-            if not _succeeds([*job.arguments, "--print_config"]):
-                raise CingsError(f"That is in the study's `{job.step}` step. Nothing has run.")
+    """Parses a job's options, so that a typo in the last job shows before the first runs.
+
+    That takes importing Lightning, so a job that has passed is remembered. Its folder's name
+    changes with its configs.
+    """
+    digest = hashlib.sha256(repr((__version__, job.arguments)).encode()).hexdigest()
+    passed = default_cache_folder() / "checked-jobs" / digest[:32]
+    if job.step == "prepare" or passed.exists():  # The former run first, or nearly.
+        return
+    with redirect_stdout(io.StringIO()):
+        if not _succeeds([*job.arguments, "--print_config"]):
+            raise CingsError(f"That is in the study's `{job.step}` step. Nothing has run.")
+    with suppress(OSError):
+        write_bytes(passed, b"")
 
 
 def run_job(job: "Job", in_process: bool) -> bool:
@@ -39,6 +51,7 @@ def run_job(job: "Job", in_process: bool) -> bool:
     lock = job.folder.with_name(f".{job.folder.name}.lock")
     with FileLock(lock), redirect_stdout(sys.stderr):
         if job.is_finished or in_process:
+            gc.collect()  # The model of the job before is held by a cycle.
             return job.is_finished or (_succeeds(job.arguments) and job.is_finished)
     command = [sys.executable, "-m", __name__, str(lock), *job.arguments]
     # `python -m` would look in the working directory first, where a user may have a callbacks.py.
@@ -55,8 +68,6 @@ def _succeeds(arguments: Sequence[str]) -> bool:
         if isinstance(stop.code, int) and stop.code > 128:  # a signal, which is for the study too
             raise
         return not stop.code
-    finally:
-        gc.collect()
     return True
 
 

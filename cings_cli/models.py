@@ -172,7 +172,7 @@ def general(
     from cings.models.source import ModelSource
     from cings.runs.folder import RunFolder, run_of
     from cings.runtime.devices import open_device
-    from cings.scoring.harness import PAPER_TASKS
+    from cings.scoring.scores import PAPER_TASKS
     from cings_cli.process import prepare_process
 
     names = list(PAPER_TASKS) if tasks is None else tasks.split(",")

@@ -9,7 +9,6 @@ from rich.table import Table as TerminalTable
 
 from cings.errors import CingsError
 from cings.reports import figures
-from cings.reports.study_report import write_report
 from cings.runtime.storage import locked, shipped_configs
 from cings.studies.estimates import Table, papers_table
 from cings.studies.jobs import JobGraph, in_waves, run_in_turn
@@ -52,6 +51,8 @@ def study(
         for number, wave in enumerate(in_waves(pending), start=1):
             print(f"# wave {number}", *dict.fromkeys(job.command_line for job in wave), sep="\n")
         return
+
+    from cings.reports.study_report import write_report  # A dry run needs no matplotlib.
 
     failed = run_in_turn(pending, partial(run_job, in_process=in_process))
     for job in graph.tests:

@@ -9,19 +9,7 @@ import torch
 
 from cings.errors import CingsError, first_line
 from cings.models.source import ModelSource
-from cings.scoring.scores import HARNESS_SHARES, Scores
-
-# The paper speaks of normalised accuracy for all but ARC-Easy, but three more tasks have none.
-PAPER_TASKS = {
-    "openbookqa": "acc_norm",
-    "piqa": "acc_norm",
-    "social_iqa": "acc",
-    "winogrande": "acc",
-    "hellaswag": "acc_norm",
-    "lambada_openai": "acc",
-    "arc_challenge": "acc_norm",
-    "arc_easy": "acc",
-}
+from cings.scoring.scores import HARNESS_SHARES, PAPER_TASKS, Scores
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,17 @@ from numpy.typing import NDArray
 
 Scores = dict[str, Any]
 
+# The paper speaks of normalised accuracy for all but ARC-Easy, but three more tasks have none.
+PAPER_TASKS = {
+    "openbookqa": "acc_norm",
+    "piqa": "acc_norm",
+    "social_iqa": "acc",
+    "winogrande": "acc",
+    "hellaswag": "acc_norm",
+    "lambada_openai": "acc",
+    "arc_challenge": "acc_norm",
+    "arc_easy": "acc",
+}
 # The harness's metrics that are shares of rows, in order of preference.
 HARNESS_SHARES = ("acc_norm", "acc", "exact_match")
 

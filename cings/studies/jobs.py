@@ -19,7 +19,7 @@ from cings.models.record import FILE_NAME
 from cings.runs.folder import RunFolder
 from cings.runs.recipes import program_name
 from cings.runtime.storage import read_json, shipped_configs, weights_stamp
-from cings.scoring.harness import PAPER_TASKS
+from cings.scoring.scores import PAPER_TASKS
 from cings.studies.study import STEPS, Options, Steps, Study, flags_of, load_yaml
 
 logger = logging.getLogger("cings")

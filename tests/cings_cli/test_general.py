@@ -9,7 +9,7 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoTokenizer
 
 from benchmark_files import CHOICES, HARNESS_ROWS, write_harness_task
-from cings.scoring.harness import PAPER_TASKS
+from cings.scoring.scores import PAPER_TASKS
 from files import read_json
 
 

@@ -45,6 +45,15 @@ def test_no_heavy_library_is_imported(arguments, printed):
     assert not imported & {"torch", "transformers", "lightning", "matplotlib", "pandas", "aiohttp"}
 
 
+def test_a_dry_run_of_jobs_that_were_checked_imports_no_heavy_library(cings):
+    study = ("study", "--config=configs/studies/context_side.yaml", "--dry-run")
+    first = cings(*study).out
+    command = [sys.executable, "-X", "importtime", REPOSITORY / "run.py", *study]
+    again = subprocess.run(command, capture_output=True, text=True)
+    assert len(again.stdout.splitlines()) == len(first.splitlines()) > 4
+    assert "cings.errors" in again.stderr and "torch" not in again.stderr
+
+
 def test_the_advice_to_train_the_papers_model_says_what_a_laptop_can_do(cings):
     error = cings("fit", "--config", CONFIGS / "vlm_finetune.yaml", refused=True).err
     assert "GPUs of 80 GB" in error and "`make quickstart-vlm`" in error
