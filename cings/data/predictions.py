@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
 
 from cings.data.examples import Disambiguation, Example, Passage
 from cings.data.fields import answers_in, disambiguations_in, passages_in
+from cings.data.keys import without_keys
 from cings.data.readers.native import CONTEXT
 from cings.data.reasoning import split_reasoning
 from cings.data.records.record import Record
@@ -31,7 +31,6 @@ _RARE = (
     "fault",
 )
 _LATER = {"answerable": True, "reasoning": "", "rule": "squad", "refusal": None, "support": None}
-_KEY = re.compile(r"authorization|api.?key|cookie|secret|password", re.IGNORECASE)
 _Row = TypeVar("_Row", Record, Example)
 
 
@@ -223,22 +222,14 @@ class Prediction:
             rule=_rule(record),
             refusal=_refusal(record),
             support=Support.from_record(record),
-            metadata=_without_keys(record.mapping("metadata")),
+            metadata=without_keys(record.mapping("metadata")),
             fault=_fault(record),
         )
 
 
 def own_fields(record: Record) -> dict[str, Any]:
     """The fields that nothing has read. A log may hold a request's headers, and no key is saved."""
-    return dict(_without_keys(record.mapping("metadata") | record.take_the_rest()))
-
-
-def _without_keys(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_keys, value))
-    if not isinstance(value, dict):
-        return value
-    return {name: _without_keys(one) for name, one in value.items() if not _KEY.search(name)}
+    return dict(without_keys(record.mapping("metadata") | record.take_the_rest()))
 
 
 def _provenance(passages: Sequence[Passage]) -> tuple[dict[str, Any], ...]:

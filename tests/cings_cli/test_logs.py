@@ -168,6 +168,23 @@ def test_a_row_on_disk_is_the_row_that_was_put_there():
     assert list(predictions_on_disk(rows)) == rows
 
 
-def test_a_key_within_a_list_is_not_saved(score):
-    (row,) = score([SHAPES["chat"] | {"attempts": [{"api_key": "sk-1", "status": 200}]}])[1]
-    assert row["metadata"] == {"attempts": [{"status": 200}]}
+@pytest.mark.parametrize(
+    ("logged", "saved"),
+    [
+        ([{"api_key": "sk-1", "status": 200}], [{"status": 200}]),
+        ({"access_token": "sk-1", "max_tokens": 9}, {"max_tokens": 9}),
+        ('{"headers": {"Authorization": "sk-1"}, "n": 1}', '{"headers": {}, "n": 1}'),
+        (
+            [{"name": "X-Api-Key", "value": "sk-1"}, {"key": "a", "value": 1}],
+            [{"key": "a", "value": 1}],
+        ),
+        ([["Cookie", "sk-1"], ["Host", "here"]], [["Host", "here"]]),
+        ("/v1?api_key=sk-1&n=2", "/v1?api_key=…&n=2"),
+        ("curl -H 'Authorization: Bearer sk-1'", "curl -H 'Authorization: Bearer …'"),
+        ("{'password': 'sk-1'}", "{'password': '…'}"),
+        ("The bearer of a secret: a spy.", "The bearer of a secret: a spy."),
+    ],
+)
+def test_no_key_is_saved_wherever_it_stands(score, logged, saved):
+    (row,) = score([SHAPES["chat"] | {"attempts": logged}])[1]
+    assert row["metadata"] == {"attempts": saved}
