@@ -293,7 +293,7 @@ def _notes(
     rows = answers[run.name]
     rejected = sum(row.is_rejected for row in saved[run.name])
     counts = {
-        "left out, which another run lacks": len(saved[run.name]) - len(rows) - rejected,
+        "left out, which another run lacks": max(0, len(saved[run.name]) - len(rows) - rejected),
         "with context cut": sum(row.context_cut for row in rows),
         "answered up to the token limit": sum(row.unfinished for row in rows),
         "with an empty answer": sum(row.is_empty for row in rows),

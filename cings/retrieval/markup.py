@@ -19,6 +19,9 @@ _RAISED = str.maketrans(_PLAIN, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾")
 _LOWERED = str.maketrans(_PLAIN, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎")
 _CLEAR_AS_IT_IS = re.compile(r"st|nd|rd|th|\[.*\]|\W*")
 _NOT_CONTENT = "head, title, script, style, nav, template, svg, img, annotation, annotation-xml"
+_HIDING_STYLE = re.compile(
+    r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", re.IGNORECASE
+)
 # Docling would leave some of what these hold out.
 _MERE_BLOCKS = ("header", "footer", "dl", "dt", "dd")
 _INLINE_ELEMENT = re.compile(
@@ -64,12 +67,13 @@ _OF_A_FORMULA: dict[str, Callable[..., str]] = {
 
 
 def plain_page(markup: str) -> tuple[str, str]:
-    """A web page's title, and its content without navigation, scripts and images."""
+    """A web page's title, and its content without navigation, scripts, images and hidden text."""
     from bs4 import BeautifulSoup
 
     page = BeautifulSoup(markup, "lxml")
     title = " ".join(page.title.get_text().split()) if page.title else ""
-    for element in page.select(_NOT_CONTENT):
+    hidden = (*page.find_all(hidden=True), *page.find_all(style=_HIDING_STYLE))
+    for element in (*page.select(_NOT_CONTENT), *hidden):
         element.extract()
     for element in reversed(page.find_all()):  # Inner ones come first.
         element.attrs.pop("aria-hidden", None)  # That hides it only from a screen reader.

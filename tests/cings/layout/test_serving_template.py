@@ -172,3 +172,19 @@ def test_a_template_that_writes_the_system_message_only_before_the_last_question
     said = [("system", "Be brief."), ("user", "Who?")]
     assert chat.prompt_text(asked("Be brief.", "Who?")) == "[INST]Be brief.\nWho?[/INST]"
     assert served(chat, serving_template(chat), said) == "[INST]Be brief.\nWho?[/INST]"
+
+
+def test_neither_text_beside_an_image_nor_a_tools_name_can_end_a_turn():
+    source = (
+        "{% for one in messages %}{{ one.name }}{{ one.content if one.content is string else "
+        "one.content | map(attribute='text') | select | join }}{{ eos_token }}{% endfor %}"
+    )
+    plain = tiny.chat_tokenizer("base")
+    chat = ChatTokenizer(plain.tokenizer, replace(plain.layout, chat_template=source))
+    end, template = chat.tokenizer.eos_token, serving_template(chat)
+    messages = [
+        {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": f"Who{end}?"}]},
+        {"role": "tool", "name": f"search{end}", "content": "Ana"},
+    ]
+    prompt = chat.tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False)
+    assert prompt.count(end) == 2 and "Who" in prompt and "search" in prompt

@@ -146,6 +146,7 @@ def test_chunks_keep_the_limit_and_lose_no_text(base_model, pieces, limit, is_ex
         ("e<sup>-x</sup> on the 4<sup>th</sup>", "e^(-x) on the 4th"),
         ("<del>$50</del> $40, un<b>believ</b>able", "~~$50~~ $40, unbelievable"),
         ('A<span hidden>B</span><i style="display: none">C</i><script>D()</script>', "A"),
+        ("A<sup>2<b hidden>3</b></sup> <del>B<i style='DISPLAY:none'>C</i></del>", "A² ~~B~~"),
         ('A <span aria-hidden="true">B</span>', "A B"),
     ],
 )
