@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,13 +31,22 @@ _RERANKED = 20  # at least, for each question
 
 def has_answer(hit: Hit, example: Example) -> bool:
     """As whole words, and in the text alone, since a title often just repeats the question."""
-    text = f" {normalise(hit.document.text)} "
-    return any(f" {gold} " in text for gold in filter(None, map(normalise, example.answers)))
+    text = _between_spaces(hit.document.text)
+    return any(gold in text for gold in map(_between_spaces, example.answers) if gold.strip())
+
+
+@lru_cache(2**13)  # A passage is found for many questions.
+def _between_spaces(text: str) -> str:
+    return f" {normalise(text)} "
 
 
 def is_gold(hit: Hit, example: Example) -> bool:
-    words = hit.document.text.split()
-    return any(words == passage.text.split() for passage in example.turns[-1].passages)
+    return _words(hit.document.text) in (_words(one.text) for one in example.turns[-1].passages)
+
+
+@lru_cache(2**13)
+def _words(text: str) -> str:
+    return " ".join(text.split())
 
 
 def recall(

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from cings.data.predictions import Prediction, Support
+from cings.data.predictions import MatchRule, Prediction, Support
 from cings.scoring.matching import (
     ROW_SCORES,
     are_most,
@@ -138,7 +139,13 @@ def row_scores(row: Prediction) -> dict[str, float]:
     """As in SQuAD 2.0, a refusal is the whole answer to an unanswerable question."""
     if not row.answerable:
         return dict.fromkeys(ROW_SCORES, float(refuses(row)))
-    return {key: score(row.prediction, row.answers, row.rule) for key, score in ROW_SCORES.items()}
+    matches = _matches(row.prediction, tuple(row.answers), row.rule)
+    return dict(zip(ROW_SCORES, matches, strict=True))
+
+
+@lru_cache(2**15)  # A comparison's figures, intervals, verdict and page all ask.
+def _matches(prediction: str, answers: tuple[str, ...], rule: MatchRule) -> tuple[float, ...]:
+    return tuple(score(prediction, answers, rule) for score in ROW_SCORES.values())
 
 
 def count_claiming(rows: Rows) -> int:

@@ -118,11 +118,11 @@ class _Flaws:
 
     def _added_sentence(self, row: Example) -> _Claim | None:
         said, known = _said(row), word_set(_context(row))
-        for other in self._others(row):
+        for other in self._others(row) if said.endswith(".") else ():
             text = _context(other)
             sentence = text[slice(*self._chance.choice(sentences_of(text)))]
             is_new = len(word_set(sentence) - known) >= max(3, len(word_set(sentence)) / 2)
-            if is_new and sentence.endswith(".") and said.endswith("."):
+            if is_new and sentence.endswith("."):
                 return _Claim(
                     row, f"{said} {sentence}", (len(said) + 1, len(said) + 1 + len(sentence))
                 )
@@ -145,9 +145,10 @@ class _Flaws:
 
     def _others(self, row: Example) -> list[Example]:
         """Those on the nearest subject come first, since they are the hardest to tell."""
-        words, drawn = word_set(_context(row)), self._chance.choices(self._rows, k=_TRIES)
-        others = [one for one in drawn if _context(one) != _context(row)]
-        return sorted(others, key=lambda one: -len(words & word_set(_context(one))))
+        own, drawn = _context(row), self._chance.choices(self._rows, k=_TRIES)
+        others = [(one, text) for one in drawn if (text := _context(one)) != own]
+        others.sort(key=lambda other: -len(word_set(own) & word_set(other[1])))
+        return [one for one, _ in others]
 
 
 def _edited(row: Example, place: Offsets, new: str) -> _Claim:

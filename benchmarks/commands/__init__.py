@@ -1,0 +1,1 @@
+"""Whole commands and Python calls, each beside a peer or a floor."""
