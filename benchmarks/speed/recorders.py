@@ -137,7 +137,8 @@ def _operations(module: Any, work: Callable[[], object]) -> int:
     with (
         torch.compiler.set_stance("force_eager"),
         module.trainer.precision_plugin.forward_context(),
-        torch.backends.mkldnn.flags(enabled=False),  # The counter does not know its products.
+        # The counter does not know prepacked products, which are in fp32. bf16 needs oneDNN.
+        torch.backends.mkldnn.flags(enabled=module.trainer.precision == "bf16-mixed"),
         FlopCounterMode(display=False) as counter,
     ):
         work()
