@@ -1,6 +1,6 @@
 """Estimates the tensors that one device holds at the peak of a training step.
 
-`docs/reference/scaling.md` derives the terms, and compares them with measured runs.
+`docs/reference/scaling.md` has the terms, and `docs/performance.md` compares them with runs.
 """
 
 from bisect import bisect_right

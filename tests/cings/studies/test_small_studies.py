@@ -10,7 +10,8 @@ from files import CONFIGS, REPOSITORY, read_json
 
 SCORES = REPOSITORY / "docs/results/scores"
 PROBES = ("attention", "attention sinks", "attention reliance")
-NAMES = ("choices", "choices further", "accuracy", "adacad", "retrieval", "photographs", *PROBES)
+RECIPES = ("retrieval", "retrieval larger")
+NAMES = ("choices", "choices further", "accuracy", "adacad", "photographs", *RECIPES, *PROBES)
 
 
 def configs(names):
@@ -68,6 +69,7 @@ ELSEWHERE = of_model(
 HEADLINE = of_model(
     "xquad-distractors accuracy, xquad-missing correct_refusals, xquad-distractors false_refusals"
 )
+IMAGES = of_model("paired accuracy, pope f1, pope yes_rate, captions chair, captions cover")
 SEGMENTS = "context response other context_mass"
 # For each table with intervals, in order: its study, and where each column's figures come from, as
 # levels/dataset measure. {0} is a row's first cell, which an empty one takes from the row above.
@@ -76,6 +78,7 @@ TABLES = {
         ("retrieval", SHORT_ANSWERS),
         ("retrieval", LONG_ANSWERS),
         ("retrieval", ELSEWHERE),
+        ("retrieval larger", SHORT_ANSWERS),
         ("accuracy", columns("gold/{0}/{2}")),
         ("accuracy", columns("{0}/CInGS minus {1}/average")),
         (
@@ -87,7 +90,7 @@ TABLES = {
         ("attention", columns("{0}/{1}", SEGMENTS)),
         ("attention", columns("{0}/average", "context_peak context_with_sinks")),
         ("attention reliance", columns("{0}/xquad", "fall_if_removed fall_if_swapped")),
-        ("photographs", [*columns("{0}/pope", "f1 accuracy yes_rate"), "{0}/paired accuracy"]),
+        ("photographs", IMAGES),
     ],
     "README.md": [("retrieval", HEADLINE)],
 }
