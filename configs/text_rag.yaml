@@ -20,7 +20,7 @@ data:
   group_by: context
   unanswerable: keep
   max_length: 4096
-  global_batch_size: 40
+  global_batch_size: 24
   validation_size: 0.08
 scoring:
   rule: strict

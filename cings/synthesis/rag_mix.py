@@ -26,7 +26,7 @@ _ANSWERED = ("distractors", "gold", "swapped")
 # Of the answers, at least so many are of these kinds, as far as the passages allow.
 _LONG_SHARE, _YES_OR_NO_SHARE = 0.22, 0.08
 _TYPED_SHARE, _HALVED_SHARE = 0.15, 0.35
-_MOST_ANSWERS = 26  # to one context, which with its refusals then fills one step of the recipe
+_MOST_ANSWERS = 16  # to one context, which with its refusals then fills one step of the recipe
 _MOST_ROUNDS = 8  # in which a question or a chat is used
 _LEAST_NEIGHBOURHOODS = 8  # so that some can be held out
 

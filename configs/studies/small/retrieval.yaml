@@ -28,7 +28,7 @@ datasets:
       config: text_audit.yaml
       data.path: data/small/xquad/test.jsonl
       data.name: xquad
-      data.sample: 120
+      data.sample: 200
       model.max_new_tokens: 32
       scoring.faithfulness: false
   - test: &in_sentences
@@ -66,6 +66,7 @@ grid:
         data.path: data/small/retrieval/rag/rag.jsonl
         trainer.limit_val_batches: 0
         audit: false
+seeds: [1, 2, 3]
 measures: [
   xquad-gold accuracy, xquad-gold answer_words,
   xquad-distractors accuracy, xquad-distractors f1, xquad-distractors false_refusals,
