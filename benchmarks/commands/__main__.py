@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from huggingface_hub.constants import HF_HOME
 
@@ -107,7 +107,7 @@ def _seconds(line: str, names: dict[str, object], folder: Path) -> float:
 
 def _inputs(path: str, count: int, folder: Path) -> dict[str, object]:
     """The rows, and the answers of two runs, which miss every second and every third."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "id": str(number),
             "question": one.turns[-1].question,

@@ -42,7 +42,7 @@ def scipy_bootstrap(*files: str) -> None:
 
 
 def bm25s_search(file: str) -> None:
-    import bm25s
+    import bm25s  # type: ignore[import-untyped]
 
     rows, index = _rows(file), bm25s.BM25()
     passages = list({row["context"] for row in rows})
@@ -100,7 +100,7 @@ def entailment(model: str, file: str) -> None:
     import transformers
 
     pairs = [{"text": row["context"], "text_pair": row["prediction"]} for row in _rows(file)]
-    transformers.pipeline("text-classification", model)(pairs, truncation=True)  # type: ignore[call-overload]
+    transformers.pipeline("text-classification", model)(pairs, truncation=True)
 
 
 def checker(file: str) -> None:

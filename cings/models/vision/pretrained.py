@@ -100,7 +100,7 @@ class PretrainedVlm(LanguageModel):
         return super().for_a_step(step)
 
     def inputs(self, input_ids: Tensor, images: Sequence[LazyImage]) -> Inputs:
-        if not (self.packed and images):
+        if self.image_id is None or not images:
             return {"input_ids": input_ids} | self._moved(self.images.inputs(input_ids, images))
         features = torch.cat(self._recent.of(single_images(images), self._encode))
         embeddings = self.causal_lm.get_input_embeddings()(input_ids)
