@@ -1,6 +1,7 @@
 """CHAIR (Rohrbach et al., 2018): the objects that a caption names and its photograph lacks."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -27,12 +28,12 @@ class ChairReader(BenchmarkReader):
     def read(self, record: Record) -> Iterator[Example]:
         record.require("absent")
         present, absent = (
-            [name.strip().lower() for name in record.texts(column)]
+            [name for text in record.texts(column) for name in object_names(text)]
             for column in ("present", "absent")
         )
         if both := sorted(set(present) & set(absent)):
             raise record.error(f"{both[0]!r} is both present and absent")
-        id = record.optional_text("question_id").strip() or record.id
+        id = record.optional_text("question_id").strip().removesuffix(".0") or record.id
         question = record.optional_text("text").strip() or DESCRIBE
         yield self.example(record, id, question, tuple(present), absent=absent)
 
@@ -66,6 +67,12 @@ class Chair(Rules):
             "hal": totals.percent("inventing", "captions"),
             "cover": totals.percent("covered", "present"),
         }
+
+
+def object_names(text: str) -> Iterator[str]:
+    """Two spellings of one object would make a photograph lack what it shows."""
+    names = re.split(r"[,;]", unicodedata.normalize("NFKC", text).lower())
+    return filter(None, (" ".join(name.split()).strip("[]\"'. ") for name in names))
 
 
 def named_objects(caption: str, names: Collection[str]) -> set[str]:

@@ -5,7 +5,6 @@ import logging
 import os
 import random
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from itertools import pairwise, permutations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cings.benchmarks.chair import DESCRIBE, PEOPLE
+from cings.benchmarks.chair import DESCRIBE, PEOPLE, object_names
 from cings.data.images import LazyImage
 from cings.data.readers.benchmark import IN_SHORT
 from cings.data.records.files import read_file
@@ -211,14 +210,8 @@ def _joined(records: list[Record], file: Path, folder: Path) -> Photograph:
     # Flickr8k's captions are tokenised, with a space before each stop.
     tidy = dict.fromkeys(re.sub(r" +([.,])(?= |$)", r"\1", text) for text in captions)
     listed = (text for one in records for text in one.texts("objects"))
-    objects = dict.fromkeys(name for text in listed for name in _object_names(text))
+    objects = dict.fromkeys(name for text in listed for name in object_names(text))
     return Photograph(name.as_posix(), tuple(tidy), tuple(objects) or None)
-
-
-def _object_names(text: str) -> Iterator[str]:
-    """Two spellings of one object would make a photograph lack what it shows."""
-    names = re.split(r"[,;]", unicodedata.normalize("NFKC", text).lower())
-    return filter(None, (" ".join(name.split()).strip("[]\"'. ") for name in names))
 
 
 def _by_kind(photographs: list[Photograph]) -> tuple[list[Photograph], list[Photograph]]:

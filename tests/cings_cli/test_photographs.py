@@ -119,6 +119,14 @@ def test_captions_are_scored_by_the_objects_that_they_invent(cings, truth):
     scores = cings("score", "--task", "chair", *files).json
     assert [scores[key] for key in ("chair", "hal", "cover")] == [100 / 16, 100 / 15, 50]
 
+    typed = (
+        f'{row["question_id"]}.0,{row["image"]},"{", ".join(row["present"]).title()}",'
+        + "; ".join(row["absent"])
+        for row in rows
+    )
+    Path("typed.csv").write_text("\n".join(["question_id,image,Present,Absent", *typed]))
+    assert cings("score", "--task", "chair", *files[:3], "typed.csv").json == scores
+
 
 @pytest.mark.parametrize(
     ("caption", "named"),
