@@ -139,7 +139,11 @@ def test_the_default_is_openais_vit_l_14(base_model, name, size, positions):
         ("ViT-L-15", {}, "is no folder, and no name in open_clip"),
         ("RN50-quickgelu", {}, "is not a standard CLIP ViT"),
         ("ViT-B-16-SigLIP", {"vision_weights": "webli"}, "is not a standard CLIP ViT"),
-        ("ViT-B-16-quickgelu", {}, "Cannot download the weights.* --model.vision_weights"),
+        (  # Weights that are in hardly anyone's cache.
+            "ViT-B-32",
+            {"vision_weights": "commonpool_s_s13m_b4k"},
+            "Cannot download the weights.* --model.vision_weights",
+        ),
         ("ViT-L-14-quickgelu", {"image_size": 336}, "takes 224 pixels only"),
         ("clip", {"vision_weights": "weights.bin"}, "allow_pickle"),
         ("clip", {"vision_weights": "other/open_clip_model.safetensors"}, "does not hold the"),
