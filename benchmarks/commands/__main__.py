@@ -37,7 +37,7 @@ class Work(NamedTuple):
 _COPY = "reading and writing the rows", "@copy {rows}"
 _SQUAD = "torchmetrics' SQuAD", "@torchmetrics_squad {a}"
 _ENTAILMENT = "its base, in a pipeline", "@entailment cross-encoder/nli-deberta-v3-base {few}"
-_INSPECT = "inspect --model.pretrained {model} --data.path {rows} --config configs/"
+_ROWS = "--model.pretrained {model} --data.path {rows}"
 _STUDY = "study --config configs/studies/objectives.yaml --root {out} --dry-run"
 WORK = {
     "split": Work("split --data {rows} --out {out}", *_COPY),
@@ -58,10 +58,12 @@ WORK = {
         "@scipy_bootstrap {a} {b}",
     ),
     "inspect": Work(
-        _INSPECT + "text_cings.yaml", "tokenising the rows", "@tokenise {model} {rows} 1"
+        f"inspect --config configs/text_cings.yaml {_ROWS}",
+        "tokenising the rows",
+        "@tokenise {model} {rows} 1",
     ),
     "an audit's prompts": Work(
-        _INSPECT + "text_audit.yaml --prompts",
+        f"inspect --config configs/text_audit.yaml --prompts {_ROWS}",
         "tokenising as much",
         "@tokenise {model} {rows} 0,1,5,5",
     ),
