@@ -9,6 +9,7 @@ import numpy as np
 from cings.data.examples import Example
 from cings.data.predictions import Prediction
 from cings.data.readers.benchmark import BenchmarkReader
+from cings.data.records.cells import without_point_zero
 from cings.data.records.record import Record
 from cings.scoring.rules import Counts, Figures, Rules, Totals
 from cings.scoring.scores import Measure
@@ -33,7 +34,7 @@ class ChairReader(BenchmarkReader):
         )
         if both := sorted(set(present) & set(absent)):
             raise record.error(f"{both[0]!r} is both present and absent")
-        id = record.optional_text("question_id").strip().removesuffix(".0") or record.id
+        id = without_point_zero(record.optional_text("question_id").strip()) or record.id
         question = record.optional_text("text").strip() or DESCRIBE
         yield self.example(record, id, question, tuple(present), absent=absent)
 

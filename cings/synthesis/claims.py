@@ -117,8 +117,10 @@ class _Flaws:
         return None
 
     def _added_sentence(self, row: Example) -> _Claim | None:
-        said, known = _said(row), word_set(_context(row))
-        for other in self._others(row) if said.endswith(".") else ():
+        if not (said := _said(row)).endswith("."):
+            return None
+        known = word_set(_context(row))
+        for other in self._others(row):
             text = _context(other)
             sentence = text[slice(*self._chance.choice(sentences_of(text)))]
             is_new = len(word_set(sentence) - known) >= max(3, len(word_set(sentence)) / 2)
