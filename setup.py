@@ -63,6 +63,7 @@ setup(
         "sentencepiece",
         "sentencex>=1.0.32,<2",
         "tensorboard",
+        "tinycss2>=1.3",
         "tokenizers",
         "torch>=2.11",
         "torchmetrics>=1.9",

@@ -14,14 +14,13 @@ from zipfile import ZipFile
 
 from markdown_it import MarkdownIt
 
+from cings.retrieval.style_sheets import hidden_by_style
+
 _PLAIN = "0123456789+-\N{MINUS SIGN}=()"
 _RAISED = str.maketrans(_PLAIN, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾")
 _LOWERED = str.maketrans(_PLAIN, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎")
 _CLEAR_AS_IT_IS = re.compile(r"st|nd|rd|th|\[.*\]|\W*")
 _NOT_CONTENT = "head, title, script, style, nav, template, svg, img, annotation, annotation-xml"
-_HIDING_STYLE = re.compile(
-    r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", re.IGNORECASE
-)
 # Docling would leave some of what these hold out.
 _MERE_BLOCKS = ("header", "footer", "dl", "dt", "dd")
 _INLINE_ELEMENT = re.compile(
@@ -72,7 +71,7 @@ def plain_page(markup: str) -> tuple[str, str]:
 
     page = BeautifulSoup(markup, "lxml")
     title = " ".join(page.title.get_text().split()) if page.title else ""
-    hidden = (*page.find_all(hidden=True), *page.find_all(style=_HIDING_STYLE))
+    hidden = (*page.find_all(hidden=True), *hidden_by_style(page))
     for element in (*page.select(_NOT_CONTENT), *hidden):
         element.extract()
     for element in reversed(page.find_all()):  # Inner ones come first.

@@ -156,6 +156,27 @@ def test_formatting_keeps_its_meaning_in_text_and_in_headings(ending, markup, sh
     assert read(written(f"a.{ending}", form.format(markup))) == [(shown, shown)]
 
 
+@pytest.mark.parametrize(
+    ("sheet", "shown"),
+    [
+        (".old, #none { color: red; DISPLAY : none !important }", "A C"),
+        ("p > span { visibility: hidden } .new { visibility: visible }", "A C"),
+        ("span { display: inline } .old { display: none }", "A C"),
+        (".old { display: none } /* .new { display: none } */ @import 'x'; ]{", "A C"),
+        ("span { display: none } span.open { display: inline } .new.x { color: red }", "A B C"),
+        (".old { display: none } p:hover .old { display: inline }", "A B C"),
+        (".old { display: none } @media (max-width: 9em) { .old { display: inline } }", "A B C"),
+        ("@media print { .old { display: none } }", "A B C"),
+        (".old::before, .old:hover, .new:unknown { display: none }", "A B C"),
+        ("body, html { display: none }", "A B C"),
+        (".old { --display: none; content: 'display: none' }", "A B C"),
+    ],
+)
+def test_a_style_sheet_hides_only_what_it_never_shows(sheet, shown):
+    page = f'<style>{sheet}</style><p>A <span class="old">B</span> <span class="new">C</span></p>'
+    assert read(written("a.html", page)) == [("a", shown)]
+
+
 def test_a_formula_on_a_web_page():
     power, half = "<msup><mn>2</mn><mn>3</mn></msup>", "<mfrac><mn>1</mn><mi>y</mi></mfrac>"
     page = f"<p>So <math><mi>x</mi><mo>=</mo>{power}<mo>+</mo>{half}</math>.</p>"
