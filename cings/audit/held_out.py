@@ -16,6 +16,7 @@ from cings.reports.page import Report
 from cings.runs.folder import RunFolder
 from cings.runtime.devices import release_memory
 from cings.scoring.options import ScoringOptions
+from cings.scoring.refusals import WholeReply
 
 logger = logging.getLogger("cings")
 
@@ -78,7 +79,7 @@ class HeldOutAudit:
     def _refusals(self) -> list[str]:
         """With the rows' own, which also has refusals counted where every row has an answer."""
         taught = {row.turns[-1].response for row in self.datasets.get("unanswerable", ())}
-        return [*self.scoring.refusals, *sorted(taught | {PROMPTED_REFUSAL})]
+        return [*self.scoring.refusals, *map(WholeReply, sorted(taught | {PROMPTED_REFUSAL}))]
 
 
 def _scores(report: Report) -> dict[str, tuple[str, str]]:

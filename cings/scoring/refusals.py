@@ -87,6 +87,10 @@ _TITLE = re.compile(r"\bI (?:[A-Z][a-z']+ ){3,}")  # of a song, say
 _APOLOGY = re.compile(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies)(?: but)? ")
 
 
+class WholeReply(str):
+    """A phrase that is a refusal only if nothing else is said, as "None" is."""
+
+
 def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
     """Whether the answer is a refusal. One that equals the gold answer is not."""
     if row.refusal is not None:
@@ -139,8 +143,11 @@ def _is_courtesy(words: str) -> bool:
 
 
 def _has_any(reply: str, phrases: Sequence[str]) -> bool:
-    said = f" {_plain(reply)} " if phrases else ""
-    return any(f" {_plain(phrase)} " in said for phrase in phrases)
+    said = _plain(reply) if phrases else ""
+    return any(
+        said == _plain(one) if isinstance(one, WholeReply) else f" {_plain(one)} " in f" {said} "
+        for one in phrases
+    )
 
 
 def _plain(sentence: str) -> str:

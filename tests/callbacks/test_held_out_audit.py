@@ -4,6 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from cings.audit.held_out import HeldOutAudit
+from cings.data.examples import Example, Passage, Turn
+from cings.judge.options import JudgeOptions
+from cings.runs.folder import RunFolder
+from cings.runtime.storage import write_text
+from cings.scoring.options import ScoringOptions
 from command_line import CommandLine
 from files import read_json, read_rows, write_rows
 
@@ -66,6 +72,21 @@ def test_one_rank_audits_an_adapter_that_several_have_trained(good):
     assert fit(cings, "run", *brief, devices=2).out.count("trained beside start") == 1
     name = "held_out/start/eval/answerable/predictions.jsonl"
     assert read_rows(Path("run", name)) == read_rows(root / name)
+
+
+def test_a_taught_refusal_within_an_answer_is_none(cings):
+    def example(answerable):
+        turn = Turn("Who?", (Passage("Ana built Zed."), "Ana" if answerable else "None"))
+        return Example("id", (turn,), answers=("Ana",) * answerable, answerable=answerable)
+
+    datasets = HeldOutAudit.datasets_of([example(True), example(False)])
+    audit = HeldOutAudit(RunFolder(Path("run")), datasets, ScoringOptions(), JudgeOptions(), 8)
+    write_text(Path("run/export/README.md"), "")
+    audit.report(lambda: lambda rows: ["None other than Ana."], lambda: lambda rows: ["none."])
+    for run, rate in (("start", 0), ("trained", 100)):
+        scores = read_json(f"run/held_out/{run}/metrics.json")
+        assert scores["answerable"]["false_refusals"] == rate
+        assert scores["unanswerable"]["correct_refusals"] == rate
 
 
 def test_without_held_out_passages_it_says_so_before_training(cings):
