@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from threading import Lock
 from typing import Any
 
 from cings.checker.citations import Cited, cited_passages, recall_and_precision, subsets_to_check
 from cings.checker.claims import THRESHOLD, Answer, Backend, Claims, Verdict, loop_in
+from cings.checker.journal import Journal
 from cings.checker.judged import JudgedBackend
 from cings.data.prediction_files import changed, rows_of
 from cings.data.predictions import Prediction, Sentence, Support, UnsupportedSpan
@@ -88,12 +90,16 @@ class SupportAnnotator(Annotator):
         marked = (row for row in rows if row.context and MARKER.search(row.prediction))
         are_cited = any(any(_answer(row, refusals).citations) for row in marked)
 
+        check = partial(self.supports, refusals=refusals, device=tools.device, are_cited=are_cited)
+        if tools.journal and (weights := self.backend.fingerprint):
+            journal = Journal(tools.journal, self.name, weights, refusals, are_cited)
+            check = partial(journal.supports, check=check)
+
         def checked() -> Iterator[Prediction]:
             starts = range(0, len(rows), _ROWS_AT_ONCE)
             for start in with_progress(starts, "Checking support", unit="batches"):
                 part = list(rows[start : start + _ROWS_AT_ONCE])
-                supports = self.supports(part, refusals, tools.device, are_cited)
-                for row, support in zip(part, supports, strict=True):
+                for row, support in zip(part, check(part), strict=True):
                     yield replace(row, support=support)
 
         return changed(rows, checked())

@@ -58,6 +58,8 @@ class Verdict(NamedTuple):
 
 
 class Backend(ABC):
+    fingerprint = ""  # of its weights. A judge has none, and a cache of its own.
+
     @abstractmethod
     def verdicts(self, answers: Sequence[Claims], device: str | None) -> list[list[Verdict] | str]:
         """For each answer a verdict on each sentence, or else why it cannot be checked."""

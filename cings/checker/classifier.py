@@ -29,6 +29,7 @@ class TokenClassifier(Backend):
         source.require_trained()
         source.fetch_weights()
         self._source, self._windows = source, source.windows()
+        self.fingerprint = source.files.fingerprint
         self._networks: dict[torch.device, Any] = {}
 
     def verdicts(self, answers: Sequence[Claims], device: str | None) -> list[list[Verdict] | str]:

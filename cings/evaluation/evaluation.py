@@ -147,7 +147,8 @@ class Evaluation:
     ) -> Iterator[tuple[str, Result]]:
         assert self.scorer
         for dataset, answers in answered:
-            rows, scores = self.scorer(answers, _images(dataset), str(self.engine.device))
+            journal = self._folder(dataset.name).checker_journal if self.destination else None
+            rows, scores = self.scorer(answers, _images(dataset), str(self.engine.device), journal)
             if scores.get("unjudged_rows"):
                 logger.warning(
                     "%s awaits a judge. Run this again with --judge.model.", dataset.name

@@ -218,7 +218,8 @@ class SavedAnswers:
                 )
             is_kept = not scorer.judge_options.dry_run
             is_reported = is_kept and self.task == "faithfulness"
-            result = self._scored(replace(scorer, finds_faults=is_reported), rows)
+            journal = folder.checker_journal if is_kept else None
+            result = self._scored(replace(scorer, finds_faults=is_reported), rows, journal)
             if is_kept:
                 stored(run, folder.root.name, with_counts(result.predictions, result.scores))
             if not is_reported:
@@ -229,7 +230,7 @@ class SavedAnswers:
             report.write(run.report)
         return result.scores, report
 
-    def _scored(self, scorer: Scorer, rows: Rows) -> Result:
+    def _scored(self, scorer: Scorer, rows: Rows, journal: Path | None = None) -> Result:
         if self.task == "kilt":
             return Result(rows, score_kilt(rows))
         needs_judge = self.task in VLM_RULES and VLM_RULES[self.task].needs_judge
@@ -240,7 +241,7 @@ class SavedAnswers:
             )
         scorer = replace(scorer, by_accuracy=self.task == "accuracy")
         scorer.prepare(rows, self._image)
-        rows, scores = scorer(rows, self._image)
+        rows, scores = scorer(rows, self._image, journal=journal)
         if self.group_by and not scorer.judge_options.dry_run:
             groups = grouped(rows, self.group_by).items()
             scores["groups"] = {name: QUESTIONS.score(own) for name, own in groups}

@@ -41,6 +41,7 @@ def stored(run: RunFolder, name: str, result: Result) -> Result:
     kept = (key for key in _KNOWN_AT_FIRST if key not in result.scores)
     entry = result.scores | {key: earlier[key] for key in kept if key in earlier}
     folder.finish(result.predictions)
+    remove(folder.checker_journal)
     if plot := position_plot({run.root.resolve().name: entry}):
         write_text(folder.root / "position.svg", plot)
     else:

@@ -49,6 +49,10 @@ class AnswerFolder:
         return self.root / "config.yaml"
 
     @property
+    def checker_journal(self) -> Path:
+        return self.root / "checked.jsonl"
+
+    @property
     def _manifest(self) -> Path:
         return self.root / "manifest.json"
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 import tiny
-from cings import evaluate
+from cings import CingsError, evaluate
 from cings.checker.citations import cited_passages, recall_and_precision
+from cings.checker.classifier import TokenClassifier
 from cings.scoring import UnsupportedRate
 from cings.scoring.matching import rouge_l
 from cings.scoring.sentences import citations_in, sentence_spans
@@ -45,6 +46,26 @@ def check(cings, tiny_checker):
         return outcome, stored.exists() and read_rows(stored)
 
     return checked
+
+
+@pytest.mark.parametrize(("change", "checked_again"), [((), 2), (("--refusals=[steel]",), 3)])
+def test_a_stopped_check_goes_on(check, monkeypatch, change, checked_again):
+    rows = [row(f"{(RIGHT, INVENTED)[n % 2]} See part {n}.") for n in range(150)]
+    _, whole = check(rows, *change, out="whole")
+    verdicts, batches = TokenClassifier.verdicts, []
+
+    def stopping_once(*arguments):
+        batches.append(arguments)
+        if len(batches) == 2:
+            raise CingsError("Stopped.")
+        return verdicts(*arguments)
+
+    monkeypatch.setattr(TokenClassifier, "verdicts", stopping_once)
+    check(rows, refused=True)
+    journal = Path("run/eval/faithfulness/checked.jsonl")
+    journal.write_text(journal.read_text() + '{"digest": "cut off')
+    assert check(rows, *change)[1] == whole
+    assert len(batches) == 2 + checked_again and not journal.exists()
 
 
 def test_each_sentence_gets_its_support_and_its_passage(check):
