@@ -15,12 +15,22 @@ from cings.reports.verdict import Outcome, verdicts_of
 from cings.runtime.storage import write_json_lines
 
 _TRIALS = 200
-# The rows, the datasets, and the shares of rows that only the old and only the new run get right.
-_CASES = ((30, 1, 0.15, 0.15), (200, 1, 0.15, 0.15), (100, 4, 0.15, 0.15))
-_CASES_OF_LOSS = ((200, 1, 0.12, 0.02), (200, 1, 0.15, 0.05), (200, 1, 0.2, 0.1))
+# The rows, the datasets, the shares of rows that only the old and only the new run get right, and
+# the questions about each passage, of which half have one outcome.
+_CASES = (
+    (30, 1, 0.15, 0.15, 1),
+    (200, 1, 0.15, 0.15, 1),
+    (100, 4, 0.15, 0.15, 1),
+    (200, 1, 0.15, 0.15, 10),
+    (200, 1, 0.12, 0.02, 1),
+    (200, 1, 0.15, 0.05, 1),
+    (200, 1, 0.2, 0.1, 1),
+)
 
 
-def simulated(trials: int, rows: int, datasets: int, lost: float, gained: float) -> Counter[str]:
+def simulated(
+    trials: int, rows: int, datasets: int, lost: float, gained: float, per_passage: int = 1
+) -> Counter[str]:
     chance, outcomes = random.Random(0), Counter[str]()
     kinds = [(True, False), (False, True), (True, True), (False, False)]
     shares = [lost, gained, *[(1 - lost - gained) / 2] * 2]
@@ -28,9 +38,13 @@ def simulated(trials: int, rows: int, datasets: int, lost: float, gained: float)
         with TemporaryDirectory() as folder:
             runs = [Path(folder, name) for name in ("old", "new")]
             for dataset in range(datasets):
-                sides = zip(*chance.choices(kinds, shares, k=rows), strict=True)
-                for run, are_right in zip(runs, sides, strict=True):
-                    said = (_row(*numbered, chance) for numbered in enumerate(are_right))
+                drawn = chance.choices(kinds, shares, k=rows)
+                drawn = [drawn[n if n % 2 else n - n % per_passage] for n in range(rows)]
+                for run, are_right in zip(runs, zip(*drawn, strict=True), strict=True):
+                    said = (
+                        _row(number, is_right, chance) | {"context": f"{number // per_passage}"}
+                        for number, is_right in enumerate(are_right)
+                    )
                     write_json_lines(run / f"eval/{dataset}/predictions.jsonl", said)
             outcomes[verdicts_of(compare_runs(read_runs(runs)))["new"].outcome] += 1
     return outcomes
@@ -45,7 +59,7 @@ def _row(number: int, is_right: bool, chance: random.Random) -> dict[str, object
 
 
 if __name__ == "__main__":
-    print_header("rows", "datasets", "lost", "gained", *Outcome)
-    for case in (*_CASES, *_CASES_OF_LOSS):
+    print_header("rows", "datasets", "lost", "gained", "per passage", *Outcome)
+    for case in _CASES:
         found = simulated(_TRIALS, *case)
         print_row(*case, *(f"{found[one] / _TRIALS:.1%}" for one in Outcome))

@@ -191,8 +191,7 @@ def _average(datasets: Sequence[DatasetComparison]) -> Average:
     headlines = []
     for seed, dataset in enumerate(datasets):
         key = "d_f1" if all("d_f1" in one for one in dataset.scores.values()) else "accuracy"
-        first = dataset.answers[dataset.baseline]
-        units = [dataset.rules.by_unit(rows, first) for rows in dataset.answers.values()]
+        units = dataset.rules.by_cluster(*dataset.answers.values())
         headlines.append([run[key] for run in dataset.rules.resampled(units, seed)])
     means = dict(zip(datasets[0].scores, np.mean(headlines, axis=0), strict=True))
     (_, baseline), *others = means.items()

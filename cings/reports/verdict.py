@@ -15,7 +15,7 @@ from cings.reports import figures
 from cings.reports.comparison import TRADE_OFF, Comparison, DatasetComparison
 from cings.scoring.questions import QUESTIONS
 from cings.scoring.refusals import refuses
-from cings.scoring.rules import Rows, Units
+from cings.scoring.rules import Rows, Units, clustered
 from cings.scoring.scores import CONFIDENCE, Condition, Floats, Measure, main_measure
 
 _PERMUTATIONS, _AT_ONCE = 2000, 100
@@ -150,7 +150,8 @@ def _changes(dataset: DatasetComparison, run: str, seed: int) -> Iterator[_Chang
         for rows, own in zip(sides, units, strict=True):
             for row, counts in zip(rows, own, strict=True):
                 counts[_UNUSABLE.key] = row.unfinished or _is_junk(row)
-    totals = _permuted(units[0], units[1], seed)
+    clusters = rules.clusters(*sides)
+    totals = _permuted(clustered(units[0], clusters), clustered(units[1], clusters), seed)
     before, after = (
         rules.figures_of(one) | {_UNUSABLE.key: 100 * one.get(_UNUSABLE.key, 0) / dataset.rows}
         for one in totals

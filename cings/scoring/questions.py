@@ -1,7 +1,7 @@
 """Plain question answering, for rows that name no benchmark with rules of its own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
@@ -20,11 +20,12 @@ from cings.scoring.matching import (
     word_f1,
 )
 from cings.scoring.refusals import refuses
-from cings.scoring.rules import Counts, Figures, Rows, Rules, Totals, summed
+from cings.scoring.rules import Clusters, Counts, Figures, Rows, Rules, Totals, summed
 from cings.scoring.scores import Difference, Measure, Scores, difference_of, resampled_means
 
 _CITATION_FIGURES = ("citation_recall", "citation_precision")
 _REFUSAL_PAIR = ("correct_refusals", "false_refusals")
+_LEAST_CLUSTERS = 10
 _SHARES = {
     "accuracy": ("accuracy", "rows"),
     "rouge_l": ("rouge_l", "long"),
@@ -73,6 +74,8 @@ class Questions(Rules):
         counts = (self.count(row) for row in rows)
         part, whole = _SHARES[key]
         table = np.fromiter(((one.get(part, 0), one.get(whole, 0)) for one in counts), (float, 2))
+        if clusters := self.clusters(rows):
+            table = np.column_stack([np.bincount(clusters, column) for column in table.T])
         sums = np.vstack([table.mean(axis=0), resampled_means(table, seed=0)])
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = 100 * sums[:, 0] / sums[:, 1]
@@ -80,6 +83,19 @@ class Questions(Rules):
 
     def unit(self, row: Prediction) -> str:
         return row.id
+
+    def clusters(self, *runs: Rows) -> Clusters:
+        """Questions about one passage or image, by the first run in which some share one.
+
+        A few passages tell nothing of others, so then the questions count as a sample of theirs.
+        """
+        for rows in runs:
+            numbers: dict[int, int] = {}
+            found = [numbers.setdefault(hash(_subject(row)), len(numbers)) for row in rows]
+            effective_count = len(found) ** 2 / np.sum(np.bincount(found) ** 2)  # Kish's
+            if len(numbers) < len(found) and effective_count >= _LEAST_CLUSTERS:
+                return found
+        return []
 
     def is_right(self, row: Prediction) -> bool:
         if row.support and not row.has_gold:
@@ -133,6 +149,13 @@ class Questions(Rules):
 
 
 QUESTIONS = Questions()
+
+
+def _subject(row: Prediction) -> Hashable:
+    """Its image, its gold passages or else all of them. A row with none stands alone."""
+    known = zip(row.context, row.provenance, strict=False)
+    gold = [passage for passage, provenance in known if provenance.get("gold")]
+    return row.image or frozenset(gold or row.context) or (row.id,)
 
 
 def row_scores(row: Prediction) -> dict[str, float]:

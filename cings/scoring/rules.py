@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -34,18 +35,23 @@ Images = Callable[[str], LazyImage]
 Counts = Mapping[str, float]
 Figures = dict[str, Any]  # a number, or an array with one for each resample; NaN if undefined
 Units = list[Counter[str]]  # one run's counts for each unit
+Clusters = Sequence[int]  # a number for each unit, or none at all if the units are independent
 
 _UNDEFINED = np.full(1 + RESAMPLES, np.nan)
 
 
 @dataclass(frozen=True)
 class ScoringContext:
-    """`image` finds one by its name, and `device` is where a model may run, by default a GPU."""
+    """`image` finds one by its name, and `device` is where a model may run, by default a GPU.
+
+    The checker keeps its findings in the `journal` until they are all stored.
+    """
 
     options: ScoringOptions
     judge: Judge | None
     image: Images
     device: str | None = None
+    journal: Path | None = None
 
 
 class Annotator:
@@ -83,6 +89,10 @@ class Rules(Annotator, ABC):
     def unit(self, row: Prediction) -> str:
         """Rows of one unit are counted and resampled together."""
         return row.image or row.id
+
+    def clusters(self, *runs: Rows) -> Clusters:
+        """Units that succeed or fail together, and so are resampled together."""
+        return []
 
     def part(self, row: Prediction) -> str:
         """Saved answers may leave out a whole part, but no row of one."""
@@ -122,7 +132,7 @@ class Rules(Annotator, ABC):
 
     def differences(self, baseline: Rows, other: Rows) -> dict[str, Difference | None]:
         """The two must have the same rows, in the same order."""
-        before, after = self.resampled([self.by_unit(rows, baseline) for rows in (baseline, other)])
+        before, after = self.resampled(self.by_cluster(baseline, other))
         changes = {
             m.key: after.get(m.key, _UNDEFINED) - before.get(m.key, _UNDEFINED)
             for m in self.measures_of(baseline)
@@ -157,6 +167,11 @@ class Rules(Annotator, ABC):
         except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
             raise CingsError(f"The rows' `gold` or `findings` are damaged: {error!r}") from error
 
+    def by_cluster(self, *runs: Rows) -> list[Units]:
+        """Each run's counts. They must have the same rows, in the same order."""
+        clusters = self.clusters(*runs)
+        return [clustered(self.by_unit(rows, runs[0]), clusters) for rows in runs]
+
     def _observed(self, rows: Rows) -> Figures:
         return self.figures_of(summed(self.by_unit(rows, rows)))
 
@@ -172,6 +187,15 @@ class Rules(Annotator, ABC):
 def _plain(key: str, value: Any) -> float | None:
     is_count = key.endswith(("_rows", "questions", "claims"))
     return None if not math.isfinite(value) else round(value) if is_count else float(value)
+
+
+def clustered(units: Units, clusters: Clusters) -> Units:
+    if not clusters:
+        return units
+    members = defaultdict(list)
+    for cluster, unit in zip(clusters, units, strict=True):
+        members[cluster].append(unit)
+    return [summed(own) for own in members.values()]
 
 
 def summed(counts: Iterable[Counts]) -> Counter[str]:

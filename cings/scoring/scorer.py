@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from cings.data.images import LazyImage
 from cings.data.prediction_files import changed
@@ -45,7 +46,7 @@ class Scorer:
             annotator.check(rows, ScoringContext(self.options, self._judge, images))
 
     def __call__(
-        self, rows: Rows, images: Images, device: str | None = None
+        self, rows: Rows, images: Images, device: str | None = None, journal: Path | None = None
     ) -> tuple[Rows, Scores]:
         """The rows with all that was found in them, and their scores."""
         rules, annotated = self._rules(rows), rows
@@ -53,7 +54,7 @@ class Scorer:
             annotated = self._under_our_options(rows)
         for annotator in self._annotators(rows):
             annotated = annotator.annotate(
-                annotated, ScoringContext(self.options, self._judge, images, device)
+                annotated, ScoringContext(self.options, self._judge, images, device, journal)
             )
         judge = self._judge
         failures, has_verdicts = (judge.failures, judge.verdicts) if judge else ([], 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cings.errors import CingsError
 from cings.scoring.questions import QUESTIONS
+from cings.scoring.rules import clustered
 from cings.scoring.scores import (
     RESAMPLES,
     Floats,
@@ -133,7 +134,8 @@ def _over_seeds(figures: Floats) -> Estimate | None:
 def _resampled(sheets: Sequence[TestScores], keys: Sequence[str], seed: int) -> dict[str, Floats]:
     """For each key, [sheets, 1 + RESAMPLES]."""
     task, scores = RULES.get(sheets[0].task, QUESTIONS), sheets[0].scores
-    figures = task.resampled([sheet.units for sheet in sheets], seed)
+    clusters = next((sheet.clusters for sheet in sheets if sheet.clusters), ())
+    figures = task.resampled([clustered(sheet.units, clusters) for sheet in sheets], seed)
     headline = scores.get("headline", "d_f1" if "d_f1" in scores else "accuracy")
     names = {key: headline if key == "score" else key for key in keys}
     return {

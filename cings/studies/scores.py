@@ -16,11 +16,12 @@ from cings.data.prediction_files import read_predictions
 from cings.errors import CingsError, require_known_version
 from cings.runs.folder import AnswerFolder, RunFolder
 from cings.runtime.storage import read_json, write_bytes
+from cings.scoring.rules import Clusters
 from cings.scoring.scores import Scores
 from cings.scoring.tasks import rules_of
 from cings.studies.jobs import Job
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # The first has no clusters.
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,18 @@ class TestScores:
     task: str = ""
     ids_digest: str = ""
     counts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    clusters: Clusters = ()
 
     @classmethod
     def of(cls, run: RunFolder, dataset: str, scores: Scores) -> "TestScores":
         if "metric" in scores:  # The harness keeps no rows.
             return cls(scores)
         rows = read_predictions(AnswerFolder(run.scored / dataset).predictions)
-        units = rules_of(rows).by_unit(rows, rows)
+        rules = rules_of(rows)
+        units = rules.by_unit(rows, rows)
         counts = {key: [unit[key] for unit in units] for key in sorted(set().union(*units))}
-        ids = json.dumps([row.id for row in rows]).encode()
-        return cls(scores, rows[0].task, hashlib.sha256(ids).hexdigest()[:16], counts)
+        ids = hashlib.sha256(json.dumps([row.id for row in rows]).encode())
+        return cls(scores, rows[0].task, ids.hexdigest()[:16], counts, rules.clusters(rows))
 
     @property
     def units(self) -> list[Counter[str]]:

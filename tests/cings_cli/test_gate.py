@@ -113,6 +113,11 @@ def test_a_single_run_is_held_to_a_bound(cings, bound, reason):
     assert reason in outcome.err and "75.0" in outcome.out
 
 
+def test_equal_models_seldom_differ_where_questions_share_passages():
+    equal = simulated(trials=30, rows=200, datasets=1, lost=0.15, gained=0.15, per_passage=10)
+    assert equal["not shown"] >= 27
+
+
 def test_equal_models_seldom_differ_and_a_real_loss_is_found():
     equal = simulated(trials=40, rows=40, datasets=2, lost=0.15, gained=0.15)
     assert equal["not shown"] >= 36

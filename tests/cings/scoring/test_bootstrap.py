@@ -67,3 +67,41 @@ def test_about_95_percent_of_intervals_hold_the_truth():
     trials = (1.0 * (random.random((2, 200)) < [[0.4], [0.5]]) for _ in range(200))
     found = [mean_difference(*trial) for trial in trials]
     assert 0.91 <= np.mean([one.low <= 10 <= one.high for one in found]) <= 0.99
+
+
+def width(rows, copies, **about):
+    """Of the intervals of a run that is right on every other row, each asked `copies` times."""
+
+    def run(said):
+        return [
+            Prediction(f"{n}-{m}", said(n), ("x",), **{key: of(n, m) for key, of in about.items()})
+            for n in range(rows)
+            for m in range(copies)
+        ]
+
+    wrong, half = run(lambda n: "y"), run(lambda n: "xy"[n % 2])
+    found = QUESTIONS.interval(half, "accuracy"), QUESTIONS.differences(wrong, half)["accuracy"]
+    return [one.high - one.low for one in found]
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"context": lambda n, m: (f"{n}",)},
+        {"context": lambda n, m: (f"{n}", "other")[:: 1 if m % 2 else -1]},
+        {"image": lambda n, m: f"{n}.png"},
+        {
+            "context": lambda n, m: (f"distractor {n} {m}", f"{n}"),
+            "provenance": lambda n, m: ({"gold": False}, {"gold": True}),
+        },
+    ],
+)
+def test_questions_that_repeat_a_passages_outcome_narrow_no_interval(about):
+    assert width(100, 4, **about) == pytest.approx(width(100, 1), abs=1)
+    assert width(100, 4) == pytest.approx([one / 2 for one in width(100, 1)], abs=1)
+
+
+def test_questions_about_one_document_count_singly():
+    assert width(100, 1, context=lambda n, m: ("the manual",)) == width(100, 1)
+    mostly = {"context": lambda n, m: ("the manual" if n < 80 else f"{n}",)}
+    assert width(100, 1, **mostly) == width(100, 1)

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,14 @@ from files import read_json
 pytestmark = pytest.mark.usefixtures("cings")
 
 
-def finished_job(name, first_id=0, **right):
+def finished_job(name, first_id=0, per_passage=1, **right):
     """A finished job whose datasets of 400 rows each have that many right."""
     for dataset, count in right.items():
         said = ("x" if n < count else "y z" for n in range(400))
-        rows = [Prediction(str(n), text, ("x",)) for n, text in enumerate(said, start=first_id)]
+        rows = [
+            Prediction(str(n), text, ("x",), context=(str(n // per_passage),))
+            for n, text in enumerate(said, start=first_id)
+        ]
         stored(RunFolder(Path(name)), dataset, with_counts(rows, QUESTIONS.score(rows)))
     return [Job("test", (), Path(name))]
 
@@ -46,6 +50,14 @@ def test_intervals_cover_rows_and_seeds():
     apart = found(finished_job("none", a=0), finished_job("all", a=400))
     assert bounds(apart) == (50, 0, 100)
     assert apart.estimates["a", "score"].by_seed == (0, 100)
+
+
+def test_kept_scores_know_which_questions_share_a_passage():
+    (job,), kept = finished_job("half", per_passage=4, a=200), SavedScores(Path("kept"))
+    kept.keep(job)
+    shutil.rmtree("half")
+    found = estimate(GridCell({}, [[job]]), ["score"], SavedScores(Path("kept")))
+    assert bounds(found) == around(50, 196 * np.sqrt(0.25 / 100))
 
 
 def test_differences_are_paired_by_row_and_by_seed():
