@@ -1,6 +1,7 @@
 """Picks the subcommand. Its module is imported only then, so that `--help` is instant."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -65,6 +66,8 @@ def tune_libraries() -> None:
     # An idle OpenMP thread spins for milliseconds, on a core that the thread it awaits may need.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Full collections, which find little, would take a fifth of the time to import torch's family.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

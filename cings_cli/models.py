@@ -99,7 +99,6 @@ def export(
     from cings.runs.checkpoint import MANIFEST, Checkpoint
     from cings.runs.resuming import suggest_previous_checkpoint
     from cings_cli.process import prepare_process
-    from lightning_modules import TextModule, VlmModule
 
     prepare_process()
     folder = path(model)
@@ -123,6 +122,8 @@ def export(
         elif not checkpoint.record.layout:
             raise CingsError(f"{folder} is of your own module. Use its `load_from_checkpoint`.")
         else:
+            from lightning_modules import TextModule, VlmModule  # Only a checkpoint needs them.
+
             kind = VlmModule if "freeze_language_model" in built_with else TextModule
             module = kind(**built_with, **trust, export_dtype=dtype)
             module.export_checkpoint(checkpoint, out, merge=not adapter)

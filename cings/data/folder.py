@@ -121,10 +121,9 @@ class DataFolder:
         return {path: remote for path, remote in wanted.items() if path not in self._failures}
 
     def _wanted(self, paths: Iterable[Path]) -> dict[Path, Remote]:
-        remotes = _remotes()
-        return {
-            path: remotes[name] for path, name in self._absent(paths).items() if name in remotes
-        }
+        absent = self._absent(paths)
+        remotes = _remotes() if absent else {}  # Their addresses take the Hub's client to import.
+        return {path: remotes[name] for path, name in absent.items() if name in remotes}
 
     def _absent(self, paths: Iterable[Path]) -> dict[Path, str]:
         """Those that are missing, with their names within the folder."""

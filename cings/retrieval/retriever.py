@@ -1,7 +1,8 @@
 """Builds or opens an index, and adds each question's best passages to its row."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
@@ -29,10 +30,11 @@ _CUTOFFS = (1, 5, 20, 100)
 _RERANKED = 20  # at least, for each question
 
 
-def has_answer(hit: Hit, example: Example) -> bool:
+def _have_answer(hits: Sequence[Hit], example: Example) -> Iterator[bool]:
     """As whole words, and in the text alone, since a title often just repeats the question."""
-    text = _between_spaces(hit.document.text)
-    return any(gold in text for gold in map(_between_spaces, example.answers) if gold.strip())
+    answers = set(filter(str.strip, map(_between_spaces, example.answers)))
+    texts = (_between_spaces(hit.document.text) for hit in hits)
+    return (any(answer in text for answer in answers) for text in texts)
 
 
 @lru_cache(2**13)  # A passage is found for many questions.
@@ -40,8 +42,13 @@ def _between_spaces(text: str) -> str:
     return f" {normalise(text)} "
 
 
-def is_gold(hit: Hit, example: Example) -> bool:
-    return _words(hit.document.text) in (_words(one.text) for one in example.turns[-1].passages)
+def _are_gold(hits: Sequence[Hit], example: Example) -> Iterator[bool]:
+    gold = {_words(one.text) for one in example.turns[-1].passages}
+    return (_words(hit.document.text) in gold for hit in hits)
+
+
+def _first_rank(flags: Iterable[bool]) -> float:
+    return next((rank for rank, flag in enumerate(flags, start=1) if flag), math.inf)
 
 
 @lru_cache(2**13)
@@ -62,16 +69,14 @@ def recall(
         )
         answered = []
     found = {
-        "recall": [[has_answer(hit, row) for hit in best] for row, best in answered],
-        "gold_recall": [
-            [is_gold(hit, row) for hit in best] for row, best in rows if row.has_context
-        ],
+        "recall": [_first_rank(_have_answer(best, row)) for row, best in answered],
+        "gold_recall": [_first_rank(_are_gold(best, row)) for row, best in rows if row.has_context],
     }
     cutoffs = [*(k for k in _CUTOFFS if k < top_k), top_k]
     return {
-        f"{name}@{k}": 100 * sum(any(flags[:k]) for flags in rows) / len(rows)
-        for name, rows in found.items()
-        if rows
+        f"{name}@{k}": 100 * sum(rank <= k for rank in ranks) / len(ranks)
+        for name, ranks in found.items()
+        if ranks
         for k in cutoffs
     }
 
@@ -163,8 +168,8 @@ def _reranked(reranker: "Reranker", question: str, hits: Sequence[Hit]) -> list[
 
 def _row(example: Example, hits: Sequence[Hit]) -> dict[str, object]:
     passages = [
-        {**hit.document._asdict(), "score": hit.score, "hasanswer": has_answer(hit, example)}
-        for hit in hits
+        {**hit.document._asdict(), "score": hit.score, "hasanswer": has_answer}
+        for hit, has_answer in zip(hits, _have_answer(hits, example), strict=True)
     ]
     # With its gold in a column of its own, a row can be read with either kind of context.
     return native_row(example.with_passages(example.turns[-1].passages)) | {"ctxs": passages}

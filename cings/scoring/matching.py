@@ -42,8 +42,9 @@ _LEADING_YES_OR_NO = re.compile(r"[\W_]*(yes|no)\b", re.IGNORECASE)
 
 
 def strict_tokens(text: str) -> list[str]:
-    spaced = _RAISED_OR_FRACTION.sub(r" \g<0>", _INVISIBLE.sub("", text))  # 10² is not 102.
-    folded = unicodedata.normalize("NFKC", spaced).casefold().replace("\N{MINUS SIGN}", "-")
+    if not text.isascii():
+        text = _RAISED_OR_FRACTION.sub(r" \g<0>", _INVISIBLE.sub("", text))  # 10² is not 102.
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
     return list(map(_canonical, _TOKEN.findall(unicodedata.normalize("NFC", folded))))
 
 
@@ -58,6 +59,8 @@ def without_article(tokens: list[str]) -> list[str]:
 
 
 def _canonical(token: str) -> str:
+    if token.isalpha():
+        return token
     if token.endswith("."):  # U.S.
         return token.replace(".", "")
     if _GROUPED.match(token):

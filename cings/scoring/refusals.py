@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from cings.data.predictions import Prediction
 from cings.scoring.matching import exact_match, strict_tokens
@@ -106,8 +107,11 @@ def refuses(row: Prediction, phrases: Sequence[str] = ()) -> bool:
 
 def is_refusal(reply: str, phrases: Sequence[str] = ()) -> bool:
     """It declines, and does not answer all the same. Any reply with one of `phrases` is one."""
-    if _has_any(reply, phrases):
-        return True
+    return _has_any(reply, phrases) or _declines(reply)
+
+
+@lru_cache(2**15)  # Most figures of an answer ask.
+def _declines(reply: str) -> bool:
     texts = [reply[start:end] for start, end in sentence_spans(reply, _WORDS_PER_SENTENCE)]
     sentences = [_plain(text) for text in texts if not text.endswith(":") or len(texts) == 1]
     declining = [(n, found) for n, one in enumerate(sentences) if (found := _DECLINING.search(one))]

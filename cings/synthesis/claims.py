@@ -75,10 +75,10 @@ class _Flaws:
     """Each of the `kinds` gives a row's answer with one flaw, or None where its rule cannot."""
 
     def __init__(self, rows: Sequence[Example], chance: random.Random) -> None:
-        self._rows, self._chance = rows, chance
+        self._rows, self._chance = [(row, _context(row)) for row in rows], chance
         facts: dict[str, dict[str, None]] = defaultdict(dict)
-        for row in rows:
-            for kind, fact in key_facts(_said(row), _context(row)):
+        for row, context in self._rows:
+            for kind, fact in key_facts(_said(row), context):
                 facts[kind][fact] = None
         self._facts = {kind: list(own) for kind, own in facts.items()}
         self.kinds = {
@@ -148,8 +148,8 @@ class _Flaws:
     def _others(self, row: Example) -> list[Example]:
         """Those on the nearest subject come first, since they are the hardest to tell."""
         own, drawn = _context(row), self._chance.choices(self._rows, k=_TRIES)
-        others = [(one, text) for one in drawn if (text := _context(one)) != own]
-        others.sort(key=lambda other: -len(word_set(own) & word_set(other[1])))
+        words, others = word_set(own), [(one, text) for one, text in drawn if text != own]
+        others.sort(key=lambda other: -len(words & word_set(other[1])))
         return [one for one, _ in others]
 
 

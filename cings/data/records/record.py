@@ -101,7 +101,10 @@ class Record:
 
     def take_the_rest(self) -> dict[str, Any]:
         """The fields that were not read, under the source's spelling, as plain JSON values."""
-        names = [name for name in self.fields if name not in {*self._read, *self._labels}]
+        taken = {*self._read, *self._labels}
+        names = [name for name in self.fields if name not in taken]
+        if not names:
+            return {}
         self._read.update(names)
         rest = {self._spellings.get(name, name): self.fields[name] for name in names}
         filled = {name: value for name, value in rest.items() if is_filled(value)}
