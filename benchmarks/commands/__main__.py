@@ -38,12 +38,22 @@ _COPY = "reading and writing the rows", "@copy {rows}"
 _SQUAD = "torchmetrics' SQuAD", "@torchmetrics_squad {a}"
 _ENTAILMENT = "its base, in a pipeline", "@entailment cross-encoder/nli-deberta-v3-base {few}"
 _ROWS = "--model.pretrained {model} --data.path {rows}"
+_FEW = "--model.pretrained {model} --data.path {few} --trainer.default_root_dir {out}"
+_ANSWERING = f"--config configs/text_eval.yaml {_FEW} --data.prompt rag --model.max_new_tokens 32"
+_PIPELINE = "transformers' pipeline, 8 a batch", "@pipeline {model} {few} 100 8"
+_FIT = (
+    f"fit --config configs/text_cings.yaml {_FEW} --data.global_batch_size 8 "
+    "--trainer.max_epochs 1 --trainer.enable_checkpointing false"
+)
+_TASK = "--tasks choice --include_path {folder}/tasks --batch_size 8"
 _STUDY = "study --config configs/studies/objectives.yaml --root {out} --dry-run"
 WORK = {
     "split": Work("split --data {rows} --out {out}", *_COPY),
     "synthesize swap": Work("synthesize swap --data {rows} --out {out}", *_COPY),
     "synthesize rag": Work("synthesize rag --data {rows} --out {out}", *_COPY),
     "synthesize claims": Work("synthesize claims --data {rows} --out {out}", *_COPY),
+    "synthesize pairs": Work("synthesize pairs --data {rows} --out {out}", *_COPY),
+    "synthesize facts": Work("synthesize facts --train_rows {count} --out {out}", *_COPY),
     "retrieve": Work(
         "retrieve --corpus {rows} --questions {rows} --encoder bm25 --index {out} "
         "--out {out}.jsonl",
@@ -71,13 +81,24 @@ WORK = {
         "score --task faithfulness --predictions {few}", *_ENTAILMENT
     ),
     "Checker.check": Work("@checker {few}", *_ENTAILMENT),
+    "test": Work(f"test {_ANSWERING}", *_PIPELINE),
+    "predict": Work(f"predict {_ANSWERING}", *_PIPELINE),
+    "validate": Work(
+        f"validate --config configs/text_cings.yaml {_FEW} --data.prompt rag", *_PIPELINE
+    ),
+    "general": Work(
+        f"general --model {{model}} {_TASK} --out {{out}}",
+        "lm-eval's command",
+        f"@harness --model_args pretrained={{model}} --device cpu {_TASK}",
+    ),
+    "Trainer.fit": Work("@fit {model} {few} {out}", "our `fit`", _FIT),
     "Answerer.ask": Work(
-        "@answerer {model} {few} 20", "transformers' pipeline", "@pipeline {model} {few} 20"
+        "@answerer {model} {few} 20", "transformers' pipeline", "@pipeline {model} {few} 20 1"
     ),
     "ask": Work(
         "ask --model {model} --question {question} --context {context} --max_new_tokens 32",
         "transformers' pipeline",
-        "@pipeline {model} {few} 1",
+        "@pipeline {model} {few} 1 1",
         has_sizes=False,
     ),
     "export": Work(
@@ -86,6 +107,7 @@ WORK = {
         "@load_and_save {model} {out}.plain",
         False,
     ),
+    "init": Work("init {out}", "starting Python", "@nothing", False),
     "study --dry-run": Work(_STUDY, "starting Python", "@nothing", False),
     "study --dry-run, again": Work(_STUDY, "starting Python", "@nothing", False),
 }
@@ -125,16 +147,31 @@ def _inputs(path: str, count: int, folder: Path) -> dict[str, object]:
             for n, row in enumerate(rows)
         ]
 
+    few = answered(2)[::_SHARE_FOR_A_MODEL]
+    choices = [row | {"choices": [row["answers"][0], "Nobody knows"]} for row in few]
+    task = {
+        "task": "choice",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": f"{folder}/choices.jsonl"}},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "{{context}}\n\n{{question}}",
+        "doc_to_choice": "choices",
+        "doc_to_target": 0,
+    }
     files = {
         "rows": (folder / "rows.jsonl", rows),
-        "few": (folder / "few.jsonl", answered(2)[::_SHARE_FOR_A_MODEL]),
+        "few": (folder / "few.jsonl", few),
+        "choices": (folder / "choices.jsonl", choices),
+        "task": (folder / "tasks/choice.yaml", [task]),
         "a": (folder / "a/eval/qa/predictions.jsonl", answered(2)),
         "b": (folder / "b/eval/qa/predictions.jsonl", answered(3)),
     }
     for file, own in files.values():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("".join(f"{json.dumps(row)}\n" for row in own))
-    return {**rows[0], "folder": folder} | {name: file for name, (file, _) in files.items()}
+    paths = {name: file for name, (file, _) in files.items()}
+    return {**rows[0], "folder": folder, "count": count, **paths}
 
 
 def main(arguments: list[str]) -> None:

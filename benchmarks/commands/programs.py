@@ -6,6 +6,7 @@ Each imports what it needs itself, since the imports are part of what a user wai
 """
 
 import json
+import runpy
 import sys
 from pathlib import Path
 from typing import Any
@@ -67,18 +68,35 @@ def load_and_save(model: str, folder: str) -> None:
     AutoTokenizer.from_pretrained(model).save_pretrained(folder)
 
 
-def pipeline(model: str, file: str, count: str) -> None:
+def pipeline(model: str, file: str, count: str, batch: str) -> None:
     import transformers
 
     from cings.data.examples import PROMPTED_REFUSAL
 
     generate: Any = transformers.pipeline("text-generation", model)
+    generate.tokenizer.padding_side = "left"
     opening = "Answer the question from the passages below. If they do not contain the answer, say"
-    for row in _rows(file)[: int(count)]:
-        text = (
-            f'{opening} "{PROMPTED_REFUSAL}"\n\n[1] {row["context"]}\n\nQuestion: {row["question"]}'
-        )
-        generate([{"role": "user", "content": text}], max_new_tokens=32, do_sample=False)
+    texts = [
+        f'{opening} "{PROMPTED_REFUSAL}"\n\n[1] {row["context"]}\n\nQuestion: {row["question"]}'
+        for row in _rows(file)[: int(count)]
+    ]
+    chats = [[{"role": "user", "content": text}] for text in sorted(texts, key=len)]
+    generate(chats, max_new_tokens=32, do_sample=False, batch_size=int(batch))
+
+
+def harness(*arguments: str) -> None:
+    sys.argv[1:] = arguments
+    runpy.run_module("lm_eval", run_name="__main__")
+
+
+def fit(model: str, file: str, folder: str) -> None:
+    from datamodules import TextDataModule
+    from lightning_modules import TextModule, Trainer
+
+    module = TextModule(model)
+    trainer = Trainer(max_epochs=1, default_root_dir=f"{folder}.own", enable_checkpointing=False)
+    trainer.fit(module, TextDataModule(file, global_batch_size=8))
+    module.export(f"{folder}.own/export")
 
 
 def answerer(model: str, file: str, count: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 import torchmetrics
 from torch import Tensor
@@ -35,7 +36,8 @@ class _Figure(torchmetrics.Metric):
         self._add(predictions, answers)
 
     def compute(self) -> Tensor:
-        return QUESTIONS.figures(Totals(zip(_COUNTS, self.totals, strict=True)))[self._key]
+        with np.errstate(invalid="ignore"):  # Other figures than this one may be undefined.
+            return QUESTIONS.figures(Totals(zip(_COUNTS, self.totals, strict=True)))[self._key]
 
     def _add(self, *columns: Sequence[Any]) -> None:
         said = (Prediction("", *fields) for fields in zip(*columns, strict=True))
