@@ -1,11 +1,9 @@
 """Process-wide settings, which suit a command but which a library should not impose."""
 
-import gc
 import logging
 import os
 import threading
 import warnings
-from functools import cache
 
 import joblib
 import torch
@@ -27,7 +25,6 @@ _NEEDLESS_WARNINGS = (
 
 def prepare_process() -> None:
     keep_freed_memory()
-    _keep_imports()
     if not os.environ.keys() & {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}:
         # torch counts the host's cores, of which a container's quota may grant only a few.
         torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
@@ -39,12 +36,6 @@ def prepare_process() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
-
-
-@cache  # Only once, or a study would keep the models of its earlier jobs too.
-def _keep_imports() -> None:
-    """Spares the collector the libraries' objects, which it would take a second to free at exit."""
-    gc.freeze()
 
 
 def _unless_out_of_space(failure: threading.ExceptHookArgs) -> None:
