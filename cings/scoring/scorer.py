@@ -146,7 +146,8 @@ def _explain(rows: Rows, scores: Scores) -> None:
     reasons = Counter(row.support.unchecked for row in rows if row.support)
     for reason, count in reasons.items():
         if reason:
-            logger.warning("%d answers were not checked for support: %s.", count, reason)
+            answers = "1 answer was" if count == 1 else f"{count:,} answers were"
+            logger.warning("%s not checked for support: %s.", answers, reason)
     if main_measure(scores) == "rouge_l":
         logger.info(
             "The gold answers are sentences, which a right answer seldom contains, so go by "
