@@ -64,7 +64,7 @@ setup(
         "sentencex>=1.0.32,<2",
         "tensorboard",
         "tinycss2>=1.3",
-        "tokenizers",
+        "tokenizers>=0.23.3",  # The two before it leave most of a long text out of its windows.
         "torch>=2.11",
         "torchmetrics>=1.9",
         "tqdm",
