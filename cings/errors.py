@@ -52,6 +52,10 @@ def abridged(names: Sequence[str], limit: int = 3, total: int | None = None) -> 
     return f"{shown}; and {others:,} more" if others > 0 else shown
 
 
+def counted(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def is_out_of_space(error: BaseException | None) -> bool:
     """Libraries pass the system's error on in types of their own, and only its text is left."""
     causes = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))

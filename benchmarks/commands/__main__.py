@@ -39,7 +39,7 @@ _SQUAD = "torchmetrics' SQuAD", "@torchmetrics_squad {a}"
 _ENTAILMENT = "its base, in a pipeline", "@entailment cross-encoder/nli-deberta-v3-base {few}"
 _ROWS = "--model.pretrained {model} --data.path {rows}"
 _FEW = "--model.pretrained {model} --data.path {few} --trainer.default_root_dir {out}"
-_ANSWERING = f"--config configs/text_eval.yaml {_FEW} --data.prompt rag --model.max_new_tokens 32"
+_ANSWERING = f"{_FEW} --data.prompt rag --model.max_new_tokens 32"
 _PIPELINE = "transformers' pipeline, 8 a batch", "@pipeline {model} {few} 100 8"
 _FIT = (
     f"fit --config configs/text_cings.yaml {_FEW} --data.global_batch_size 8 "
@@ -81,11 +81,9 @@ WORK = {
         "score --task faithfulness --predictions {few}", *_ENTAILMENT
     ),
     "Checker.check": Work("@checker {few}", *_ENTAILMENT),
-    "test": Work(f"test {_ANSWERING}", *_PIPELINE),
-    "predict": Work(f"predict {_ANSWERING}", *_PIPELINE),
-    "validate": Work(
-        f"validate --config configs/text_cings.yaml {_FEW} --data.prompt rag", *_PIPELINE
-    ),
+    "test": Work(f"test --config configs/text_eval.yaml {_ANSWERING}", *_PIPELINE),
+    "predict": Work(f"predict --config configs/text_eval.yaml {_ANSWERING}", *_PIPELINE),
+    "validate": Work(f"validate --config configs/text_cings.yaml {_ANSWERING}", *_PIPELINE),
     "general": Work(
         f"general --model {{model}} {_TASK} --out {{out}}",
         "lm-eval's command",

@@ -8,13 +8,15 @@ from typing import Literal
 
 from cings.data.examples import Dropped, Example
 from cings.data.records.record import Record
-from cings.errors import CingsError, abridged
+from cings.errors import CingsError, abridged, counted
 
 logger = logging.getLogger("cings")
 
 UNANSWERABLE = "the question is unanswerable"
 _ROWS_NAMED = 3
 _FIELDS_NAMED = 100
+# `synthesize` writes these for people to read, so a user has lost nothing by them.
+_OUR_MARKS = ("model_made", "made_by")
 
 
 @dataclass
@@ -40,14 +42,14 @@ class UnusedFields:
     notes: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
 
     def add(self, record: Record) -> None:
-        self.unused.update(dict.fromkeys(record.unused(), 1))
+        self.unused.update({name: 1 for name in record.unused() if name not in _OUR_MARKS})
         for note in dict.fromkeys(record.notes):
             self.notes[note].add(record.origin.removeprefix(f"{self.source}, "))
 
     def lines(self) -> list[str]:
-        counts = [f"{name!r} in {_rows(count)}" for name, count in self.unused.items()]
+        counts = [f"{name!r} in {counted(count)}" for name, count in self.unused.items()]
         unused = [f"  Unused fields: {abridged(counts, _FIELDS_NAMED)}."] if counts else []
-        noted = (f"  In {_rows(one.count)} ({one}), {note}." for note, one in self.notes.items())
+        noted = (f"  In {counted(one.count)} ({one}), {note}." for note, one in self.notes.items())
         return [*unused, *noted]
 
     def report(self) -> None:
@@ -132,7 +134,7 @@ class RowCounts:
         images = f", {self.with_image:,} with an image" if self.with_image else ""
         unanswerable = f", {self.unanswerable:,} unanswerable" if self.unanswerable else ""
         lines = [
-            f"{self.source}: {self.kept:,} rows kept ({self.with_context:,} with context"
+            f"{self.source}: {counted(self.kept)} kept ({self.with_context:,} with context"
             f"{images}{unanswerable}), {self.cut.count:,} cut, {self.dropped:,} dropped."
         ]
         if self.remark:
@@ -147,7 +149,3 @@ class RowCounts:
 
     def _place(self, origin: str) -> str:
         return origin.removeprefix(f"{self.source}, ")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'}"

@@ -276,7 +276,8 @@ def _lack_of_rows(dataset: DatasetComparison, run: str) -> str:
     # With half of these rows, it is an even chance that a loss shows or is ruled out.
     needed = 2 * rows * ((gain - worst) / max(-gain, margin + gain)) ** 2
     needed = max(_LEAST_ROWS, 10 * math.ceil(max(needed, 1.5 * rows) / 10))
+    few = "1 row is" if rows == 1 else f"{rows:,} rows are"
     return (
-        f"{dataset.name}: {rows:,} rows are too few to rule out a loss of {margin:g} points in "
+        f"{dataset.name}: {few} too few to rule out a loss of {margin:g} points in "
         f"{measure.label}. About {needed:,} would settle it."
     )

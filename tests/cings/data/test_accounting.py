@@ -133,3 +133,10 @@ def test_a_field_is_reported_once_with_its_count():
     assert str(row_counts).splitlines()[1:] == [
         "  Unused fields: 'topic' in 2 rows; 'context.url' in 1 row."
     ]
+
+
+def test_the_marks_that_synthesize_writes_are_not_reported():
+    row = {"question": "Who?", "answer": "Ana", "model_made": True, "made_by": "a writer"}
+    read, row_counts = DataSource("rows", rows=[row]).read([])
+    row_counts.keep_all(read)
+    assert str(row_counts) == "rows: 1 row kept (0 with context), 0 cut, 0 dropped."
