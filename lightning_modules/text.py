@@ -18,6 +18,7 @@ from cings.extensions import configured
 from cings.losses import LOSSES, Loss
 from cings.models.lora import Lora
 from cings.models.optimization import Optimization, OptimizerName, Schedule
+from cings.models.prepacking import PrepackedWeights
 from cings.models.quantization import Quantization
 from cings.models.source import ModelSource
 from cings.probe.probe import Probe
@@ -215,11 +216,14 @@ class TextModule(PretrainedModule):
 
     def on_predict_start(self) -> None:
         self._evaluation.start()
+        self._prepacked = PrepackedWeights(self.language_model)
 
     def predict_step(self, batch: EvaluationBatch) -> list[Prediction]:
-        return _Answers(self._evaluation.answer(batch))
+        with self._prepacked.kept():
+            return _Answers(self._evaluation.answer(batch))
 
     def on_predict_epoch_end(self) -> None:
+        del self._prepacked
         self.results = self._evaluation.finish()
 
     def on_test_start(self) -> None:
@@ -230,7 +234,7 @@ class TextModule(PretrainedModule):
         return self.predict_step(batch)
 
     def on_test_epoch_end(self) -> None:
-        self.results = self._evaluation.finish()
+        self.on_predict_epoch_end()
         for name, result in self.results.items():
             self._log_figures(f"test/{name}", result.scores)
 

@@ -139,7 +139,7 @@ def _inputs(path: str, count: int, folder: Path) -> dict[str, object]:
         for number, one in enumerate(DataSource(path, limit=count).read(TRAINING_SPLITS)[0])
     ]
 
-    def answered(miss: int) -> list[dict[str, object]]:
+    def answered(miss: int) -> list[dict[str, Any]]:
         return [
             row | {"prediction": rows[n - (n % miss == 0)]["answers"][0]}
             for n, row in enumerate(rows)

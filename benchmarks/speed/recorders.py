@@ -134,12 +134,15 @@ def _forward_and_backward(module: Any, step: TrainingStep) -> None:
 
 def _operations(module: Any, work: Callable[[], object]) -> int:
     """Counting slows the work down, so it is done again, after the clock has stopped."""
+    prepacked = {torch.ops.mkldnn._linear_pointwise: _prepacked_operations}
     with (
         torch.compiler.set_stance("force_eager"),
         module.trainer.precision_plugin.forward_context(),
-        # The counter does not know prepacked products, which are in fp32. bf16 needs oneDNN.
-        torch.backends.mkldnn.flags(enabled=module.trainer.precision == "bf16-mixed"),
-        FlopCounterMode(display=False) as counter,
+        FlopCounterMode(display=False, custom_mapping=prepacked) as counter,
     ):
         work()
     return counter.get_total_flops()
+
+
+def _prepacked_operations(inputs: torch.Size, weight: torch.Size, *_: Any, **__: Any) -> int:
+    return 2 * inputs.numel() * weight[0]

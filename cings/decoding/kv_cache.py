@@ -47,7 +47,7 @@ class KvCache:
         self._model, self._prompts = model, prompts
         shown = (n for n, row in enumerate(prompts) if images and model.image_id in row)
         self._images = dict(zip(shown, images, strict=True))
-        self._weights = PrepackedWeights(model)
+        self._weights = PrepackedWeights.of(model)
         self._slots, self._prefill_tokens = min(slots, len(prompts)), prefill_tokens
         self._capacity = _aligned(max(map(len, prompts)) + max_new_tokens, model.device)
         self._buffers: dict[int, Tensor] = {}  # per layer, keys and values: [2, B, K, capacity, D]
@@ -104,10 +104,11 @@ class KvCache:
             return within_rows(query, key, value, layer)
 
         last = np.array([row[-1] for row in shared.sources])
-        hidden = model.hidden_states_at(last, shared, images, attend)
+        with self._weights.for_a_pass_of(len(shared.ids)):
+            logits = model.logits(model.hidden_states_at(last, shared, images, attend))
         self.rows += rows
         self._lengths += lengths
-        return model.logits(hidden)
+        return logits
 
     def _decode(self, tokens: Sequence[Sequence[int]]) -> Tensor:
         count = sum(map(len, tokens))

@@ -21,6 +21,7 @@ from cings.engines.local import LocalEngine
 from cings.errors import CingsError, require_at_least
 from cings.models.layout_choice import LayoutChoice
 from cings.models.loading import load_model
+from cings.models.prepacking import PrepackedWeights
 from cings.models.vision.opening import open_model
 from cings.runtime.devices import frozen_dtype, open_device, resolve_precision
 
@@ -70,10 +71,11 @@ class Answerer(LocalEngine):
         loaded = load_model(source, self.input_spec.chat_tokenizer, dtype, device=target)
         self.attach(loaded)
         loaded.to(target)
+        self._prepacked = PrepackedWeights(loaded)
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         is_mixed = self._precision == "bf16-mixed"
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=is_mixed):
+        with torch.autocast(self.device.type, torch.bfloat16, is_mixed), self._prepacked.kept():
             return super().answer(batch)
 
     def ask(

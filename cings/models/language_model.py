@@ -98,9 +98,9 @@ class LanguageModel(nn.Module):
         return next(self.parameters()).device
 
     @property
-    def compute_bytes(self) -> int:
-        """The size of one activation, here and now."""
-        return (self._autocast_dtype or self.causal_lm.dtype).itemsize
+    def compute_dtype(self) -> torch.dtype:
+        """That of its activations, here and now."""
+        return self._autocast_dtype or self.causal_lm.dtype
 
     @cached_property
     def blocks(self) -> nn.ModuleList:

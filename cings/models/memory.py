@@ -83,13 +83,13 @@ def decoding_bytes(model: LanguageModel, positions: int) -> int:
     config = model.causal_lm.config.get_text_config()
     _, key_heads, head_size = _heads(config)
     # Moving rows within the cache copies one layer of it.
-    cache = 2 * (len(model.blocks) + 1) * key_heads * head_size * model.compute_bytes
+    cache = 2 * (len(model.blocks) + 1) * key_heads * head_size * model.compute_dtype.itemsize
     return positions * cache + 4 * _FP32 * config.vocab_size
 
 
 def prefill_bytes(model: LanguageModel, longest_row: int) -> float:
     """For each token of a pass without gradients, which holds one block's activations."""
-    return _block_bytes(model, model.compute_bytes, longest_row)
+    return _block_bytes(model, model.compute_dtype.itemsize, longest_row)
 
 
 def count_weights(module: nn.Module, trained: bool = False) -> int:
