@@ -52,8 +52,8 @@ def abridged(names: Sequence[str], limit: int = 3, total: int | None = None) -> 
     return f"{shown}; and {others:,} more" if others > 0 else shown
 
 
-def counted(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted_rows(count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'}"
 
 
 def is_out_of_space(error: BaseException | None) -> bool:

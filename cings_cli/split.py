@@ -5,7 +5,7 @@ from dataclasses import replace
 from cings.data import holdout
 from cings.data.native_rows import native_row, write_row_files
 from cings.data.source import EVALUATION_SPLITS, TRAINING_SPLITS
-from cings.errors import counted, require_at_least
+from cings.errors import counted_rows, require_at_least
 from cings_cli.options import Output, Reading
 from cings_cli.parser import path
 
@@ -36,6 +36,6 @@ def split(
     others = (name for name in sizes if (out / f"{name}.jsonl").resolve() != path(data).resolve())
     write_row_files(out, files, output.overwrite, rf"({'|'.join(others)})\.jsonl")
     for name, rows in files.items():
-        print(f"{out / name}: {counted(len(rows))}")
+        print(f"{out / name}: {counted_rows(len(rows))}")
     if unused := len(examples) - sum(map(len, files.values())):
         print(f"{unused:,} rows are in no file.")

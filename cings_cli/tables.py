@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cings.errors import counted
+from cings.errors import counted_rows
 from cings.reports import figures
 from cings.reports.comparison import TRADE_OFF, Average, DatasetComparison
 from cings.reports.conditions import ConditionRow
@@ -29,7 +29,7 @@ def print_report(report: Report) -> None:
         console.print(_audit_table(conditions), "")
     for dataset in comparison.datasets:
         if not (audits and dataset.condition):
-            console.print(printable(f"{dataset.name}, {counted(dataset.rows)}"), style="bold")
+            console.print(printable(f"{dataset.name}, {counted_rows(dataset.rows)}"), style="bold")
             console.print(_table(dataset))
             if groups := report.groups.get(dataset.name):
                 console.print("", _groups_table(report.group_by[dataset.name], groups))

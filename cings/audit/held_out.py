@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cings.data.examples import PROMPTED_REFUSAL, Example
 from cings.data.native_rows import native_row
 from cings.engines.engine import Engine
-from cings.errors import counted
+from cings.errors import counted_rows
 from cings.evaluation.evaluate import evaluate
 from cings.judge.options import JudgeOptions
 from cings.models.export_verdict import ExportVerdict
@@ -85,7 +85,7 @@ class HeldOutAudit:
 
 def _scores(report: Report) -> dict[str, tuple[str, str]]:
     return {
-        f"{dataset.name}, {counted(dataset.rows)}: {measure.label}": (
+        f"{dataset.name}, {counted_rows(dataset.rows)}: {measure.label}": (
             figures.score(dataset.scores["start"].get(measure.key)),
             figures.score(dataset.scores["trained"].get(measure.key)),
         )

@@ -8,7 +8,7 @@ from typing import Literal
 
 from cings.data.examples import Dropped, Example
 from cings.data.records.record import Record
-from cings.errors import CingsError, abridged, counted
+from cings.errors import CingsError, abridged, counted_rows
 
 logger = logging.getLogger("cings")
 
@@ -47,9 +47,11 @@ class UnusedFields:
             self.notes[note].add(record.origin.removeprefix(f"{self.source}, "))
 
     def lines(self) -> list[str]:
-        counts = [f"{name!r} in {counted(count)}" for name, count in self.unused.items()]
+        counts = [f"{name!r} in {counted_rows(count)}" for name, count in self.unused.items()]
         unused = [f"  Unused fields: {abridged(counts, _FIELDS_NAMED)}."] if counts else []
-        noted = (f"  In {counted(one.count)} ({one}), {note}." for note, one in self.notes.items())
+        noted = (
+            f"  In {counted_rows(one.count)} ({one}), {note}." for note, one in self.notes.items()
+        )
         return [*unused, *noted]
 
     def report(self) -> None:
@@ -134,7 +136,7 @@ class RowCounts:
         images = f", {self.with_image:,} with an image" if self.with_image else ""
         unanswerable = f", {self.unanswerable:,} unanswerable" if self.unanswerable else ""
         lines = [
-            f"{self.source}: {counted(self.kept)} kept ({self.with_context:,} with context"
+            f"{self.source}: {counted_rows(self.kept)} kept ({self.with_context:,} with context"
             f"{images}{unanswerable}), {self.cut.count:,} cut, {self.dropped:,} dropped."
         ]
         if self.remark:

@@ -75,7 +75,8 @@ class Answerer(LocalEngine):
 
     def answer(self, batch: EvaluationBatch) -> list[Prediction]:
         is_mixed = self._precision == "bf16-mixed"
-        with torch.autocast(self.device.type, torch.bfloat16, is_mixed), self._prepacked.kept():
+        autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=is_mixed)
+        with autocast, self._prepacked.kept():
             return super().answer(batch)
 
     def ask(

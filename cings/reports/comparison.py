@@ -10,7 +10,7 @@ import numpy as np
 
 from cings.data.prediction_files import predictions_in, predictions_on_disk, read_predictions
 from cings.data.predictions import Prediction
-from cings.errors import CingsError, counted
+from cings.errors import CingsError, counted_rows
 from cings.reports.runs import EvaluatedRun, with_paired_names
 from cings.runs.folder import AnswerFolder
 from cings.scoring.questions import QUESTIONS, count_claiming
@@ -302,7 +302,7 @@ def _notes(
         "not judged yet": scores[run.name].get("unjudged_rows"),
         "on which the judge failed": scores[run.name].get("judge_failed_rows"),
     }
-    notes = [f"{counted(n)} {what}" for what, n in counts.items() if n]
+    notes = [f"{counted_rows(n)} {what}" for what, n in counts.items() if n]
     if 0 < 2 * (claiming := count_claiming(rows)) < len(rows):
         notes.append(f"only {claiming:,} of {len(rows):,} answers made a claim that was checked")
     if (own_name := run.datasets[dataset].root.name) != dataset:
